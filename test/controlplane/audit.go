@@ -1,0 +1,105 @@
+package controlplane
+
+import (
+	"bufio"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+//go:embed audit-policy.yaml
+var auditPolicy []byte
+
+// Audit returns every request answered and every watch started so far, each
+// once, except those of the control plane itself. A request is logged as its
+// handler returns, which can be just after the client has the answer.
+func (cp *ControlPlane) Audit() ([]Request, error) {
+	requests, err := cp.audit.read()
+	if err != nil {
+		return nil, fmt.Errorf("reading the audit log: %w", err)
+	}
+	return requests, nil
+}
+
+// auditLog follows the file that the API server appends to.
+type auditLog struct {
+	path string
+
+	mu       sync.Mutex
+	offset   int64
+	requests []Request
+	// started holds the audit IDs of long requests, which are logged again when
+	// they end; 1.30 does so twice when it shuts down.
+	started sets.Set[string]
+}
+
+func (l *auditLog) read() ([]Request, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	file, err := os.Open(l.path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if _, err := file.Seek(l.offset, io.SeekStart); err != nil {
+		return nil, err
+	}
+	for lines := bufio.NewReader(file); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			// A half-written line is left for the next call.
+			return slices.Clone(l.requests), nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		var event auditEvent
+		if err := json.Unmarshal(line, &event); err != nil {
+			return nil, fmt.Errorf("at byte %d: %w", l.offset, err)
+		}
+		l.offset += int64(len(line))
+		l.add(event)
+	}
+}
+
+func (l *auditLog) add(event auditEvent) {
+	if l.started.Has(event.AuditID) {
+		return
+	}
+	if event.Stage == "ResponseStarted" {
+		l.started.Insert(event.AuditID)
+	}
+	l.requests = append(l.requests, Request{
+		Time:        event.RequestReceivedTimestamp,
+		User:        event.User.Username,
+		UserAgent:   event.UserAgent,
+		Verb:        event.Verb,
+		Group:       event.ObjectRef.APIGroup,
+		Resource:    event.ObjectRef.Resource,
+		Subresource: event.ObjectRef.Subresource,
+		Namespace:   event.ObjectRef.Namespace,
+		Name:        event.ObjectRef.Name,
+		URI:         event.RequestURI,
+		Code:        event.ResponseStatus.Code,
+	})
+}
+
+// auditEvent is the part of an audit.k8s.io/v1 Event that Request needs, which
+// spares a dependency on k8s.io/apiserver.
+type auditEvent struct {
+	AuditID, Stage              string
+	Verb, RequestURI, UserAgent string
+	RequestReceivedTimestamp    time.Time
+	User                        struct{ Username string }
+	ObjectRef                   struct{ APIGroup, Resource, Subresource, Namespace, Name string }
+	ResponseStatus              struct{ Code int }
+}

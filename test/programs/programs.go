@@ -1,0 +1,122 @@
+// Package programs finds, fetches, builds and runs the real programs that
+// certlet is tested against.
+package programs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Program is the name of an executable.
+type Program string
+
+// The programs that Path knows how to get.
+const (
+	KubeAPIServer         Program = "kube-apiserver"
+	KubeControllerManager Program = "kube-controller-manager"
+	Kubectl               Program = "kubectl"
+	Etcd                  Program = "etcd"
+	Pebble                Program = "pebble"
+	Traefik               Program = "traefik"
+	Helm                  Program = "helm"
+	Promtool              Program = "promtool"
+	GolangciLint          Program = "golangci-lint"
+	Named                 Program = "named"
+	OpenSSL               Program = "openssl"
+	Keytool               Program = "keytool"
+	Java                  Program = "java"
+)
+
+const (
+	// binEnv names a folder whose programs win over every other source.
+	binEnv = "CERTLET_TEST_BIN"
+	// kubernetesEnv overrides defaultKubernetes.
+	kubernetesEnv     = "CERTLET_TEST_KUBERNETES"
+	defaultKubernetes = "1.34.3"
+)
+
+// ErrNotInstalled means that a program is neither here nor could be fetched.
+var ErrNotInstalled = errors.New("not installed")
+
+// A source returns the path of p, fetching it if need be.
+type source func(ctx context.Context, p Program) (string, error)
+
+// origin says where p comes from, and what to install when that fails.
+func (p Program) origin() (from source, install string) {
+	kubernetes := strings.TrimPrefix(cmp.Or(os.Getenv(kubernetesEnv), defaultKubernetes), "v")
+	release := kubernetesRelease(releaseSite, kubernetes)
+
+	switch p {
+	case KubeAPIServer, KubeControllerManager:
+		return condaForge("kubernetes-server", kubernetes, release), "micromamba or Kubernetes " + kubernetes
+	case Kubectl:
+		return condaForge("kubernetes-client", kubernetes, release), "micromamba or kubectl " + kubernetes
+	case Etcd:
+		return goTool("go.etcd.io/etcd/server/v3"), "Go"
+	case Pebble:
+		return goTool("github.com/letsencrypt/pebble/v2/cmd/pebble"), "Go"
+	case Traefik:
+		return condaForge("traefik", "3.7.1", system), "micromamba or Traefik 3"
+	case Helm:
+		return condaForge("kubernetes-helm", "4.2.0", system), "micromamba or Helm 4"
+	case Promtool:
+		// conda-forge's prometheus 2.34 comes without it.
+		return system, "Prometheus (Debian: prometheus)"
+	case GolangciLint:
+		return condaForge("golangci-lint", "2.12.2", system), "micromamba or golangci-lint 2"
+	case Named:
+		return system, "BIND 9 (Debian: bind9)"
+	case OpenSSL:
+		return system, "OpenSSL (Debian: openssl)"
+	case Keytool, Java:
+		return system, "a JDK (Debian: default-jdk-headless)"
+	}
+	return nil, ""
+}
+
+// Path returns the absolute path of p. It prefers the folder named in
+// $CERTLET_TEST_BIN. Otherwise the first call on a machine may take minutes to
+// download or build p, and says so on stderr.
+func (p Program) Path(ctx context.Context) (string, error) {
+	from, install := p.origin()
+	if from == nil {
+		return "", fmt.Errorf("unknown program %q", p)
+	}
+	if dir := os.Getenv(binEnv); dir != "" {
+		path, err := filepath.Abs(filepath.Join(dir, string(p)))
+		if err != nil {
+			return "", err
+		}
+		if exists(path) {
+			return path, nil
+		}
+	}
+
+	path, err := from(ctx, p)
+	switch {
+	case err == nil:
+		return path, nil
+	case ctx.Err() != nil:
+		return "", fmt.Errorf("fetching %s: %w", p, ctx.Err())
+	default:
+		return "", fmt.Errorf("%s is %w; install %s, or put it in the folder named in $%s: %w", p, ErrNotInstalled, install, binEnv, err)
+	}
+}
+
+// system also looks in /usr/sbin, which Debian leaves out of a user's PATH.
+func system(_ context.Context, p Program) (string, error) {
+	path, err := exec.LookPath(string(p))
+	if err == nil {
+		return path, nil
+	}
+	if path := filepath.Join("/usr/sbin", string(p)); exists(path) {
+		return path, nil
+	}
+	return "", err
+}
