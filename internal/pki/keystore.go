@@ -1,0 +1,98 @@
+package pki
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"math/rand/v2"
+
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+// PKCS12Profiles are the sets of algorithms for a PKCS#12 file, by cert-manager's names.
+var PKCS12Profiles = map[string]*pkcs12.Encoder{
+	"LegacyRC2":  pkcs12.LegacyRC2,
+	"LegacyDES":  pkcs12.LegacyDES,
+	"Modern2023": pkcs12.Modern2023,
+	"Modern2026": pkcs12.Modern2026,
+}
+
+// salts draws a store's salts from all that goes into it. The same content then
+// gives the same bytes, so nothing is rewritten, and other content other salts.
+// The password is mixed in only beside a key: with public content alone, the
+// salt would be a quick test for guesses at it.
+func salts(certs []*x509.Certificate, secrets ...[]byte) io.Reader {
+	hash := sha256.New()
+	for _, cert := range certs {
+		hash.Write(cert.Raw)
+	}
+	for _, secret := range secrets {
+		hash.Write(secret)
+	}
+	return rand.NewChaCha8([32]byte(hash.Sum(nil)))
+}
+
+// PKCS12 returns the key and its chain as a keystore.
+func (p *Pair) PKCS12(profile, password string) ([]byte, error) {
+	key, err := x509.MarshalPKCS8PrivateKey(p.Key)
+	if err != nil {
+		return nil, err
+	}
+	random := salts(p.FullChain(), key, []byte(password), []byte(profile))
+	return PKCS12Profiles[profile].WithRand(random).Encode(p.Key, p.Cert, p.Chain, password)
+}
+
+// PKCS12TrustStore returns roots as a trust store. With no profile it is not encrypted.
+func PKCS12TrustStore(roots []*x509.Certificate, profile, password string) ([]byte, error) {
+	encoder := pkcs12.Passwordless
+	if profile != "" {
+		encoder = PKCS12Profiles[profile]
+	}
+	var entries []pkcs12.TrustStoreEntry
+	for _, root := range roots {
+		// Java keeps one entry for each name, and a renewed root keeps its subject.
+		entries = append(entries, pkcs12.TrustStoreEntry{Cert: root, FriendlyName: Fingerprint(root)[:16]})
+	}
+	return encoder.WithRand(salts(roots)).EncodeTrustStoreEntries(entries, password)
+}
+
+// JKS returns the key, its chain and its roots as a Java keystore.
+func (p *Pair) JKS(alias, password string) ([]byte, error) {
+	key, err := x509.MarshalPKCS8PrivateKey(p.Key)
+	if err != nil {
+		return nil, err
+	}
+	store := keystore.New(keystore.WithOrderedAliases(), keystore.WithCustomRandomNumberGenerator(salts(p.FullChain(), key, []byte(password))))
+	entry := keystore.PrivateKeyEntry{CreationTime: p.Cert.NotBefore, PrivateKey: key}
+	for _, cert := range p.FullChain() {
+		entry.CertificateChain = append(entry.CertificateChain, keystore.Certificate{Type: "X509", Content: cert.Raw})
+	}
+	if err := store.SetPrivateKeyEntry(alias, entry, []byte(password)); err != nil {
+		return nil, err
+	}
+	return storeJKS(store, p.Roots, password)
+}
+
+// JKSTrustStore returns roots as a Java trust store.
+func JKSTrustStore(roots []*x509.Certificate, password string) ([]byte, error) {
+	return storeJKS(keystore.New(keystore.WithOrderedAliases()), roots, password)
+}
+
+func storeJKS(store keystore.KeyStore, roots []*x509.Certificate, password string) ([]byte, error) {
+	for i, root := range roots {
+		alias := "ca"
+		if i > 0 {
+			alias = fmt.Sprintf("ca-%d", i)
+		}
+		entry := keystore.TrustedCertificateEntry{CreationTime: root.NotBefore, Certificate: keystore.Certificate{Type: "X509", Content: root.Raw}}
+		if err := store.SetTrustedCertificateEntry(alias, entry); err != nil {
+			return nil, err
+		}
+	}
+	var file bytes.Buffer
+	err := store.Store(&file, []byte(password))
+	return file.Bytes(), err
+}

@@ -1,0 +1,178 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// Backdate lets a peer whose clock is a little behind accept a new certificate.
+	Backdate = time.Minute
+	// MaxCommonName is RFC 5280's limit.
+	MaxCommonName = 64
+)
+
+// Request describes a certificate to make.
+type Request struct {
+	Subject pkix.RDNSequence
+	// OrderedSubject means that the order of Subject was asked for too.
+	OrderedSubject bool
+	DNSNames       []string
+	IPAddresses    []net.IP
+	URIs           []*url.URL
+	EmailAddresses []string
+	OtherNames     []OtherName
+
+	Lifetime    time.Duration
+	IsCA        bool
+	KeyUsage    x509.KeyUsage
+	ExtKeyUsage []x509.ExtKeyUsage
+	Constraints Constraints
+	Key         KeyType
+	// Signature is left to the signer's key if zero.
+	Signature x509.SignatureAlgorithm
+}
+
+// Constraints limit the names that a CA may sign for.
+type Constraints struct {
+	Critical            bool
+	Permitted, Excluded Subtrees
+}
+
+// Subtrees are names and all below them.
+type Subtrees struct {
+	DNS, Emails, URIs []string
+	IPs               []*net.IPNet
+}
+
+// URLs tell a verifier where to learn more about the issuer.
+type URLs struct {
+	CRL, OCSP, IssuingCertificate []string
+}
+
+// keyUsage leaves out what RFC 8813 and RFC 8410 forbid for keys other than RSA.
+func (r *Request) keyUsage(usage x509.KeyUsage) x509.KeyUsage {
+	if r.Key.Algorithm != RSA {
+		usage &^= x509.KeyUsageKeyEncipherment | x509.KeyUsageDataEncipherment
+	}
+	return usage
+}
+
+// selfSignedSubject stands in for an empty subject, which an issuer may not have.
+func (r *Request) selfSignedSubject() pkix.RDNSequence {
+	if len(r.DNSNames) > 0 && len(r.DNSNames[0]) <= MaxCommonName {
+		return pkix.Name{CommonName: r.DNSNames[0]}.ToRDNSequence()
+	}
+	return pkix.Name{Organization: []string{"self-signed"}}.ToRDNSequence()
+}
+
+func (r *Request) template(subject pkix.RDNSequence, key crypto.PublicKey, urls URLs, now time.Time) (*x509.Certificate, error) {
+	rawSubject, err := asn1.Marshal(subject)
+	if err != nil {
+		return nil, err
+	}
+	publicKey, err := x509.MarshalPKIXPublicKey(key)
+	if err != nil {
+		return nil, err
+	}
+	keyID := sha256.Sum256(publicKey)
+	start := now.Add(-Backdate).Truncate(time.Second)
+	// The serial number is left to crypto/x509, which draws 159 random bits.
+	t := &x509.Certificate{
+		RawSubject: rawSubject, SubjectKeyId: keyID[:20], PublicKey: key,
+		NotBefore: start, NotAfter: start.Add(r.Lifetime),
+		DNSNames: r.DNSNames, IPAddresses: r.IPAddresses, URIs: r.URIs, EmailAddresses: r.EmailAddresses,
+		KeyUsage: r.keyUsage(r.KeyUsage), ExtKeyUsage: r.ExtKeyUsage, SignatureAlgorithm: r.Signature,
+		// No limit on path length: cross-certificates count against it.
+		BasicConstraintsValid: true, IsCA: r.IsCA, MaxPathLen: -1,
+		CRLDistributionPoints: urls.CRL, OCSPServer: urls.OCSP, IssuingCertificateURL: urls.IssuingCertificate,
+	}
+	r.Constraints.applyTo(t)
+	if len(r.OtherNames) > 0 {
+		names, err := r.altNames()
+		if err != nil {
+			return nil, err
+		}
+		t.ExtraExtensions = []pkix.Extension{{Id: oidAltNames, Critical: len(subject) == 0, Value: names}}
+	}
+	return t, nil
+}
+
+func (c Constraints) applyTo(t *x509.Certificate) {
+	t.PermittedDNSDomainsCritical = c.Critical
+	t.PermittedDNSDomains, t.ExcludedDNSDomains = c.Permitted.DNS, c.Excluded.DNS
+	t.PermittedEmailAddresses, t.ExcludedEmailAddresses = c.Permitted.Emails, c.Excluded.Emails
+	t.PermittedURIDomains, t.ExcludedURIDomains = c.Permitted.URIs, c.Excluded.URIs
+	t.PermittedIPRanges, t.ExcludedIPRanges = c.Permitted.IPs, c.Excluded.IPs
+}
+
+func constraintsOf(c *x509.Certificate) Constraints {
+	return Constraints{
+		Critical:  c.PermittedDNSDomainsCritical,
+		Permitted: Subtrees{c.PermittedDNSDomains, c.PermittedEmailAddresses, c.PermittedURIDomains, c.PermittedIPRanges},
+		Excluded:  Subtrees{c.ExcludedDNSDomains, c.ExcludedEmailAddresses, c.ExcludedURIDomains, c.ExcludedIPRanges},
+	}
+}
+
+// SelfSign returns a certificate for key, signed by key.
+func (r *Request) SelfSign(key crypto.Signer, urls URLs, now time.Time) (*Pair, error) {
+	subject := r.Subject
+	if len(subject) == 0 {
+		subject = r.selfSignedSubject()
+	}
+	t, err := r.template(subject, key.Public(), urls, now)
+	if err != nil {
+		return nil, err
+	}
+	cert, err := sign(t, t, key)
+	if err != nil {
+		return nil, err
+	}
+	return &Pair{Key: key, Cert: cert, Roots: []*x509.Certificate{cert}}, nil
+}
+
+// CSR returns a request in DER for the names that a public CA can validate.
+func (r *Request) CSR(key crypto.Signer) ([]byte, error) {
+	subject, err := asn1.Marshal(r.Subject)
+	if err != nil {
+		return nil, err
+	}
+	dnsNames, ips := r.Identifiers()
+	return x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
+		RawSubject: subject, DNSNames: dnsNames, IPAddresses: ips, SignatureAlgorithm: r.Signature,
+	}, key)
+}
+
+// Identifiers returns the names that an ACME CA must validate, the common name among them.
+func (r *Request) Identifiers() (dnsNames []string, ips []net.IP) {
+	var subject pkix.Name
+	subject.FillFromRDNSequence(&r.Subject)
+	dnsNames, ips = slices.Clone(r.DNSNames), slices.Clone(r.IPAddresses)
+	switch ip, name := net.ParseIP(subject.CommonName), strings.ToLower(subject.CommonName); {
+	case ip != nil && !slices.ContainsFunc(ips, ip.Equal):
+		ips = append(ips, ip)
+	case ip == nil && name != "" && !slices.Contains(dnsNames, name):
+		dnsNames = append(dnsNames, name)
+	}
+	return dnsNames, ips
+}
+
+func sign(template, parent *x509.Certificate, parentKey crypto.Signer) (*x509.Certificate, error) {
+	// crypto/x509 leaves this out when subject and issuer are alike, as they are
+	// on a cross-certificate. OpenSSL would then take it for self-signed.
+	template.AuthorityKeyId = parent.SubjectKeyId
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, template.PublicKey, parentKey)
+	if err != nil {
+		return nil, err
+	}
+	return x509.ParseCertificate(der)
+}
