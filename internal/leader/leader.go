@@ -1,0 +1,172 @@
+// Package leader elects one replica to work, and tells it when to stop writing.
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/component-base/config"
+	"k8s.io/klog/v2"
+)
+
+// ErrDeposed means that this replica led, and could not renew its Lease.
+var ErrDeposed = errors.New("lost the Lease; exiting so that this replica starts again as a standby")
+
+var errNotLeading = errors.New("this replica does not hold the Lease, and did not send this write")
+
+// Election is this replica's part in the election.
+type Election struct {
+	config   config.LeaderElectionConfiguration
+	lock     *timedLock
+	elector  *leaderelection.LeaderElector
+	elected  chan context.Context
+	duties   string
+	watchdog *leaderelection.HealthzAdaptor
+}
+
+// New prepares an election. The controllers are published with this replica's
+// identity, so that a standby can tell if the leader runs others.
+func New(c config.LeaderElectionConfiguration, server *rest.Config, controllers []string) (*Election, error) {
+	// A client of its own, so that a renewal waits behind no other request.
+	server = rest.CopyConfig(server)
+	server.Timeout = max(c.RenewDeadline.Duration/2, time.Second)
+	client, err := coordinationv1.NewForConfig(server)
+	if err != nil {
+		return nil, err
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	e := &Election{
+		config:   c,
+		elected:  make(chan context.Context, 1),
+		duties:   strings.Join(controllers, ","),
+		watchdog: leaderelection.NewLeaderHealthzAdaptor(c.LeaseDuration.Duration),
+	}
+	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: c.ResourceNamespace, Name: c.ResourceName},
+		Client:     client,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%s %s", host, uuid.NewUUID(), e.duties)},
+	}}
+	e.elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Name:          c.ResourceName,
+		Lock:          e.lock,
+		LeaseDuration: c.LeaseDuration.Duration,
+		RenewDeadline: c.RenewDeadline.Duration,
+		RetryPeriod:   c.RetryPeriod.Duration,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(ctx context.Context) { e.elected <- ctx },
+			OnStoppedLeading: func() {},
+			OnNewLeader:      e.compareDuties,
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("--leader-elect flags: %w", err)
+	}
+	e.watchdog.SetLeaderElection(e.elector)
+	return e, nil
+}
+
+// Run calls work once this replica leads, and returns when ctx ends or the
+// Lease is lost. The Lease is released only after work has returned.
+func (e *Election) Run(ctx context.Context, work func(context.Context) error) error {
+	if !e.config.LeaderElect {
+		return work(ctx)
+	}
+	// Renewal outlives ctx, to cover the time that work needs to stop.
+	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		e.elector.Run(renewing)
+	}()
+	defer func() {
+		stopRenewing()
+		<-stopped
+		e.release(context.WithoutCancel(ctx))
+	}()
+
+	select {
+	case <-ctx.Done():
+		return nil
+	case leading := <-e.elected:
+		working, stopWorking := context.WithCancel(leading)
+		defer stopWorking()
+		context.AfterFunc(ctx, stopWorking)
+		err := work(working)
+		if leading.Err() != nil {
+			return ErrDeposed
+		}
+		return err
+	}
+}
+
+// MayWrite fails unless the Lease was renewed so lately that no other replica
+// can hold it. client-go alone lets a process that was frozen write on.
+func (e *Election) MayWrite() error {
+	if !e.config.LeaderElect {
+		return nil
+	}
+	if renewed := e.lock.renewed.Load(); renewed == nil || time.Since(*renewed) >= e.config.LeaseDuration.Duration {
+		return errNotLeading
+	}
+	return nil
+}
+
+// Healthy fails if this replica believes that it leads long after its Lease ran out.
+func (e *Election) Healthy() error { return e.watchdog.Check(nil) }
+
+func (e *Election) release(ctx context.Context) {
+	if !e.elector.IsLeader() {
+		return
+	}
+	e.lock.renewed.Store(nil)
+	record, _, err := e.lock.Get(ctx)
+	if err == nil && record.HolderIdentity == e.lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		err = e.lock.Interface.Update(ctx, *record)
+	}
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Could not release the Lease; a standby takes over when it runs out")
+	}
+}
+
+func (e *Election) compareDuties(identity string) {
+	if leader, duties, ok := strings.Cut(identity, " "); ok && duties != e.duties {
+		klog.InfoS("The leader runs other controllers than this replica would. Give replicas the same --controllers, or each set a --name of its own",
+			"leader", leader, "leaderRuns", duties, "thisReplicaWouldRun", e.duties)
+	}
+}
+
+// timedLock notes when the last successful renewal began.
+type timedLock struct {
+	resourcelock.Interface
+	renewed atomic.Pointer[time.Time]
+}
+
+func (l *timedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.note(time.Now(), l.Interface.Create(ctx, record))
+}
+
+func (l *timedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.note(time.Now(), l.Interface.Update(ctx, record))
+}
+
+func (l *timedLock) note(began time.Time, err error) error {
+	if err == nil {
+		l.renewed.Store(&began)
+	}
+	return err
+}

@@ -1,0 +1,118 @@
+// Package names lists the labels, annotations and object names that certlet
+// reads and stores. They are its storage format: none may change its meaning.
+package names
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+)
+
+// Prefix begins every label and annotation of certlet's.
+const Prefix = "certlet.io/"
+
+// On certlet's objects.
+const (
+	KindLabel        = Prefix + "kind"
+	ReadyLabel       = Prefix + "ready"
+	StatusAnnotation = Prefix + "status"
+	SpecKey          = "spec"
+	// DerivedFromAnnotation names the Service, Ingress or Gateway that a
+	// Certificate stands for. Unlike an owner reference, it survives a restore.
+	DerivedFromAnnotation = Prefix + "derived-from"
+)
+
+// Set by users on Services, Ingresses, Gateways and workloads.
+const (
+	ServingCertAnnotation     = Prefix + "serving-cert-secret"
+	IssuerAnnotation          = Prefix + "issuer"
+	CertificateSpecAnnotation = Prefix + "certificate-spec"
+	RestartAnnotation         = Prefix + "restart-on-renewal"
+)
+
+// Set by users on Secrets.
+const (
+	AdoptAnnotation   = Prefix + "adopt"
+	SendToAnnotation  = Prefix + "send-to"
+	RequestAnnotation = Prefix + "request"
+)
+
+// Values of RequestAnnotation. The write that fulfils a request removes it.
+const (
+	RequestRenew        = "renew"
+	RequestRotate       = "rotate"
+	RequestCompromised  = "rotate-compromised"
+	RequestDropPrevious = "drop-previous"
+)
+
+// Set by certlet on what it writes.
+const (
+	ManagedLabel = Prefix + "managed"
+	// KeysAnnotation says which data keys belong to which object.
+	KeysAnnotation = Prefix + "keys"
+	// SharedAnnotation marks a Secret that held someone's data before certlet's.
+	SharedAnnotation          = Prefix + "shared"
+	CertificateNameAnnotation = Prefix + "certificate-name"
+	IssuerNameAnnotation      = Prefix + "issuer-name"
+	// SignerAnnotation is "selfSigned", "ca:" and a key's ID, or "acme:" and a URL.
+	SignerAnnotation = Prefix + "signer"
+	// FingerprintAnnotation tells certlet's certificate from one put in its place.
+	FingerprintAnnotation = Prefix + "fingerprint"
+	// TemplateAnnotation lists the labels and annotations that came from secretTemplate.
+	TemplateAnnotation = Prefix + "template"
+	// CompromisedAnnotation, on a CA, is the ID of the last root key declared compromised.
+	CompromisedAnnotation = Prefix + "compromised"
+)
+
+// Set by cert-manager on the Secrets that it writes.
+const (
+	CertManagerPrefix          = "cert-manager.io/"
+	CertManagerCertificateName = CertManagerPrefix + "certificate-name"
+	CertManagerIssuerName      = CertManagerPrefix + "issuer-name"
+)
+
+// Data keys, beside tls.key and tls.crt.
+const (
+	CAKey      = "ca.crt"
+	HistoryKey = "history.json"
+	StateKey   = "state.json"
+)
+
+// The built-in CA.
+const (
+	BuiltinCA     = "certlet-ca"
+	BuiltinBundle = "certlet-ca-bundle"
+)
+
+// Prefixes of the Secrets in which certlet keeps its own records.
+const (
+	IssuerStatePrefix = "certlet-issuer."
+	OrderPrefix       = "certlet-order."
+	ChallengePrefix   = "certlet-challenge."
+	DamagedCAPrefix   = "certlet-ca-damaged."
+)
+
+// Reserved reports whether only certlet may choose this name for a Secret.
+func Reserved(secret string) bool {
+	return secret == BuiltinCA || slices.ContainsFunc(
+		[]string{IssuerStatePrefix, OrderPrefix, ChallengePrefix, DamagedCAPrefix},
+		func(prefix string) bool { return strings.HasPrefix(secret, prefix) })
+}
+
+// Join returns prefix+name, shortened with a hash if an object's name cannot be that long.
+func Join(prefix, name string) string {
+	const limit = 253
+	joined := prefix + name
+	if len(joined) <= limit {
+		return joined
+	}
+	hash := Hash([]byte(name))
+	return strings.TrimRight(joined[:limit-len(hash)-1], ".-") + "-" + hash
+}
+
+// Hash is a short digest that fits in a name or a label.
+func Hash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
+}

@@ -1,0 +1,181 @@
+package informers
+
+import (
+	"context"
+	"reflect"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Cache holds the namespace's objects of one resource. They are shared: copy
+// one before changing it.
+type Cache[T metav1.Object] struct {
+	namespace string
+	informer  cache.SharedIndexInformer
+	indexes   map[string]func(T) []string
+	readers   readers
+
+	mu sync.Mutex
+	// This process's writes, until the watch has delivered them.
+	written map[string]T
+	deleted map[string]types.UID
+}
+
+func newCache[In Object, Out metav1.Object](namespace, resource string, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
+	example := reflect.New(reflect.TypeFor[In]().Elem()).Interface().(In)
+	c := &Cache[Out]{
+		namespace: namespace,
+		informer:  cache.NewSharedIndexInformerWithOptions(paged{lw}, example, cache.SharedIndexInformerOptions{ObjectDescription: resource, Indexers: cache.Indexers{}}),
+		indexes:   map[string]func(Out) []string{},
+		written:   map[string]Out{},
+		deleted: map[string]types.UID{},
+	}
+	// These fail only on an informer that has started.
+	utilruntime.Must(c.informer.SetWatchErrorHandlerWithContext(logWatchError))
+	utilruntime.Must(c.informer.SetTransform(func(obj any) (any, error) {
+		in, ok := obj.(In)
+		if !ok {
+			return obj, nil
+		}
+		trim(in)
+		return convert(in), nil
+	}))
+	utilruntime.Must(c.onChange(c.changed))
+	return c
+}
+
+func (c *Cache[T]) run(ctx context.Context)   { c.informer.RunWithContext(ctx) }
+func (c *Cache[T]) synced() cache.DoneChecker { return c.informer.HasSyncedChecker() }
+
+// Get returns the named object, or nil.
+func (c *Cache[T]) Get(ctx context.Context, name string) T {
+	obj, _ := c.lookup(ctx, name)
+	return obj
+}
+
+func (c *Cache[T]) lookup(ctx context.Context, name string) (T, bool) {
+	observer := c.readers.subscribe(ctx, query{value: name})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	obj, ok := c.written[name]
+	if !ok || !c.lags(obj) {
+		obj, ok = c.stored(name)
+	}
+	if uid, gone := c.deleted[name]; ok && gone && uid == obj.GetUID() {
+		var none T
+		return none, false
+	}
+	observer.saw(ok)
+	return obj, ok
+}
+
+func (c *Cache[T]) stored(name string) (T, bool) {
+	item, _, _ := c.informer.GetStore().GetByKey(c.namespace + "/" + name)
+	obj, ok := item.(T)
+	return obj, ok
+}
+
+// Deleted tells the cache that obj was deleted, so that Get no longer returns it.
+func (c *Cache[T]) Deleted(obj T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, ok := c.stored(obj.GetName()); ok || c.lags(obj) {
+		c.deleted[obj.GetName()] = obj.GetUID()
+	}
+}
+
+// Wrote tells the cache the result of a write, so that Get returns nothing
+// older. Without it, a sync that closely follows would repeat the write.
+func (c *Cache[T]) Wrote(obj T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lags(obj) {
+		c.written[obj.GetName()] = obj
+	}
+}
+
+func (c *Cache[T]) lags(obj T) bool {
+	order, err := resourceversion.CompareResourceVersion(c.informer.GetStore().LastStoreSyncResourceVersion(), obj.GetResourceVersion())
+	return err == nil && order < 0
+}
+
+// Index returns a look-up of the objects for which values yields a given value.
+// Call it before the factory runs. Callers that give the same name share an index.
+func (c *Cache[T]) Index(name string, values func(T) []string) func(ctx context.Context, value string) []T {
+	if c.indexes[name] == nil {
+		c.indexes[name] = values
+		utilruntime.Must(c.informer.AddIndexers(cache.Indexers{
+			name: func(obj any) ([]string, error) { return values(obj.(T)), nil },
+		}))
+	}
+	return func(ctx context.Context, value string) []T {
+		observer := c.readers.subscribe(ctx, query{index: name, value: value})
+		items, err := c.informer.GetIndexer().ByIndex(name, value)
+		utilruntime.Must(err) // The index was added above.
+		observer.saw(len(items) > 0)
+		objects := make([]T, len(items))
+		for i, item := range items {
+			objects[i] = item.(T)
+		}
+		return objects
+	}
+}
+
+// A Source calls add with keys to sync: for each existing object, and then on each change.
+type Source func(add func(key string)) error
+
+// Keys is a Source of the keys that keysOf yields, before and after a change.
+func (c *Cache[T]) Keys(keysOf func(T) []string) Source {
+	return func(add func(string)) error {
+		return c.onChange(func(obj T) {
+			for _, key := range keysOf(obj) {
+				add(key)
+			}
+		})
+	}
+}
+
+// Names is a Source of the objects' names.
+func (c *Cache[T]) Names() Source {
+	return c.Keys(func(obj T) []string { return []string{obj.GetName()} })
+}
+
+func (c *Cache[T]) onChange(changed func(T)) error {
+	notify := func(item any) {
+		if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
+			item = tombstone.Obj
+		}
+		if obj, ok := item.(T); ok {
+			changed(obj)
+		}
+	}
+	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    notify,
+		UpdateFunc: func(before, after any) { notify(before); notify(after) },
+		DeleteFunc: notify,
+	})
+	return err
+}
+
+func (c *Cache[T]) changed(obj T) {
+	c.mu.Lock()
+	if written, ok := c.written[obj.GetName()]; ok && !c.lags(written) {
+		delete(c.written, obj.GetName())
+	}
+	if _, ok := c.stored(obj.GetName()); !ok && c.deleted[obj.GetName()] == obj.GetUID() {
+		delete(c.deleted, obj.GetName())
+	}
+	c.mu.Unlock()
+
+	c.readers.notify(query{value: obj.GetName()})
+	for index, values := range c.indexes {
+		for _, value := range values(obj) {
+			c.readers.notify(query{index: index, value: value})
+		}
+	}
+}

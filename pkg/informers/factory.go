@@ -1,0 +1,145 @@
+// Package informers gives controllers caches of one namespace, and no way to
+// name another. Reading from a cache also subscribes the reader to changes in
+// what it read; see [Observer].
+package informers
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Factory shares caches among the controllers of one namespace. A cache exists
+// only if a controller asked for it, which it must do before Run.
+type Factory struct {
+	namespace string
+	client    kubernetes.Interface
+	metadata  metadata.Interface
+	dynamic   dynamic.Interface
+
+	caches map[cacheID]runner
+}
+
+// cacheID lets a labelled cache and a metadata cache of one resource coexist.
+type cacheID struct {
+	resource string
+	selector string
+	holds    reflect.Type
+}
+
+type runner interface {
+	run(context.Context)
+	synced() cache.DoneChecker
+}
+
+// NewFactory returns a factory for one namespace. The empty name, which
+// client-go takes for "all namespaces", is an error.
+func NewFactory(namespace string, config *rest.Config) (*Factory, error) {
+	if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
+		return nil, fmt.Errorf("%q is not a namespace: %s", namespace, strings.Join(problems, "; "))
+	}
+	f := &Factory{namespace: namespace, caches: map[cacheID]runner{}}
+	var err error
+	if f.client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if f.metadata, err = metadata.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if f.dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Run fills the caches and keeps them current until ctx ends.
+func (f *Factory) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, c := range f.caches {
+		running.Go(func() { c.run(ctx) })
+	}
+	running.Wait()
+}
+
+// WaitForSync waits until every cache is filled. It reports false if ctx ends first.
+func (f *Factory) WaitForSync(ctx context.Context) bool {
+	for _, c := range f.caches {
+		select {
+		case <-c.synced().Done():
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// Secrets needs list and watch on secrets, and get to read other people's.
+func (f *Factory) Secrets() *Store[*corev1.Secret] {
+	return newStore(f, "secrets", f.client.CoreV1().Secrets(f.namespace))
+}
+
+// ConfigMaps needs list and watch on configmaps, and get to read other people's.
+func (f *Factory) ConfigMaps() *Store[*corev1.ConfigMap] {
+	return newStore(f, "configmaps", f.client.CoreV1().ConfigMaps(f.namespace))
+}
+
+// Object is an API object, such as *corev1.Service.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Resource names built-in objects to cache.
+type Resource struct {
+	// Group is the REST client of the API group, such as CoreV1().RESTClient().
+	Group cache.Getter
+	// Name is the plural, such as "services".
+	Name string
+	// Selector is an optional label selector.
+	Selector string
+}
+
+// For returns the shared cache of a built-in resource.
+func For[T Object](f *Factory, r Resource) *Cache[T] {
+	return Converted(f, r, func(obj T) T { return obj })
+}
+
+// Converted returns a shared cache that keeps only what convert makes of each
+// object. The result must keep the name, namespace and resource version.
+func Converted[In Object, Out metav1.Object](f *Factory, r Resource, convert func(In) Out) *Cache[Out] {
+	lw := cache.NewFilteredListWatchFromClient(r.Group, r.Name, f.namespace, func(o *metav1.ListOptions) {
+		o.LabelSelector = r.Selector
+	})
+	return shared(f, r.Name, r.Selector, lw, convert)
+}
+
+// Custom is Converted for a custom resource. The cache is empty, and the log
+// says why, for as long as the cluster lacks the resource.
+func Custom[Out metav1.Object](f *Factory, resource schema.GroupVersionResource, selector string, convert func(*unstructured.Unstructured) Out) *Cache[Out] {
+	lw := optional(resource, selector, f.dynamic.Resource(resource).Namespace(f.namespace))
+	return shared(f, resource.GroupResource().String(), selector, lw, convert)
+}
+
+func shared[In Object, Out metav1.Object](f *Factory, resource, selector string, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
+	id := cacheID{resource, selector, reflect.TypeFor[Out]()}
+	if existing, ok := f.caches[id].(*Cache[Out]); ok {
+		return existing
+	}
+	c := newCache(f.namespace, resource, lw, convert)
+	f.caches[id] = c
+	return c
+}

@@ -1,0 +1,108 @@
+package informers
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+// pageSize bounds the payload in memory during a list: even the metadata of a
+// Secret can hold all its data, in kubectl's last-applied annotation.
+const pageSize = 100
+
+// paged lists in small pages and trims each page before it asks for the next.
+type paged struct{ *cache.ListWatch }
+
+// IsWatchListSemanticsUnSupported turns streamed lists off, so that certlet
+// behaves alike, and needs the same rights, on every supported Kubernetes.
+func (paged) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (p paged) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	// The API server ignores the limit of a list that it may serve stale.
+	options.ResourceVersion, options.ResourceVersionMatch = "", ""
+	if options.Limit > 0 {
+		options.Limit = pageSize
+	}
+	page, err := p.ListWatch.ListWithContext(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return page, meta.EachListItem(page, func(item runtime.Object) error {
+		obj, err := meta.Accessor(item)
+		if err == nil {
+			trim(obj)
+		}
+		return err
+	})
+}
+
+// trim drops what no controller reads.
+func trim(obj metav1.Object) {
+	obj.SetManagedFields(nil)
+	if _, partial := obj.(*metav1.PartialObjectMetadata); partial {
+		// Annotations can repeat the payload, and not only kubectl's do.
+		obj.SetAnnotations(nil)
+		obj.SetLabels(nil)
+	}
+}
+
+func metadataOf(client metadata.Interface, namespace, resource, selector string) *cache.ListWatch {
+	objects := client.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			o.LabelSelector = selector
+			return objects.List(ctx, o)
+		},
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			o.LabelSelector = selector
+			return objects.Watch(ctx, o)
+		},
+	}
+}
+
+// errNotServed makes the reflector back off and list again, without a log line each time.
+var errNotServed = errors.New("the resource is not served")
+
+func optional(resource schema.GroupVersionResource, selector string, objects dynamic.ResourceInterface) *cache.ListWatch {
+	var absent atomic.Bool
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			o.LabelSelector = selector
+			list, err := objects.List(ctx, o)
+			wasAbsent := absent.Swap(apierrors.IsNotFound(err))
+			if !apierrors.IsNotFound(err) {
+				return list, err
+			}
+			if !wasAbsent {
+				klog.FromContext(ctx).Info("The cluster does not serve this resource. Ask a cluster admin to install its CRD; certlet will notice, and runs on meanwhile",
+					"resource", resource.GroupResource().String(), "version", resource.Version)
+			}
+			return &metav1.List{}, nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			if absent.Load() {
+				return nil, errNotServed
+			}
+			o.LabelSelector = selector
+			return objects.Watch(ctx, o)
+		},
+	}
+}
+
+func logWatchError(ctx context.Context, r *cache.Reflector, err error) {
+	if !errors.Is(err, errNotServed) {
+		cache.DefaultWatchErrorHandler(ctx, r, err)
+	}
+}

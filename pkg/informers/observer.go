@@ -1,0 +1,115 @@
+package informers
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// An Observer learns of changes to whatever was read from a Cache or Store
+// under its context, including objects that were looked for and absent. So a
+// controller cannot forget to watch something that it depends on.
+//
+// An Observer belongs to one goroutine at a time.
+type Observer struct {
+	changed func()
+	reads   []read
+	found   bool
+}
+
+type read struct {
+	readers *readers
+	query   query
+}
+
+// query is an object's name or, with an index, a value in that index.
+type query struct{ index, value string }
+
+type observerKey struct{}
+
+// NewObserver returns an Observer that calls changed, which must not block.
+func NewObserver(changed func()) *Observer { return &Observer{changed: changed} }
+
+// Observe forgets earlier reads and returns a context that records new ones.
+func (o *Observer) Observe(ctx context.Context) context.Context {
+	o.Forget()
+	return context.WithValue(ctx, observerKey{}, o)
+}
+
+// Found reports whether any read since Observe found an object.
+func (o *Observer) Found() bool { return o.found }
+
+// Forget ends all subscriptions.
+func (o *Observer) Forget() {
+	for _, r := range o.reads {
+		r.readers.unsubscribe(o, r.query)
+	}
+	o.reads, o.found = o.reads[:0], false
+}
+
+func (o *Observer) saw(found bool) {
+	if o != nil && found {
+		o.found = true
+	}
+}
+
+// readers records who asked a cache what.
+type readers struct {
+	mu sync.Mutex
+	// Most queries have one reader, and a map for each would double certlet's memory.
+	first map[query]*Observer
+	rest  map[query]map[*Observer]struct{}
+}
+
+// subscribe must precede the read, or a change between the two would be lost.
+func (r *readers) subscribe(ctx context.Context, q query) *Observer {
+	o, ok := ctx.Value(observerKey{}).(*Observer)
+	if !ok || slices.Contains(o.reads, read{r, q}) {
+		return o
+	}
+	o.reads = append(o.reads, read{r, q})
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.first == nil {
+		r.first, r.rest = map[query]*Observer{}, map[query]map[*Observer]struct{}{}
+	}
+	switch {
+	case r.first[q] == nil:
+		r.first[q] = o
+	case r.rest[q] == nil:
+		r.rest[q] = map[*Observer]struct{}{o: {}}
+	default:
+		r.rest[q][o] = struct{}{}
+	}
+	return o
+}
+
+func (r *readers) unsubscribe(o *Observer, q query) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.first[q] == o {
+		delete(r.first, q)
+		return
+	}
+	delete(r.rest[q], o)
+	if len(r.rest[q]) == 0 {
+		delete(r.rest, q)
+	}
+}
+
+func (r *readers) notify(q query) {
+	r.mu.Lock()
+	observers := make([]*Observer, 0, 1+len(r.rest[q]))
+	if o := r.first[q]; o != nil {
+		observers = append(observers, o)
+	}
+	for o := range r.rest[q] {
+		observers = append(observers, o)
+	}
+	r.mu.Unlock()
+	// Outside the lock, since changed may itself read a cache.
+	for _, o := range observers {
+		o.changed()
+	}
+}

@@ -1,0 +1,99 @@
+package informers
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/names"
+)
+
+// Store reads and writes Secrets or ConfigMaps. Those that were written through
+// a Store are cached whole. Of all others it keeps the name and version, and
+// fetches the payload each time it is asked for.
+type Store[T Object] struct {
+	own    *Cache[T]
+	others *Cache[*metav1.PartialObjectMetadata]
+	client client[T]
+}
+
+type client[T Object] interface {
+	Get(context.Context, string, metav1.GetOptions) (T, error)
+	Create(context.Context, T, metav1.CreateOptions) (T, error)
+	Update(context.Context, T, metav1.UpdateOptions) (T, error)
+	Delete(context.Context, string, metav1.DeleteOptions) error
+}
+
+func newStore[T Object](f *Factory, resource string, client client[T]) *Store[T] {
+	const others = "!" + names.ManagedLabel + ",!" + names.KindLabel
+	return &Store[T]{
+		own: For[T](f, Resource{Group: f.client.CoreV1().RESTClient(), Name: resource, Selector: names.ManagedLabel}),
+		others: shared(f, resource, others, metadataOf(f.metadata, f.namespace, resource, others),
+			func(obj *metav1.PartialObjectMetadata) *metav1.PartialObjectMetadata { return obj }),
+		client: client,
+	}
+}
+
+// Own is the cache of the objects that were written through a Store.
+func (s *Store[T]) Own() *Cache[T] { return s.own }
+
+// Version returns the named object's resource version, or "" if there is no
+// such object. It makes no request.
+func (s *Store[T]) Version(ctx context.Context, name string) string {
+	if obj, ok := s.own.lookup(ctx, name); ok {
+		return obj.GetResourceVersion()
+	}
+	if obj := s.others.Get(ctx, name); obj != nil {
+		return obj.ResourceVersion
+	}
+	return ""
+}
+
+// Get returns the named object, or nil if there is none.
+func (s *Store[T]) Get(ctx context.Context, name string) (T, error) {
+	obj, ok := s.own.lookup(ctx, name)
+	if ok || s.others.Get(ctx, name) == nil {
+		return obj, nil
+	}
+	fetched, err := s.client.Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case err == nil:
+		return fetched, nil
+	case apierrors.IsNotFound(err):
+		return obj, nil
+	}
+	return obj, err
+}
+
+// Put creates obj or, if it has a resource version, updates that version.
+func (s *Store[T]) Put(ctx context.Context, obj T) (T, error) {
+	labels := obj.GetLabels()
+	if labels == nil {
+		labels = map[string]string{}
+	}
+	labels[names.ManagedLabel] = "true"
+	obj.SetLabels(labels)
+
+	var err error
+	if obj.GetResourceVersion() == "" {
+		obj, err = s.client.Create(ctx, obj, metav1.CreateOptions{})
+	} else {
+		obj, err = s.client.Update(ctx, obj, metav1.UpdateOptions{})
+	}
+	if err == nil {
+		trim(obj)
+		s.own.Wrote(obj)
+	}
+	return obj, err
+}
+
+// Delete deletes this version of obj. It is no error if obj is gone.
+func (s *Store[T]) Delete(ctx context.Context, obj T) error {
+	err := s.client.Delete(ctx, obj.GetName(), *metav1.NewRVDeletionPrecondition(obj.GetResourceVersion()))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	s.own.Deleted(obj)
+	return nil
+}

@@ -1,0 +1,47 @@
+package rbac
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Missing returns the rules of g that the client does not hold, or nil if it
+// holds them all. It asks about each right in turn, because a rules review
+// does not see what a webhook authorizer allows.
+func (g Grant) Missing(ctx context.Context, client kubernetes.Interface, namespace string) (*Grant, error) {
+	local, err := denied(ctx, client, namespace, g.Rules)
+	if err != nil {
+		return nil, err
+	}
+	global, err := denied(ctx, client, "", g.ClusterRules)
+	if err != nil || len(local)+len(global) == 0 {
+		return nil, err
+	}
+	return &Grant{Rules: local, ClusterRules: global}, nil
+}
+
+func denied(ctx context.Context, client kubernetes.Interface, namespace string, rules []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, error) {
+	refused := sets.New[right]()
+	for r := range rights(rules) {
+		resource, subresource, _ := strings.Cut(r.resource, "/")
+		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: namespace, Group: r.group, Resource: resource, Subresource: subresource, Name: r.name, Verb: r.verb,
+			}},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("asking the API server for certlet's rights: %w", err)
+		}
+		if !review.Status.Allowed {
+			refused.Insert(r)
+		}
+	}
+	return rulesFor(refused), nil
+}
