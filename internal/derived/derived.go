@@ -1,0 +1,139 @@
+// Package derived keeps the Certificates that stand for annotated Services,
+// Ingresses and Gateways.
+package derived
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Rule is what a Loop needs, beside list and watch on its own resource.
+func Rule() rbacv1.PolicyRule {
+	return rbac.Rule("configmaps", "list", "watch", "create", "patch", "delete")
+}
+
+type parent interface {
+	comparable
+	metav1.Object
+}
+
+// Parents describes the objects for which Certificates are kept.
+type Parents[T parent] struct {
+	// Name is the loop's.
+	Name             string
+	APIVersion, Kind string
+	Cache            *informers.Cache[T]
+	// Wanted returns a parent's Certificates, with secretName and names. Along
+	// with an error, it returns those that the error does not concern.
+	Wanted func(T) ([]spec.Certificate, error)
+}
+
+// Loop returns the loop that keeps the parents' Certificates.
+func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
+	store := objects.NewStore(env)
+	k := keeper{store: store, events: env.Events}
+	childrenOf := store.Index("derivedFrom", func(obj *objects.Object) []string {
+		return slices.DeleteFunc([]string{obj.DerivedFrom}, func(parent string) bool { return parent == "" })
+	})
+	orphans := store.Keys(func(obj *objects.Object) []string {
+		if name, ok := strings.CutPrefix(obj.DerivedFrom, p.Kind+"/"); ok {
+			return []string{name}
+		}
+		return nil
+	})
+	return controllers.Loop{
+		Name:    p.Name,
+		Sources: []informers.Source{p.Cache.Names(), orphans},
+		Sync: func(ctx context.Context, name string) error {
+			children := childrenOf(ctx, p.Kind+"/"+name)
+			parent := p.Cache.Get(ctx, name)
+			var none T
+			if parent == none || parent.GetDeletionTimestamp() != nil {
+				return k.prune(ctx, children, nil)
+			}
+			ref := controllers.Ref(p.APIVersion, p.Kind, parent)
+			wanted, err := p.Wanted(parent)
+			// Not after an error: a slip of the pen must not cost a certificate.
+			if err == nil {
+				err = k.prune(ctx, children, wanted)
+			}
+			for _, certificate := range wanted {
+				if failed := k.keep(ctx, ref, parent.GetAnnotations(), certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
+					err = failed
+				}
+			}
+			return env.Events.Outcome(ctx, ref, err)
+		},
+	}
+}
+
+type keeper struct {
+	store  *objects.Store
+	events *controllers.Recorder
+}
+
+func (k keeper) prune(ctx context.Context, children []*objects.Object, wanted []spec.Certificate) error {
+	for _, child := range children {
+		if !slices.ContainsFunc(wanted, func(c spec.Certificate) bool { return c.SecretName == child.ID.Name }) {
+			if err := k.store.Delete(ctx, child); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, annotations map[string]string, certificate spec.Certificate) error {
+	id := objects.ID{Kind: objects.Certificate, Name: certificate.SecretName}
+	text, err := render(certificate, annotations)
+	if err != nil {
+		return controllers.Problemf("InvalidAnnotation", "no Certificate was written for Secret %q: %v", id.Name, err)
+	}
+	current := k.store.Get(ctx, id)
+	switch {
+	case current == nil:
+		err = k.store.Create(ctx, id, text, &parent)
+	case current.DerivedFrom != parent.Kind+"/"+parent.Name:
+		return controllers.Problemf("SecretInUse", "%s exists already, made by %s; name another Secret, or share that one and remove this annotation", id, cmp.Or(current.DerivedFrom, "a user"))
+	case current.SpecHash != names.Hash(text) || !metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID}):
+		err = k.store.Rewrite(ctx, current, text, &parent)
+	default:
+		return nil
+	}
+	if err == nil {
+		k.events.Normal(ctx, parent, "CertificateWritten", fmt.Sprintf("wrote %s; follow it with: kubectl describe configmap %s", id, id.ConfigMapName()))
+	}
+	return err
+}
+
+// render applies the parent's annotations, and returns a spec that is known to be valid.
+func render(certificate spec.Certificate, annotations map[string]string) ([]byte, error) {
+	secretName := certificate.SecretName
+	certificate.IssuerRef.Name = strings.TrimSpace(annotations[names.IssuerAnnotation])
+	if err := certificate.Override(annotations[names.CertificateSpecAnnotation]); err != nil {
+		return nil, fmt.Errorf("in %s, %w", names.CertificateSpecAnnotation, err)
+	}
+	if certificate.SecretName != secretName {
+		return nil, fmt.Errorf("%s cannot change secretName; remove that field", names.CertificateSpecAnnotation)
+	}
+	text, err := yaml.Marshal(certificate)
+	if err == nil {
+		_, err = spec.ParseCertificate(string(text))
+	}
+	return text, err
+}

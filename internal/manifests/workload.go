@@ -1,0 +1,98 @@
+package manifests
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+const httpPort = "http"
+
+// Workload is what runs certlet, given its ServiceAccount.
+type Workload struct {
+	Namespace, Name string
+	Image           string
+	Args            []string
+	HTTPAddress     string
+}
+
+// Objects returns the Deployment and what goes with it.
+func (w Workload) Objects() ([]runtime.Object, error) {
+	container, err := w.container()
+	if err != nil {
+		return nil, err
+	}
+	labels := map[string]string{"app.kubernetes.io/name": "certlet", "app.kubernetes.io/instance": w.Name}
+	meta := metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: labels}
+	pods := &metav1.LabelSelector{MatchLabels: labels}
+	deployment := &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(2)),
+		Selector: pods,
+		Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
+			ServiceAccountName: w.Name,
+			Containers:         []corev1.Container{container},
+			// No runAsUser: the image names one, and OpenShift assigns its own.
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot:   new(true),
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
+				MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: pods,
+			}},
+		}},
+	}}
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: policyv1.PodDisruptionBudgetSpec{
+		Selector: pods, MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+	}}
+	return []runtime.Object{deployment, budget}, nil
+}
+
+func (w Workload) container() (corev1.Container, error) {
+	port, err := containerPort(httpPort, "--http-address", w.HTTPAddress)
+	probe := func(path string) *corev1.Probe {
+		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(httpPort)}}}
+	}
+	var args []string
+	for _, arg := range w.Args {
+		// The kubelet would take $(NAME) for a variable, and $$ for $.
+		args = append(args, strings.ReplaceAll(arg, "$", "$$"))
+	}
+	return corev1.Container{
+		Name:           "certlet",
+		Image:          w.Image,
+		Args:           args,
+		Ports:          []corev1.ContainerPort{port},
+		LivenessProbe:  probe("/healthz"),
+		ReadinessProbe: probe("/readyz"),
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
+			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
+		},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false),
+			ReadOnlyRootFilesystem:   new(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+		// The start-up check's message then shows in kubectl describe.
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}, err
+}
+
+func containerPort(name, flag, address string) (corev1.ContainerPort, error) {
+	_, text, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return corev1.ContainerPort{}, fmt.Errorf("%s=%s: a pod needs a fixed port", flag, address)
+	}
+	return corev1.ContainerPort{Name: name, ContainerPort: int32(port)}, nil
+}

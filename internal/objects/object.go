@@ -1,0 +1,130 @@
+// Package objects reads certlet's objects from the ConfigMaps that carry them,
+// and writes their status.
+package objects
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Kind is the value of the kind label, in its usual spelling.
+type Kind string
+
+// The kinds. Unknown stands for any other value.
+const (
+	Issuer      Kind = "Issuer"
+	Certificate Kind = "Certificate"
+	Bundle      Kind = "Bundle"
+	Unknown     Kind = "Unknown"
+)
+
+// Kinds lists those that users can write.
+var Kinds = []Kind{Issuer, Certificate, Bundle}
+
+// ParseKind reads a kind in any letter case.
+func ParseKind(text string) Kind {
+	if i := slices.IndexFunc(Kinds, func(k Kind) bool { return strings.EqualFold(string(k), text) }); i >= 0 {
+		return Kinds[i]
+	}
+	return Unknown
+}
+
+// ID is how objects refer to each other.
+type ID struct {
+	Kind Kind
+	Name string
+}
+
+func (id ID) String() string { return string(id.Kind) + "/" + id.Name }
+
+// ConfigMapName is the suffixed one of the two names that its ConfigMap can have.
+func (id ID) ConfigMapName() string { return id.Name + "." + strings.ToLower(string(id.Kind)) }
+
+// Object is one of certlet's objects. Its metadata is its ConfigMap's.
+type Object struct {
+	metav1.ObjectMeta
+	ID       ID
+	SpecHash string
+
+	// Exactly one of these is set.
+	Invalid     error
+	Issuer      *spec.Issuer
+	Certificate *spec.Certificate
+	Bundle      *spec.Bundle
+
+	// DerivedFrom is the Kind/name of what it stands for, if certlet wrote it.
+	DerivedFrom string
+	status      string
+}
+
+// FromConfigMap reads the object in a ConfigMap that has the kind label.
+func FromConfigMap(cm *corev1.ConfigMap) *Object {
+	kind, text := ParseKind(cm.Labels[names.KindLabel]), cm.Data[names.SpecKey]
+	obj := &Object{
+		ObjectMeta:  cm.ObjectMeta,
+		ID:          ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())},
+		SpecHash:    names.Hash([]byte(text)),
+		DerivedFrom: cm.Annotations[names.DerivedFromAnnotation],
+		status:      cm.Annotations[names.StatusAnnotation],
+	}
+	obj.Annotations = nil
+	var err error
+	switch kind {
+	case Issuer:
+		obj.Issuer, err = spec.ParseIssuer(text)
+	case Certificate:
+		obj.Certificate, err = spec.ParseCertificate(text)
+	case Bundle:
+		obj.Bundle, err = spec.ParseBundle(text)
+	default:
+		err = fmt.Errorf("the label %s is %q; it must be one of %v", names.KindLabel, cm.Labels[names.KindLabel], Kinds)
+	}
+	if err != nil {
+		obj.Invalid = controllers.Problemf("InvalidSpec", "%v", err)
+	}
+	return obj
+}
+
+// Ref identifies the object to a Recorder.
+func (o *Object) Ref() corev1.ObjectReference { return controllers.Ref("v1", "ConfigMap", o) }
+
+// Status returns the stored status. It is output only, since anyone may erase
+// or forge it: no controller may act on it.
+func (o *Object) Status() Status {
+	var status Status
+	if json.Unmarshal([]byte(o.status), &status) != nil {
+		return Status{}
+	}
+	return status
+}
+
+// Issuers returns the names of the Issuers that the object uses.
+func (o *Object) Issuers() []string {
+	var issuers []string
+	switch {
+	case o.Certificate != nil:
+		issuers = append(issuers, o.Certificate.IssuerRef.Name)
+	case o.Bundle != nil:
+		for _, source := range o.Bundle.Sources {
+			if source.Issuer != "" {
+				issuers = append(issuers, source.Issuer)
+			}
+		}
+	}
+	return issuers
+}
+
+// OwnerReference makes something a dependent of ref. It does not block the
+// owner's deletion, which would take a right that admin cannot grant.
+func OwnerReference(ref corev1.ObjectReference) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID, Controller: new(true)}
+}

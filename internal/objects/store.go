@@ -1,0 +1,151 @@
+package objects
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// ReadRule lets a controller read objects.
+func ReadRule() rbacv1.PolicyRule { return rbac.Rule("configmaps", "list", "watch") }
+
+// ReportRule lets a controller read objects and write their status.
+func ReportRule() rbacv1.PolicyRule { return rbac.Rule("configmaps", "list", "watch", "patch") }
+
+// Store is a controller's access to the namespace's objects.
+type Store struct {
+	cache    *informers.Cache[*Object]
+	client   typedcorev1.ConfigMapInterface
+	events   *controllers.Recorder
+	clock    clock.PassiveClock
+	instance string
+
+	mu           sync.Mutex
+	waitingSince map[ID]time.Time
+	// firstSync and rivals serve to notice another instance doing this one's work.
+	firstSync time.Time
+	rivals    map[string]bool
+}
+
+// NewStore returns a Store over the cache that all controllers share.
+func NewStore(env controllers.Env) *Store {
+	resource := informers.Resource{Group: env.Client.CoreV1().RESTClient(), Name: "configmaps", Selector: names.KindLabel}
+	return &Store{
+		cache:        informers.Converted(env.Informers, resource, FromConfigMap),
+		client:       env.Client.CoreV1().ConfigMaps(env.Namespace),
+		events:       env.Events,
+		clock:        env.Clock,
+		instance:     env.Name,
+		waitingSince: map[ID]time.Time{},
+		rivals:       map[string]bool{},
+	}
+}
+
+// Get returns the object, or nil. Of two spellings, the suffixed one counts.
+func (s *Store) Get(ctx context.Context, id ID) *Object {
+	if all := s.spellings(ctx, id); len(all) > 0 {
+		return all[0]
+	}
+	return nil
+}
+
+func (s *Store) spellings(ctx context.Context, id ID) []*Object {
+	var found []*Object
+	for _, name := range []string{id.ConfigMapName(), id.Name} {
+		if obj := s.cache.Get(ctx, name); obj != nil && obj.ID == id {
+			found = append(found, obj)
+		}
+	}
+	return found
+}
+
+// Carries reports whether the named ConfigMap is one of certlet's objects.
+func (s *Store) Carries(ctx context.Context, configMap string) bool {
+	return s.cache.Get(ctx, configMap) != nil
+}
+
+// Index is informers.Cache.Index, less objects that their other spelling overrides.
+func (s *Store) Index(name string, values func(*Object) []string) func(context.Context, string) []*Object {
+	lookup := s.cache.Index(name, values)
+	return func(ctx context.Context, value string) []*Object {
+		var found []*Object
+		for _, obj := range lookup(ctx, value) {
+			if winner := s.Get(ctx, obj.ID); winner != nil && winner.Name == obj.Name {
+				found = append(found, obj)
+			}
+		}
+		return found
+	}
+}
+
+// Keys is informers.Cache.Keys.
+func (s *Store) Keys(keysOf func(*Object) []string) informers.Source { return s.cache.Keys(keysOf) }
+
+// Create makes an object. If owner is given, the object stands for it.
+func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *corev1.ObjectReference) error {
+	cm := carrier(spec, owner)
+	cm.Name, cm.Labels = id.ConfigMapName(), map[string]string{names.KindLabel: string(id.Kind)}
+	created, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		// Not a stale cache, as a rule: this one holds only labelled ConfigMaps.
+		return fmt.Errorf("the ConfigMap %s is in the way of %s; rename it", cm.Name, id)
+	}
+	return s.wrote(created, err)
+}
+
+// Rewrite replaces the spec of an object that stands for owner.
+func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *corev1.ObjectReference) error {
+	return s.patch(ctx, obj, carrier(spec, owner))
+}
+
+// Delete deletes this version of an object.
+func (s *Store) Delete(ctx context.Context, obj *Object) error {
+	err := s.client.Delete(ctx, obj.Name, *metav1.NewRVDeletionPrecondition(obj.ResourceVersion))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	s.cache.Deleted(obj)
+	return nil
+}
+
+func carrier(spec []byte, owner *corev1.ObjectReference) *corev1.ConfigMap {
+	cm := &corev1.ConfigMap{Data: map[string]string{names.SpecKey: string(spec)}}
+	if owner != nil {
+		cm.Annotations = map[string]string{names.DerivedFromAnnotation: owner.Kind + "/" + owner.Name}
+		cm.OwnerReferences = []metav1.OwnerReference{OwnerReference(*owner)}
+	}
+	return cm
+}
+
+// patch merges change into the version of obj that was read, and no other.
+func (s *Store) patch(ctx context.Context, obj *Object, change *corev1.ConfigMap) error {
+	change.ResourceVersion = obj.ResourceVersion
+	body, err := json.Marshal(change)
+	if err != nil {
+		return err
+	}
+	return s.wrote(s.client.Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{}))
+}
+
+func (s *Store) wrote(cm *corev1.ConfigMap, err error) error {
+	if err == nil {
+		cm.ManagedFields = nil
+		s.cache.Wrote(FromConfigMap(cm))
+	}
+	return err
+}

@@ -1,0 +1,198 @@
+// Package spec defines what users write under data.spec. Parsing fills in
+// defaults, puts names into one form, and refuses whatever it would otherwise ignore.
+package spec
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits on a spec.
+const (
+	MaxSize  = 256 << 10
+	MaxDepth = 16
+	// maxValues counts what anchors expand to.
+	maxValues = 20000
+	// MaxNames bounds the alternative names of one certificate.
+	MaxNames = 250
+)
+
+// refuser is a struct with fields that cert-manager has and certlet does not.
+type refuser interface {
+	// refused maps each such field to the reason and the way round.
+	refused() map[string]string
+}
+
+// decode sets the fields of *into that text gives, and leaves the others.
+func decode[T any](text string, into *T) error {
+	if len(text) > MaxSize {
+		return fmt.Errorf("the spec is larger than the limit of %d KiB", MaxSize>>10)
+	}
+	var found *yaml.Node
+	for stream := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return fmt.Errorf("the spec is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		if len(document.Content) == 0 || isNull(document.Content[0]) {
+			continue
+		}
+		if found != nil {
+			return errors.New("the spec holds several YAML documents; give each object a ConfigMap of its own")
+		}
+		found = document.Content[0]
+	}
+	if found == nil {
+		return nil
+	}
+	budget := maxValues
+	if err := checkSize(found, 0, &budget); err != nil {
+		return err
+	}
+	return decodeNode(found, reflect.ValueOf(into).Elem(), "")
+}
+
+func checkSize(node *yaml.Node, depth int, budget *int) error {
+	if *budget--; *budget < 0 {
+		return fmt.Errorf("the spec holds more than the limit of %d values", maxValues)
+	}
+	if depth > MaxDepth {
+		return fmt.Errorf("line %d: the spec is nested deeper than the limit of %d", node.Line, MaxDepth)
+	}
+	for _, child := range resolve(node).Content {
+		if err := checkSize(child, depth+1, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
+// decodeNode walks the YAML and the Go value together, so that an error can name its field.
+func decodeNode(node *yaml.Node, into reflect.Value, path string) error {
+	node = resolve(node)
+	if isNull(node) {
+		into.SetZero()
+		return nil
+	}
+	if into.Kind() == reflect.Pointer {
+		if into.IsNil() {
+			into.Set(reflect.New(into.Type().Elem()))
+		}
+		into = into.Elem()
+	}
+	switch target := into.Addr().Interface().(type) {
+	case yaml.Unmarshaler:
+		return at(path, target.UnmarshalYAML(node))
+	case encoding.TextUnmarshaler:
+		if node.Kind != yaml.ScalarNode {
+			return fieldError(path, "must be a single value")
+		}
+		return at(path, target.UnmarshalText([]byte(node.Value)))
+	}
+	switch into.Kind() {
+	case reflect.Struct:
+		return decodeStruct(node, into, path)
+	case reflect.Slice:
+		return decodeList(node, into, path)
+	case reflect.String:
+		if node.Kind != yaml.ScalarNode {
+			return fieldError(path, "must be a single value; put it in quotes if it holds a colon or brackets")
+		}
+		// The text as typed: the country NO is not false, nor the postal code 01234 octal.
+		into.SetString(strings.TrimSpace(node.Value))
+		return nil
+	}
+	if node.Decode(into.Addr().Interface()) != nil || into.Kind() == reflect.Int && node.ShortTag() != "!!int" {
+		return fieldError(path, "must be %s", map[reflect.Kind]string{
+			reflect.Bool: "true or false, without quotes", reflect.Int: "a whole number, without quotes", reflect.Map: "pairs of key: text, each key once",
+		}[into.Kind()])
+	}
+	return nil
+}
+
+func decodeList(node *yaml.Node, into reflect.Value, path string) error {
+	if node.Kind != yaml.SequenceNode {
+		return fieldError(path, "must be a list; put [ ] around a single item")
+	}
+	into.Set(reflect.MakeSlice(into.Type(), len(node.Content), len(node.Content)))
+	for i, item := range node.Content {
+		if err := decodeNode(item, into.Index(i), index(path, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func decodeStruct(node *yaml.Node, into reflect.Value, path string) error {
+	// The library applies merge keys, and refuses a key given twice.
+	var given map[string]yaml.Node
+	if node.Kind != yaml.MappingNode {
+		return fieldError(path, "must be fields of the form name: value")
+	} else if err := node.Decode(&given); err != nil {
+		return fieldError(path, "%s", strings.TrimSpace(strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:")))
+	}
+	if _, isManifest := given["apiVersion"]; path == "" && (isManifest || given["spec"].Kind != 0) {
+		return errors.New("data.spec holds a whole manifest; keep only the fields that stand under its spec")
+	}
+	fields := fieldsOf(into.Type())
+	set := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		i := slices.IndexFunc(fields, func(name string) bool { return strings.EqualFold(name, key) })
+		if i < 0 {
+			return unknownField(path, key, fields, into)
+		}
+		if set[fields[i]] {
+			return fieldError(child(path, fields[i]), "is given twice")
+		}
+		set[fields[i]] = true
+		value := given[key]
+		if err := decodeNode(&value, into.Field(i), child(path, fields[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fieldsOf returns the names of the exported fields, which come first in each struct.
+func fieldsOf(t reflect.Type) []string {
+	var names []string
+	for field := range t.Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func unknownField(path, key string, known []string, parent reflect.Value) error {
+	if r, ok := parent.Interface().(refuser); ok {
+		for field, why := range r.refused() {
+			if strings.EqualFold(field, key) {
+				return fieldError(child(path, field), "is not supported: %s", why)
+			}
+		}
+	}
+	if len(known) == 0 {
+		return fieldError(child(path, clip(key)), "is not a known field; remove it")
+	}
+	return fieldError(child(path, clip(key)), "is not a known field; did you mean %s?", Nearest(key, known))
+}

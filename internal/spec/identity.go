@@ -1,0 +1,204 @@
+package spec
+
+import (
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-ldap/ldap/v3"
+
+	"github.com/certlet/certlet/internal/pki"
+)
+
+// Subject is a distinguished name, but for the common name.
+type Subject struct {
+	Organizations       []string `json:"organizations,omitempty"`
+	OrganizationalUnits []string `json:"organizationalUnits,omitempty"`
+	Countries           []string `json:"countries,omitempty"`
+	Provinces           []string `json:"provinces,omitempty"`
+	Localities          []string `json:"localities,omitempty"`
+	StreetAddresses     []string `json:"streetAddresses,omitempty"`
+	PostalCodes         []string `json:"postalCodes,omitempty"`
+	SerialNumber        string   `json:"serialNumber,omitempty"`
+}
+
+// OtherName is an alternative name of any type whose value is text.
+type OtherName struct {
+	OID       string `json:"oid"`
+	UTF8Value string `json:"utf8Value"`
+}
+
+// NameConstraints limit the names that a CA may sign for.
+type NameConstraints struct {
+	Critical  bool     `json:"critical,omitempty"`
+	Permitted Subtrees `json:"permitted,omitzero"`
+	Excluded  Subtrees `json:"excluded,omitzero"`
+}
+
+// Subtrees are names and all below them.
+type Subtrees struct {
+	DNSDomains     []string `json:"dnsDomains,omitempty"`
+	IPRanges       []string `json:"ipRanges,omitempty"`
+	EmailAddresses []string `json:"emailAddresses,omitempty"`
+	URIDomains     []string `json:"uriDomains,omitempty"`
+}
+
+func (c *Certificate) checkSubject() (err error) {
+	if c.LiteralSubject != "" {
+		if c.CommonName != "" || c.Subject != nil {
+			return fieldError("literalSubject", "cannot be combined with commonName or subject; put those parts into it")
+		}
+		c.request.OrderedSubject = true
+		c.request.Subject, err = literalSubject(c.LiteralSubject)
+		return at("literalSubject", err)
+	}
+	if utf8.RuneCountInString(c.CommonName) > pki.MaxCommonName {
+		return fieldError("commonName", "is longer than %d characters; leave it out, and put the name in dnsNames", pki.MaxCommonName)
+	}
+	name := pkix.Name{CommonName: c.CommonName}
+	if s := c.Subject; s != nil {
+		name.Organization, name.OrganizationalUnit, name.SerialNumber = s.Organizations, s.OrganizationalUnits, s.SerialNumber
+		name.Province, name.Locality, name.StreetAddress, name.PostalCode = s.Provinces, s.Localities, s.StreetAddresses, s.PostalCodes
+		if name.Country, err = convertAll("subject.countries", s.Countries, country); err != nil {
+			return err
+		}
+	}
+	c.request.Subject = name.ToRDNSequence()
+	for _, attribute := range slices.Concat(c.request.Subject...) {
+		if attribute.Value == "" {
+			return fieldError("subject", "a list holds an empty item; remove it")
+		}
+	}
+	return nil
+}
+
+func country(text string) (string, error) {
+	if len(text) != 2 || !printableASCII(text) {
+		return "", errors.New("is not a two-letter country code")
+	}
+	return text, nil
+}
+
+var attributeTypes = map[string]string{
+	"CN": "2.5.4.3", "SERIALNUMBER": "2.5.4.5", "C": "2.5.4.6", "L": "2.5.4.7", "ST": "2.5.4.8", "STREET": "2.5.4.9",
+	"O": "2.5.4.10", "OU": "2.5.4.11", "POSTALCODE": "2.5.4.17",
+	"UID": "0.9.2342.19200300.100.1.1", "DC": oidDomainComponent, "EMAILADDRESS": oidEmailAddress,
+}
+
+// These two are IA5 strings, unlike the rest.
+const (
+	oidDomainComponent = "0.9.2342.19200300.100.1.25"
+	oidEmailAddress    = "1.2.840.113549.1.9.1"
+)
+
+// literalSubject reads RFC 4514, which writes the last name first.
+func literalSubject(text string) (pkix.RDNSequence, error) {
+	dn, err := ldap.ParseDN(text)
+	if err != nil {
+		return nil, errors.New("is not a distinguished name such as CN=web,O=Example,C=DE")
+	}
+	var subject pkix.RDNSequence
+	for _, rdn := range slices.Backward(dn.RDNs) {
+		var set pkix.RelativeDistinguishedNameSET
+		for _, a := range rdn.Attributes {
+			dotted, known := attributeTypes[strings.ToUpper(a.Type)]
+			if !known {
+				dotted = a.Type
+			}
+			oid, err := objectID(dotted)
+			if err != nil || a.Value == "" || !utf8.ValidString(a.Value) {
+				return nil, errors.New(strconv.Quote(clip(a.Type)) + " must have a value, and be CN, O, OU, C, ST, L, STREET, POSTALCODE, SERIALNUMBER, DC, UID, EMAILADDRESS or a dotted OID")
+			}
+			attribute := pkix.AttributeTypeAndValue{Type: oid, Value: a.Value}
+			if (dotted == oidDomainComponent || dotted == oidEmailAddress) && printableASCII(a.Value) {
+				attribute.Value = asn1.RawValue{Tag: asn1.TagIA5String, Bytes: []byte(a.Value)}
+			}
+			set = append(set, attribute)
+		}
+		subject = append(subject, set)
+	}
+	return subject, nil
+}
+
+func objectID(text string) (asn1.ObjectIdentifier, error) {
+	var oid asn1.ObjectIdentifier
+	for part := range strings.SplitSeq(text, ".") {
+		arc, err := strconv.ParseUint(part, 10, 31)
+		if err != nil {
+			return nil, err
+		}
+		oid = append(oid, int(arc))
+	}
+	_, err := asn1.Marshal(oid)
+	return oid, err
+}
+
+func (c *Certificate) checkNames() error {
+	count := len(c.DNSNames) + len(c.IPAddresses) + len(c.URIs) + len(c.EmailAddresses) + len(c.OtherNames)
+	r := &c.request
+	switch {
+	case count > MaxNames:
+		return fieldError("dnsNames", "the certificate has %d names, and the limit is %d; split it", count, MaxNames)
+	case count == 0 && len(r.Subject) == 0:
+		return fieldError("dnsNames", "the certificate names nothing; give dnsNames, ipAddresses, uris, emailAddresses or commonName")
+	case c.IsCA && len(r.Subject) == 0:
+		return fieldError("commonName", "a CA needs a subject; give commonName")
+	}
+	var errs [4]error
+	r.DNSNames, errs[0] = convertAll("dnsNames", c.DNSNames, DNSName)
+	r.IPAddresses, errs[1] = convertAll("ipAddresses", c.IPAddresses, ipAddress)
+	r.URIs, errs[2] = convertAll("uris", c.URIs, uri)
+	r.EmailAddresses, errs[3] = convertAll("emailAddresses", c.EmailAddresses, emailAddress)
+	for i, name := range c.OtherNames {
+		oid, err := objectID(name.OID)
+		if err != nil || name.UTF8Value == "" {
+			return fieldError(index("otherNames", i), "needs a dotted oid, such as 1.3.6.1.4.1.311.20.2.3, and a utf8Value")
+		}
+		r.OtherNames = append(r.OtherNames, pki.OtherName{OID: oid, Value: name.UTF8Value})
+	}
+	return firstError(errs[:]...)
+}
+
+func (c *Certificate) checkConstraints() error {
+	if c.NameConstraints == nil {
+		return nil
+	}
+	if !c.IsCA {
+		return fieldError("nameConstraints", "only a CA can have them; set isCA: true, or remove them")
+	}
+	permitted, permittedErr := c.NameConstraints.Permitted.convert("nameConstraints.permitted")
+	excluded, excludedErr := c.NameConstraints.Excluded.convert("nameConstraints.excluded")
+	c.request.Constraints = pki.Constraints{Critical: c.NameConstraints.Critical, Permitted: permitted, Excluded: excluded}
+	return firstError(permittedErr, excludedErr)
+}
+
+func (s Subtrees) convert(path string) (pki.Subtrees, error) {
+	var result pki.Subtrees
+	var errs [4]error
+	result.DNS, errs[0] = convertAll(child(path, "dnsDomains"), s.DNSDomains, domain)
+	result.URIs, errs[1] = convertAll(child(path, "uriDomains"), s.URIDomains, domain)
+	result.IPs, errs[2] = convertAll(child(path, "ipRanges"), s.IPRanges, ipRange)
+	result.Emails, errs[3] = convertAll(child(path, "emailAddresses"), s.EmailAddresses, func(text string) (string, error) {
+		if strings.Contains(text, "@") {
+			return emailAddress(text)
+		}
+		return domain(text)
+	})
+	return result, firstError(errs[:]...)
+}
+
+// domain reads a constraint, in which a leading dot means only the names below.
+func domain(text string) (string, error) {
+	name, err := DNSName(strings.TrimPrefix(text, "."))
+	if err == nil && strings.HasPrefix(name, "*") {
+		return "", errors.New("already covers the names below it; remove the *")
+	}
+	if strings.HasPrefix(text, ".") {
+		name = "." + name
+	}
+	return name, err
+}

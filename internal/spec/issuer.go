@@ -1,0 +1,64 @@
+package spec
+
+import "github.com/certlet/certlet/internal/pki"
+
+// Issuer has the fields, defaults and meaning of cert-manager.io/v1.
+type Issuer struct {
+	SelfSigned *SelfSigned `json:"selfSigned,omitempty"`
+	CA         *CA         `json:"ca,omitempty"`
+}
+
+func (Issuer) refused() map[string]string {
+	const wayRound = "have it sign an intermediate CA, and use that in a ca Issuer"
+	return map[string]string{"vault": wayRound, "venafi": wayRound}
+}
+
+// SelfSigned signs each certificate with its own key.
+type SelfSigned struct {
+	CRLDistributionPoints []string `json:"crlDistributionPoints,omitempty"`
+}
+
+// CA signs with the key in a Secret.
+type CA struct {
+	SecretName             string   `json:"secretName"`
+	CRLDistributionPoints  []string `json:"crlDistributionPoints,omitempty"`
+	OCSPServers            []string `json:"ocspServers,omitempty"`
+	IssuingCertificateURLs []string `json:"issuingCertificateURLs,omitempty"`
+}
+
+// ParseIssuer reads an Issuer's spec.
+func ParseIssuer(text string) (*Issuer, error) { return parse(text, (*Issuer).check) }
+
+// URLs are those to put on the certificates that it signs.
+func (i *Issuer) URLs() pki.URLs {
+	switch {
+	case i.SelfSigned != nil:
+		return pki.URLs{CRL: i.SelfSigned.CRLDistributionPoints}
+	case i.CA != nil:
+		return pki.URLs{CRL: i.CA.CRLDistributionPoints, OCSP: i.CA.OCSPServers, IssuingCertificate: i.CA.IssuingCertificateURLs}
+	}
+	return pki.URLs{}
+}
+
+func (i *Issuer) check() error {
+	switch {
+	case count(i.SelfSigned != nil, i.CA != nil) != 1:
+		return fieldError("", "give exactly one of selfSigned: {} and ca")
+	case i.SelfSigned != nil:
+		return checkURIs("selfSigned.crlDistributionPoints", i.SelfSigned.CRLDistributionPoints)
+	}
+	return firstError(
+		objectName("ca.secretName", i.CA.SecretName),
+		checkURIs("ca.crlDistributionPoints", i.CA.CRLDistributionPoints),
+		checkURIs("ca.ocspServers", i.CA.OCSPServers),
+		checkURIs("ca.issuingCertificateURLs", i.CA.IssuingCertificateURLs))
+}
+
+func count(given ...bool) (n int) {
+	for _, ok := range given {
+		if ok {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,88 @@
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/certlet/certlet/internal/pki"
+)
+
+// Types of additional output.
+const (
+	FormatDER         = "DER"
+	FormatCombinedPEM = "CombinedPEM"
+)
+
+// OutputFormat is one more encoding of the key in the Secret.
+type OutputFormat struct {
+	Type string `json:"type"`
+}
+
+// Keystores are the Java and PKCS#12 stores to add to the Secret.
+type Keystores struct {
+	PKCS12 *PKCS12Keystore `json:"pkcs12,omitempty"`
+	JKS    *JKSKeystore    `json:"jks,omitempty"`
+}
+
+// PKCS12Keystore adds keystore.p12 and truststore.p12.
+type PKCS12Keystore struct {
+	Create            bool     `json:"create"`
+	Profile           string   `json:"profile,omitempty"`
+	Password          Verbatim `json:"password,omitempty"`
+	PasswordSecretRef *KeyRef  `json:"passwordSecretRef,omitempty"`
+}
+
+// JKSKeystore adds keystore.jks and truststore.jks.
+type JKSKeystore struct {
+	Create            bool     `json:"create"`
+	Alias             string   `json:"alias,omitempty"`
+	Password          Verbatim `json:"password,omitempty"`
+	PasswordSecretRef *KeyRef  `json:"passwordSecretRef,omitempty"`
+}
+
+// rootAlias matches the names under which a Java keystore holds its roots.
+var rootAlias = regexp.MustCompile(`(?i)^ca(-\d+)?$`)
+
+func (c *Certificate) checkOutputs() error {
+	for i := range c.AdditionalOutputFormats {
+		path, format := index("additionalOutputFormats", i)+".type", &c.AdditionalOutputFormats[i].Type
+		if *format == "" {
+			return fieldError(path, "is required")
+		}
+		if err := oneOf(path, format, FormatDER, FormatCombinedPEM); err != nil {
+			return err
+		}
+	}
+	if store := c.Keystores.PKCS12; store != nil && store.Create {
+		store.Profile = cmp.Or(store.Profile, "LegacyRC2")
+		if err := firstError(
+			checkProfile("keystores.pkcs12.profile", &store.Profile),
+			checkPassword("keystores.pkcs12", store.Password, store.PasswordSecretRef),
+		); err != nil {
+			return err
+		}
+	}
+	if store := c.Keystores.JKS; store != nil && store.Create {
+		if store.Alias = cmp.Or(store.Alias, "certificate"); rootAlias.MatchString(store.Alias) {
+			return fieldError("keystores.jks.alias", "%q is the alias of a root; choose another", store.Alias)
+		}
+		return checkPassword("keystores.jks", store.Password, store.PasswordSecretRef)
+	}
+	return nil
+}
+
+func checkProfile(path string, profile *string) error {
+	return oneOf(path, profile, slices.Sorted(maps.Keys(pki.PKCS12Profiles))...)
+}
+
+func checkPassword(path string, password Verbatim, ref *KeyRef) error {
+	if (password == "") == (ref == nil) {
+		return fieldError(path, "give one of password and passwordSecretRef")
+	}
+	if ref != nil {
+		return ref.check(child(path, "passwordSecretRef"), "")
+	}
+	return nil
+}
