@@ -1,0 +1,91 @@
+// Package app is certlet's command line. Another main can call [Main] to run
+// certlet with more controllers.
+package app
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/component-base/logs"
+	"k8s.io/component-base/version"
+	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/controllers/certificates"
+	"github.com/certlet/certlet/pkg/controllers/issuers"
+	"github.com/certlet/certlet/pkg/controllers/services"
+)
+
+// Config is what a main can change. The zero value is certlet as released.
+type Config struct {
+	// Controllers are offered beside the built-in ones.
+	Controllers []controllers.Descriptor
+	// Clock dates certificates and times their renewal. The default is the real one.
+	Clock clock.WithTicker
+}
+
+func builtinControllers() []controllers.Descriptor {
+	return []controllers.Descriptor{
+		issuers.Descriptor(),
+		certificates.Descriptor(),
+		services.Descriptor(),
+	}
+}
+
+// Main runs the process's command line, and returns its exit status.
+func Main(config Config) int {
+	defer logs.FlushLogs()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	if err := newCommand(config).ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "certlet:", err)
+		return 1
+	}
+	return 0
+}
+
+func newCommand(config Config) *cobra.Command {
+	if config.Clock == nil {
+		config.Clock = clock.RealClock{}
+	}
+	o := newOptions(append(builtinControllers(), config.Controllers...))
+	root := &cobra.Command{
+		Use:   "certlet",
+		Short: "Certificates, trust bundles and kubeconfigs for one namespace",
+		Long:  "certlet gives one Kubernetes namespace its certificates, trust bundles and kubeconfigs.\nWith no subcommand it runs the daemon.",
+		Example: `  certlet rbac --namespace=team | kubectl apply -f -
+  certlet --namespace=team`,
+		Version:       release(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return runDaemon(cmd.Context(), o, config.Clock) },
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().AddFlagSet(o.connection.flags)
+	root.Flags().AddFlagSet(o.flags)
+	root.AddCommand(newRBACCommand(o), newManifestsCommand(o))
+	return root
+}
+
+// release is the version stamped in by the linker, or else by go install.
+func release() string {
+	stamped := version.Get().GitVersion
+	if !strings.HasPrefix(stamped, "v0.0.0-master") {
+		return stamped
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "v0.0.0-dev"
+}

@@ -1,0 +1,52 @@
+package app
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/certlet/certlet/internal/manifests"
+)
+
+// describing returns a subcommand that takes the daemon's flags, and works from what they come to.
+func describing(o *options, cmd *cobra.Command, run func(*cobra.Command, *plan) error) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	cmd.Flags().AddFlagSet(o.flags)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := o.asUser(); err != nil {
+			return err
+		}
+		p, err := o.plan()
+		if err != nil {
+			return err
+		}
+		return run(cmd, p)
+	}
+	return cmd
+}
+
+func newRBACCommand(o *options) *cobra.Command {
+	return describing(o, &cobra.Command{
+		Use:     "rbac",
+		Short:   "Print the ServiceAccount, Role and bindings for these flags",
+		Example: "  certlet rbac -n team --controllers=issuers,certificates | kubectl apply -f -",
+	}, func(cmd *cobra.Command, p *plan) error {
+		return manifests.Print(cmd.OutOrStdout(), p.grant.Objects(p.Namespace, p.Name))
+	})
+}
+
+func newManifestsCommand(o *options) *cobra.Command {
+	var image string
+	cmd := describing(o, &cobra.Command{
+		Use:     "manifests",
+		Short:   "Print a whole installation for these flags",
+		Example: "  certlet manifests -n team --image=registry.example.com/certlet:v1 | kubectl apply -f -",
+	}, func(cmd *cobra.Command, p *plan) error {
+		workload := manifests.Workload{Namespace: p.Namespace, Name: p.Name, Image: image, Args: o.arguments(), HTTPAddress: o.httpAddress}
+		objects, err := workload.Objects()
+		if err != nil {
+			return err
+		}
+		return manifests.Print(cmd.OutOrStdout(), append(p.grant.Objects(p.Namespace, p.Name), objects...))
+	})
+	cmd.Flags().StringVar(&image, "image", "certlet", "The image to run.")
+	return cmd
+}

@@ -1,0 +1,154 @@
+package app
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/component-base/config"
+	configoptions "k8s.io/component-base/config/options"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
+
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// maxName leaves room for the suffix of the Service <name>-http01.
+const maxName = validation.DNS1035LabelMaxLength - len("-http01")
+
+// options is the daemon's flags. The subcommands that describe a daemon take them too.
+type options struct {
+	*connection
+	flags *pflag.FlagSet
+	known []controllers.Descriptor
+
+	name              string
+	selection         []string
+	httpAddress       string
+	resourceNamespace string
+	election          config.LeaderElectionConfiguration
+	logging           *logsapi.LoggingConfiguration
+}
+
+func newOptions(known []controllers.Descriptor) *options {
+	o := &options{
+		connection: newConnection(),
+		flags:      pflag.NewFlagSet("daemon", pflag.ContinueOnError),
+		known:      known,
+		logging:    logsapi.NewLoggingConfiguration(),
+		election: config.LeaderElectionConfiguration{
+			LeaderElect:   true,
+			LeaseDuration: metav1.Duration{Duration: 15 * time.Second},
+			RenewDeadline: metav1.Duration{Duration: 10 * time.Second},
+			RetryPeriod:   metav1.Duration{Duration: 2 * time.Second},
+			ResourceLock:  resourcelock.LeasesResourceLock,
+		},
+	}
+	var defaults, optIn []string
+	for _, d := range known {
+		if d.OptIn {
+			optIn = append(optIn, d.Name)
+		} else {
+			defaults = append(defaults, d.Name)
+		}
+		if d.AddFlags != nil {
+			d.AddFlags(o.flags)
+		}
+	}
+	o.flags.StringSliceVar(&o.selection, "controllers", []string{"*"}, fmt.Sprintf(
+		"The controllers to run: a name adds one, -name takes one away, and * is %s. Opt-in: %s.", strings.Join(defaults, ", "), strings.Join(optIn, ", ")))
+	o.flags.StringVar(&o.name, "name", "certlet", "Names the ServiceAccount, Role, RoleBinding, Lease and Deployment.")
+	o.flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
+	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
+	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
+	for alias, flag := range map[string]string{
+		"leader-election-namespace":      "leader-elect-resource-namespace",
+		"leader-election-lease-duration": "leader-elect-lease-duration",
+		"leader-election-renew-deadline": "leader-elect-renew-deadline",
+		"leader-election-retry-period":   "leader-elect-retry-period",
+	} {
+		o.flags.Var(o.flags.Lookup(flag).Value, alias, "cert-manager's spelling of --"+flag+".")
+	}
+	logsapi.AddFlags(o.logging, o.flags)
+	return o
+}
+
+// plan is what the flags come to.
+type plan struct {
+	controllers.Instance
+	enabled []controllers.Descriptor
+	// grants holds each enabled controller's own, and grant is all that the daemon needs.
+	grants []rbac.Grant
+	grant  rbac.Grant
+}
+
+// plan checks the flags, once the namespace is settled.
+func (o *options) plan() (*plan, error) {
+	if len(validation.IsDNS1035Label(o.name)) > 0 || len(o.name) > maxName {
+		return nil, fmt.Errorf("--name: %q must begin with a letter, and hold at most %d lower-case letters, digits and '-'", o.name, maxName)
+	}
+	if other := o.resourceNamespace; other != "" && other != o.namespace {
+		return nil, fmt.Errorf("--cluster-resource-namespace=%s differs from --namespace=%s, and certlet reads nothing outside its namespace; remove the flag", other, o.namespace)
+	}
+	if other := o.election.ResourceNamespace; other != "" && other != o.namespace {
+		return nil, fmt.Errorf("--leader-election-namespace=%s differs from --namespace=%s, and certlet keeps its Lease in its own namespace; remove the flag", other, o.namespace)
+	}
+	if o.election.ResourceLock != resourcelock.LeasesResourceLock {
+		return nil, fmt.Errorf("--leader-elect-resource-lock must be %s", resourcelock.LeasesResourceLock)
+	}
+	if o.election.ResourceNamespace = o.namespace; o.election.ResourceName == "" {
+		o.election.ResourceName = o.name
+	}
+
+	enabled, err := controllers.Select(o.known, o.selection)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{Instance: controllers.Instance{Namespace: o.namespace, Name: o.name}, enabled: enabled}
+	for _, d := range enabled {
+		p.Controllers = append(p.Controllers, d.Name)
+	}
+	for _, d := range enabled {
+		grant, err := d.Needs(p.Instance)
+		if err != nil {
+			return nil, err
+		}
+		p.grants = append(p.grants, grant)
+	}
+	p.grant = rbac.Union(append(slices.Clone(p.grants), o.frameGrant())...)
+	return p, nil
+}
+
+// frameGrant is what the daemon needs whichever controllers it runs.
+func (o *options) frameGrant() rbac.Grant {
+	rules := []rbacv1.PolicyRule{rbac.Rule("events", "create")}
+	if o.election.LeaderElect {
+		const leases = "leases.coordination.k8s.io"
+		// RBAC cannot limit create to a name.
+		rules = append(rules, rbac.Rule(leases, "create"), rbac.Named(rbac.Rule(leases, "get", "update"), o.election.ResourceName))
+	}
+	return rbac.Grant{Rules: rules}
+}
+
+// arguments returns the daemon's flags that were given, in a form that parses to the same.
+func (o *options) arguments() []string {
+	var args []string
+	o.flags.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed {
+			return
+		}
+		value := flag.Value.String()
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			value = strings.Join(list.GetSlice(), ",")
+		}
+		args = append(args, "--"+flag.Name+"="+value)
+	})
+	return args
+}

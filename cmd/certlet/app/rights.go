@@ -1,0 +1,68 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+const (
+	// grantDelay is how long a Role that was applied along with the pod may take to count.
+	grantDelay    = 3 * time.Second
+	reviewTimeout = 15 * time.Second
+)
+
+// awaitRights fails once, with the remedy, if the daemon lacks a right that it needs.
+func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) error {
+	server = rest.CopyConfig(server)
+	server.Timeout = reviewTimeout
+	client, err := kubernetes.NewForConfig(server)
+	if err != nil {
+		return err
+	}
+	missing := &p.grant
+	ended := wait.PollUntilContextTimeout(ctx, grantDelay/4, grantDelay, true, func(context.Context) (bool, error) {
+		still, failed := missing.Missing(ctx, client, p.Namespace)
+		if err = failed; err == nil {
+			missing = still
+		}
+		return missing == nil, nil
+	})
+	switch {
+	case ended == nil || ctx.Err() != nil:
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w; check --kubeconfig, and that %s can be reached", err, server.Host)
+	}
+	return lacking(o, missing)
+}
+
+func lacking(o *options, missing *rbac.Grant) error {
+	who := "Anyone with the admin role in the namespace"
+	if len(missing.ClusterRules) > 0 {
+		who = "A cluster admin"
+	}
+	words := []string{"certlet", "rbac", "--namespace=" + o.namespace}
+	for _, arg := range o.arguments() {
+		words = append(words, shellQuote(arg))
+	}
+	return fmt.Errorf("these rights are missing in namespace %s:\n%s%s can grant them to the ServiceAccount %s with:\n  %s | kubectl apply -f -",
+		o.namespace, missing, who, o.name, strings.Join(words, " "))
+}
+
+var shellSafe = regexp.MustCompile(`^[\w=,./:@-]+$`)
+
+func shellQuote(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,150 @@
+package certificates
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/tlssecret"
+)
+
+// situation is all that the decisions in this file depend on.
+type situation struct {
+	spec *spec.Certificate
+	// secret is nil if there is none.
+	secret *corev1.Secret
+	stored tlssecret.Content
+	// signer is nil while the Issuer cannot sign.
+	signer *authority.Signer
+	now    time.Time
+}
+
+// due returns why a new certificate is needed, or "".
+func (s situation) due() string {
+	if cause := s.unfit(); cause != "" {
+		return cause
+	}
+	if request := tlssecret.Request(s.secret); request != "" && request != names.RequestDropPrevious {
+		return "that was requested"
+	}
+	if s.caChanged() {
+		return "the Issuer's CA changed"
+	}
+	if renewal := s.renewalTime(); !renewal.IsZero() && !s.now.Before(renewal) {
+		return "it was time to renew"
+	}
+	return ""
+}
+
+// unfit returns why the stored certificate does not satisfy the spec, or "".
+func (s situation) unfit() string {
+	switch {
+	case s.stored.Pair == nil:
+		return s.stored.Unusable.Error()
+	case !s.now.Before(s.stored.Cert.NotAfter):
+		return "the certificate had expired"
+	case !s.stored.Recorded && !s.fromIssuer():
+		return "the certificate was not from this Issuer"
+	case s.stored.Recorded && s.stored.Issuer != s.spec.IssuerRef.Name:
+		return "issuerRef changed"
+	case s.stored.Recorded && s.signer != nil && s.stored.Signer != s.signer.ID && !s.caChanged():
+		return "the Issuer's type or server changed"
+	}
+	if field := s.differs(); field != "" {
+		return "the certificate did not match " + field
+	}
+	return ""
+}
+
+// fromIssuer reports whether a pair that certlet did not store may count as the Issuer's.
+func (s situation) fromIssuer() bool {
+	switch {
+	case s.secret.Annotations[names.CertManagerIssuerName] == s.spec.IssuerRef.Name:
+		return true
+	case s.signer == nil:
+		return false
+	case s.signer.CA != nil:
+		return s.signedByCA() || s.stored.Verify(s.signer.Trust.Roots(), s.now) == nil
+	}
+	return s.signer.ID == tlssecret.SelfSigned && pki.SelfSigned(s.stored.Cert)
+}
+
+func (s situation) differs() string {
+	cert := s.stored.Cert
+	switch {
+	case s.stored.Signer.IsACME() || s.signer != nil && s.signer.ID.IsACME() || s.signer == nil && !s.stored.Recorded:
+		return s.spec.Request().DiffersForACME(cert)
+	case s.signer == nil || s.caChanged():
+		// The CA that may have cut it short is not at hand.
+		return s.spec.Request().Differs(cert, cert.NotAfter)
+	case s.signer.CA != nil:
+		return s.spec.Request().Differs(cert, s.signer.CA.End)
+	}
+	return s.spec.Request().Differs(cert, time.Time{})
+}
+
+func (s situation) caChanged() bool {
+	return s.signer != nil && s.signer.ID.IsCA() && s.stored.Signer.IsCA() && s.stored.Signer != s.signer.ID
+}
+
+func (s situation) signedByCA() bool {
+	return s.signer != nil && s.signer.CA != nil && pki.SignedBy(s.stored.Cert, s.signer.CA.Cert)
+}
+
+// endsWithCA reports whether a new certificate would last no longer than the stored one.
+func (s situation) endsWithCA() bool {
+	return s.signer != nil && s.signer.CA != nil && !s.caChanged() && !s.stored.Cert.NotAfter.Before(s.signer.CA.End)
+}
+
+// renewalTime is when to renew the stored certificate, or the zero time for never.
+func (s situation) renewalTime() time.Time {
+	if s.endsWithCA() {
+		return time.Time{}
+	}
+	schedule := s.spec.Schedule()
+	renewal := schedule.Time(s.stored.Cert)
+	if !renewal.IsZero() && !s.now.Before(renewal) {
+		if opens := schedule.Opens(s.stored.Cert, s.now); opens.After(s.now) {
+			return opens
+		}
+	}
+	return renewal
+}
+
+// holdUntil is when a certificate that still works may move to a replaced CA,
+// whose root not every client has yet. It is in the past if nothing holds it.
+func (s situation) holdUntil() time.Time {
+	trust := s.signer.Trust
+	if !s.caChanged() || !s.now.Before(trust.LeavesMoveAt) || s.stored.Issuer != s.signer.Name || s.stored.Verify(trust.Roots(), s.now) != nil {
+		return time.Time{}
+	}
+	return pki.Earliest(trust.LeavesMoveAt, s.stored.Cert.NotAfter.Add(-time.Minute))
+}
+
+// kept is the stored certificate, with its Issuer's present chain and roots.
+func (s situation) kept(ctx context.Context) tlssecret.Content {
+	content, pair := s.stored, *s.stored.Pair
+	content.Pair = &pair
+	if !content.Recorded {
+		content.Issuer, content.Signer = s.signer.Name, s.signer.ID
+	}
+	switch {
+	case content.Signer == tlssecret.SelfSigned && content.IsRoot():
+		authority.Tidy(ctx, &content, tlssecret.Request(s.secret), s.now)
+	case content.Signer == tlssecret.SelfSigned && pki.SelfSigned(pair.Cert):
+		pair.Roots = pair.FullChain()[:1]
+	case s.signedByCA():
+		pair.Chain, pair.Roots = s.signer.CA.Chain, s.signer.Trust.Roots()
+	case s.caChanged():
+		pair.Roots = s.signer.Trust.Roots()
+	}
+	if pair.Cert.IsCA && s.signer.CA != nil {
+		content.Compromised = s.signer.CA.Compromised
+	}
+	return content
+}

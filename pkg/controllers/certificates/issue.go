@@ -1,0 +1,109 @@
+package certificates
+
+import (
+	"context"
+	"crypto"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// issue returns a new certificate from the Issuer, or why there is none yet.
+func (c *controller) issue(ctx context.Context, _ *objects.Object, s situation) (tlssecret.Content, error) {
+	content := tlssecret.Content{Issuer: s.signer.Name, Signer: s.signer.ID}
+	var err error
+	if s.signer.CA != nil {
+		err = c.signWithCA(ctx, s, &content)
+	} else {
+		err = c.selfSign(ctx, s, &content)
+	}
+	return content, err
+}
+
+func (c *controller) signWithCA(ctx context.Context, s situation, content *tlssecret.Content) error {
+	if s.signer.Spec.CA.SecretName == s.spec.SecretName {
+		return controllers.Problemf("SecretIsCA", "secretName is the CA Secret of the certificate's own Issuer, %s; choose another name", s.signer.Name)
+	}
+	if until := s.holdUntil(); s.now.Before(until) {
+		controllers.WakeAt(ctx, until)
+		return controllers.Problemf("AwaitingPropagation", "the CA of Issuer %s was replaced, and the certificate moves to it at %s, once clients have the new root; to move it now, delete its Secret", s.signer.Name, pki.Date(until))
+	}
+	key, err := c.nextKey(ctx, s)
+	if err != nil {
+		return err
+	}
+	if content.Pair, err = s.signer.CA.Issue(s.spec.Request(), key, s.signer.Spec.URLs(), c.clock.Now()); err != nil {
+		return cannotSign(s, err)
+	}
+	content.Roots = s.signer.Trust.Roots()
+	if s.spec.IsCA {
+		content.Compromised = s.signer.CA.Compromised
+	}
+	return nil
+}
+
+func (c *controller) selfSign(ctx context.Context, s situation, content *tlssecret.Content) error {
+	request := tlssecret.Request(s.secret)
+	if err := authority.MayRotate(ctx, s.stored, request, s.now); err != nil {
+		return err
+	}
+	key, err := c.nextKey(ctx, s)
+	if err != nil {
+		return err
+	}
+	if content.Pair, err = s.spec.Request().SelfSign(key, s.signer.Spec.URLs(), c.clock.Now()); err != nil {
+		return cannotSign(s, err)
+	}
+	if s.spec.IsCA {
+		return c.directory.Succeed(ctx, s.stored, content, request)
+	}
+	return nil
+}
+
+func cannotSign(s situation, err error) error {
+	return controllers.Problemf("CannotSign", "Issuer %s cannot sign this spec: %v; change the spec, or use another Issuer", s.signer.Name, err)
+}
+
+// nextKey returns the key for the next certificate.
+func (c *controller) nextKey(ctx context.Context, s situation) (crypto.Signer, error) {
+	if key, err := s.reusedKey(); key != nil || err != nil {
+		return key, err
+	}
+	keyType := s.spec.Request().Key
+	if keyType.Algorithm == pki.RSA && s.stored.Pair != nil {
+		// Leave a core for the certificates that someone is waiting for.
+		select {
+		case c.renewalKeys <- struct{}{}:
+			defer func() { <-c.renewalKeys }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return keyType.Generate()
+}
+
+// reusedKey returns the stored key if the next certificate must keep it, and else nil.
+func (s situation) reusedKey() (crypto.Signer, error) {
+	if request := tlssecret.Request(s.secret); s.secret == nil || request == names.RequestRotate || request == names.RequestCompromised {
+		return nil, nil
+	}
+	// With its key, a CA whose certificate was damaged comes back as the same CA.
+	_, damaged := pki.ParseCertificates(s.secret.Data[corev1.TLSCertKey])
+	if !s.spec.PrivateKey.Reused() && (!s.spec.IsCA || damaged == nil) {
+		return nil, nil
+	}
+	key, unreadable := pki.ParseKey(s.secret.Data[corev1.TLSPrivateKeyKey])
+	switch wanted := s.spec.Request().Key; {
+	case unreadable == nil && pki.TypeOf(key.Public()) == wanted:
+		return key, nil
+	case unreadable == nil && s.spec.PrivateKey.Reused():
+		return nil, controllers.Problemf("KeyMismatch", "privateKey asks for %s, but rotationPolicy is Never and the stored key is %s; set rotationPolicy: Always to replace the key", wanted, pki.TypeOf(key.Public()))
+	}
+	return nil, nil
+}

@@ -1,0 +1,122 @@
+package certificates
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// The keys of the additional outputs, as cert-manager names them.
+const (
+	keyDER         = "key.der"
+	keyCombinedPEM = "tls-combined.pem"
+)
+
+// keystore is one of the two kinds, as a spec asks for it.
+type keystore struct {
+	field, extension string
+	password         spec.Verbatim
+	passwordRef      *spec.KeyRef
+	keys             func(pair *pki.Pair, password string) ([]byte, error)
+	roots            func(roots []*x509.Certificate, password string) ([]byte, error)
+}
+
+func (k keystore) keysKey() string  { return "keystore." + k.extension }
+func (k keystore) rootsKey() string { return "truststore." + k.extension }
+
+func keystoresOf(c *spec.Certificate) []keystore {
+	var stores []keystore
+	if p := c.Keystores.PKCS12; p != nil && p.Create {
+		stores = append(stores, keystore{
+			field: "keystores.pkcs12", extension: "p12", password: p.Password, passwordRef: p.PasswordSecretRef,
+			keys: func(pair *pki.Pair, password string) ([]byte, error) { return pair.PKCS12(p.Profile, password) },
+			roots: func(roots []*x509.Certificate, password string) ([]byte, error) {
+				return pki.PKCS12TrustStore(roots, p.Profile, password)
+			},
+		})
+	}
+	if j := c.Keystores.JKS; j != nil && j.Create {
+		stores = append(stores, keystore{
+			field: "keystores.jks", extension: "jks", password: j.Password, passwordRef: j.PasswordSecretRef,
+			keys:  func(pair *pki.Pair, password string) ([]byte, error) { return pair.JKS(j.Alias, password) },
+			roots: pki.JKSTrustStore,
+		})
+	}
+	return stores
+}
+
+func wantsFormat(c *spec.Certificate, format string) bool {
+	return slices.Contains(c.AdditionalOutputFormats, spec.OutputFormat{Type: format})
+}
+
+// keysOf returns every key that a Certificate may write to its Secret.
+func keysOf(c *spec.Certificate) []string {
+	keys := []string{corev1.TLSPrivateKeyKey, corev1.TLSCertKey, names.CAKey}
+	if c.IsCA {
+		keys = append(keys, names.HistoryKey)
+	}
+	if wantsFormat(c, spec.FormatDER) {
+		keys = append(keys, keyDER)
+	}
+	if wantsFormat(c, spec.FormatCombinedPEM) {
+		keys = append(keys, keyCombinedPEM)
+	}
+	for _, store := range keystoresOf(c) {
+		keys = append(keys, store.keysKey(), store.rootsKey())
+	}
+	return keys
+}
+
+// addOutputs adds the spec's other encodings of pair to data. A keystore that
+// cannot be made is left as it was.
+func (c *controller) addOutputs(ctx context.Context, s situation, pair *pki.Pair, data claim.Data) (failed error) {
+	if wantsFormat(s.spec, spec.FormatDER) {
+		block, _ := pem.Decode(data[corev1.TLSPrivateKeyKey])
+		data[keyDER] = block.Bytes
+	}
+	if wantsFormat(s.spec, spec.FormatCombinedPEM) {
+		data[keyCombinedPEM] = slices.Concat(data[corev1.TLSPrivateKeyKey], []byte("\n"), data[corev1.TLSCertKey])
+	}
+	for _, store := range keystoresOf(s.spec) {
+		if err := c.addKeystore(ctx, store, pair, data); err != nil {
+			failed = err
+			if s.secret != nil {
+				data[store.keysKey()], data[store.rootsKey()] = s.secret.Data[store.keysKey()], s.secret.Data[store.rootsKey()]
+			}
+		}
+	}
+	return failed
+}
+
+func (c *controller) addKeystore(ctx context.Context, store keystore, pair *pki.Pair, data claim.Data) (err error) {
+	password := string(store.password)
+	if ref := store.passwordRef; ref != nil {
+		secret, err := c.secrets.Get(ctx, ref.Name)
+		if err != nil {
+			return err
+		}
+		if secret == nil || len(secret.Data[ref.Key]) == 0 {
+			return controllers.Problemf("PasswordNotFound", "%s.passwordSecretRef: there is no Secret %s with a key %s, so the keystore is not kept current; create it", store.field, ref.Name, ref.Key)
+		}
+		// Not trimmed: the workload reads the same bytes from the same Secret.
+		password = string(secret.Data[ref.Key])
+	}
+	data[store.keysKey()], err = store.keys(pair, password)
+	if data[store.rootsKey()] = nil; err == nil && len(pair.Roots) > 0 {
+		data[store.rootsKey()], err = store.roots(pair.Roots, password)
+	}
+	if err != nil {
+		// The library's own words might hold part of the password.
+		return controllers.Problemf("InvalidPassword", "%s: the keystore cannot be made with this password; use one of printable ASCII", store.field)
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package certificates
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+func certificateSecret(obj *objects.Object) []string {
+	if obj.Certificate == nil {
+		return nil
+	}
+	return []string{obj.Certificate.SecretName}
+}
+
+func caSecret(obj *objects.Object) []string {
+	if obj.Issuer == nil || obj.Issuer.CA == nil {
+		return nil
+	}
+	return []string{obj.Issuer.CA.SecretName}
+}
+
+// mayWrite returns why obj may not have its Secret, which is nil if it does not exist.
+func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *corev1.Secret) error {
+	name := obj.Certificate.SecretName
+	if holder := c.holder(ctx, obj, secret); holder != obj.ID {
+		return controllers.Problemf("SecretInUse", "%s already uses Secret %s; choose another secretName, or delete that Certificate", holder, name)
+	}
+	if !obj.Certificate.IsCA {
+		if issuers := c.issuersOn(ctx, name); len(issuers) > 0 {
+			first := slices.MinFunc(issuers, older)
+			return controllers.Problemf("SecretIsCA", "Secret %s is the CA of %s, and was left untouched; choose another secretName or, if this Certificate is meant to be that CA, set isCA: true", name, first.ID)
+		}
+		// A CA's key is not overwritten on the word of someone who can only write ConfigMaps.
+		if secret != nil && !claim.Adoptable(secret) && !slices.Contains(claim.Keys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
+			if stored := tlssecret.Read(secret); stored.Pair != nil && stored.Cert.IsCA {
+				return controllers.Problemf("SecretIsCA", "Secret %s holds a CA's key, and was left untouched; choose another secretName, or let certlet overwrite it: %s", name, claim.AdoptCommand("Secret", secret))
+			}
+		}
+	}
+	return claim.Claim{
+		Owner:     obj.ID,
+		Keys:      keysOf(obj.Certificate),
+		Wants:     func(other objects.ID) bool { return other.Kind != objects.Certificate && c.objects.Get(ctx, other) != nil },
+		Inherited: secret != nil && secret.Annotations[names.CertManagerCertificateName] != "",
+	}.CheckSecret(secret)
+}
+
+// holder is the Certificate that last wrote the Secret, for as long as it may
+// still want it, and otherwise the oldest that names the Secret.
+func (c *controller) holder(ctx context.Context, obj *objects.Object, secret *corev1.Secret) objects.ID {
+	name := obj.Certificate.SecretName
+	if secret != nil {
+		last := claim.Owners(secret)[corev1.TLSPrivateKeyKey]
+		if last.Kind == objects.Certificate {
+			if found := c.objects.Get(ctx, last); found != nil && (found.Invalid != nil || found.Certificate.SecretName == name) {
+				return last
+			}
+		}
+	}
+	return slices.MinFunc(append(c.writersOf(ctx, name), obj), older).ID
+}
+
+func older(a, b *objects.Object) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}

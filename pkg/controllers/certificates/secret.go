@@ -1,0 +1,86 @@
+package certificates
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// write brings the Secret in line with content in one request, and returns it.
+// A Problem with a keystore or the template comes back beside the Secret: neither
+// may hold up a renewal.
+func (c *controller) write(ctx context.Context, obj *objects.Object, s situation, content tlssecret.Content, isNew bool) (*corev1.Secret, error) {
+	data, err := content.Data(s.spec.PrivateKey.PKCS8())
+	if err != nil {
+		return nil, err
+	}
+	badOutput := c.addOutputs(ctx, s, content.Pair, data)
+	if badOutput != nil && controllers.AsProblem(badOutput) == nil {
+		return nil, badOutput
+	}
+
+	next := content.Secret(s.secret, s.spec.SecretName, obj.ID, data)
+	next.Annotations[names.CertificateNameAnnotation] = obj.ID.Name
+	if isNew {
+		maps.DeleteFunc(next.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, names.CertManagerPrefix) })
+	} else if request := tlssecret.Request(s.secret); request != "" && request != names.RequestDropPrevious {
+		next.Annotations[names.RequestAnnotation] = s.secret.Annotations[names.RequestAnnotation]
+	}
+	badTemplate := applyTemplate(next, s.spec.SecretTemplate)
+	c.setOwner(next, obj)
+
+	if _, err := claim.Save(ctx, c.secrets, s.secret, next); err != nil {
+		return nil, err
+	}
+	return next, cmp.Or(badOutput, badTemplate)
+}
+
+// applied lists what a template put on a Secret, so that it can be taken off again.
+type applied struct {
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+}
+
+func applyTemplate(secret *corev1.Secret, template *spec.Metadata) error {
+	var before applied
+	if json.Unmarshal([]byte(secret.Annotations[names.TemplateAnnotation]), &before) == nil {
+		maps.DeleteFunc(secret.Labels, func(key, _ string) bool { return slices.Contains(before.Labels, key) })
+		maps.DeleteFunc(secret.Annotations, func(key, _ string) bool { return slices.Contains(before.Annotations, key) })
+	}
+	delete(secret.Annotations, names.TemplateAnnotation)
+	if template == nil || len(template.Labels)+len(template.Annotations) == 0 {
+		return nil
+	}
+	if claim.Shared(secret) {
+		return controllers.Problemf("TargetNotOurs", "secretTemplate was not applied, since Secret %s also holds someone else's data; choose another secretName, or allow it: %s", secret.Name, claim.AdoptCommand("Secret", secret))
+	}
+	maps.Copy(secret.Labels, template.Labels)
+	maps.Copy(secret.Annotations, template.Annotations)
+	record, err := json.Marshal(applied{slices.Sorted(maps.Keys(template.Labels)), slices.Sorted(maps.Keys(template.Annotations))})
+	secret.Annotations[names.TemplateAnnotation] = string(record)
+	return err
+}
+
+// setOwner has the Secret deleted with its Certificate, if that is switched on.
+func (c *controller) setOwner(secret *corev1.Secret, obj *objects.Object) {
+	if !c.ownSecrets || claim.Shared(secret) {
+		return
+	}
+	owner := objects.OwnerReference(obj.Ref())
+	secret.OwnerReferences = append(slices.DeleteFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return ref.UID == owner.UID || ref.Controller != nil && *ref.Controller
+	}), owner)
+}

@@ -1,0 +1,114 @@
+package issuers
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+const (
+	builtinSpec     = "ca:\n  secretName: " + names.BuiltinCA + "\n"
+	builtinLifetime = 10 * 365 * 24 * time.Hour
+)
+
+var builtin = objects.ID{Kind: objects.Issuer, Name: names.BuiltinCA}
+
+// keepBuiltin makes, rotates and tidies the built-in CA, and returns when it next rotates.
+func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, existed bool) (time.Time, error) {
+	secret, err := c.secrets.Get(ctx, names.BuiltinCA)
+	if err != nil {
+		return time.Time{}, err
+	}
+	root, request, now := tlssecret.Read(secret), tlssecret.Request(secret), c.clock.Now()
+	if secret != nil && !root.Recorded {
+		// A CA that a user put here is theirs: certlet signs with it and changes nothing.
+		if _, err := authority.ReadCA(secret); err == nil || !slices.Contains(claim.Keys(secret, builtin), corev1.TLSPrivateKeyKey) {
+			return time.Time{}, nil
+		}
+		if err := c.setAside(ctx, secret, report); err != nil {
+			return time.Time{}, err
+		}
+	}
+
+	rotate := !root.Recorded || request != "" && request != names.RequestDropPrevious || !now.Before(pki.Renewal{}.Time(root.Cert))
+	if held := controllers.AsProblem(authority.MayRotate(ctx, root, request, now)); rotate && held != nil {
+		report.Degraded(held.Reason, held.Message)
+		return time.Time{}, nil
+	}
+	next := root
+	if rotate {
+		if next, err = c.newRoot(ctx, root, request); err != nil {
+			return time.Time{}, err
+		}
+	}
+	authority.Tidy(ctx, &next, request, now)
+	data, err := next.Data(false)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if _, err := claim.Save(ctx, c.secrets, secret, next.Secret(secret, names.BuiltinCA, builtin, data)); err != nil {
+		return time.Time{}, err
+	}
+
+	switch {
+	case !rotate:
+	case request == names.RequestCompromised:
+		report.Warn(ctx, "RotatedCompromised", "made a new CA and dropped every previous root; connections fail until clients and servers have reloaded")
+	case root.Recorded:
+		report.Did(ctx, "Rotated", "made a new CA, cross-signed by the old one; every certificate is being reissued")
+	case existed:
+		report.Warn(ctx, "CALost", "the key of the built-in CA is lost: its Secret was deleted or damaged. certlet made a new CA, and keeps the old root published so that existing certificates work on. To change the CA on purpose, use certlet rotate-ca")
+	default:
+		report.Did(ctx, "Created", "made the built-in CA; its roots are in the ConfigMap "+names.BuiltinBundle)
+	}
+	rotation := pki.Renewal{}.Time(next.Cert)
+	controllers.WakeAt(ctx, rotation)
+	return rotation, nil
+}
+
+func (c *controller) newRoot(ctx context.Context, old tlssecret.Content, request string) (tlssecret.Content, error) {
+	key, err := pki.P256.Generate()
+	if err != nil {
+		return tlssecret.Content{}, err
+	}
+	// Each root has a name of its own, for verifiers that pick a root by name alone.
+	subject := pkix.Name{CommonName: names.BuiltinCA + " " + rand.Text()[:8], OrganizationalUnit: []string{c.namespace}}
+	wanted := pki.Request{
+		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
+	}
+	root := tlssecret.Content{Signer: tlssecret.SelfSigned}
+	if root.Pair, err = wanted.SelfSign(key, pki.URLs{}, c.clock.Now()); err != nil {
+		return root, err
+	}
+	err = c.directory.Succeed(ctx, old, &root, request)
+	return root, err
+}
+
+// setAside copies a damaged CA before it is overwritten, since its key may be whole.
+func (c *controller) setAside(ctx context.Context, damaged *corev1.Secret, report *objects.Report) error {
+	name := names.DamagedCAPrefix + names.Hash([]byte(string(damaged.UID)+damaged.ResourceVersion))
+	if c.secrets.Version(ctx, name) != "" {
+		return nil
+	}
+	if _, err := c.secrets.Put(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: damaged.Data}); err != nil {
+		return err
+	}
+	report.Warn(ctx, "CADamaged", fmt.Sprintf("Secret %s no longer holds a working CA. What it held is now in Secret %s; delete that when you have no use for it", damaged.Name, name))
+	return nil
+}

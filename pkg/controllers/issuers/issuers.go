@@ -1,0 +1,115 @@
+// Package issuers checks Issuers, publishes their roots, and keeps the built-in CA.
+package issuers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Descriptor describes the issuers controller.
+func Descriptor() controllers.Descriptor {
+	var propagation time.Duration
+	return controllers.Descriptor{
+		Name: "issuers",
+		AddFlags: func(flags *pflag.FlagSet) {
+			flags.DurationVar(&propagation, "ca-propagation", 10*time.Minute, "How long a replaced CA's new root is published before leaves move to it.")
+		},
+		Needs: func(controllers.Instance) (rbac.Grant, error) {
+			if propagation < 0 {
+				return rbac.Grant{}, errors.New("--ca-propagation cannot be negative")
+			}
+			return rbac.Grant{Rules: []rbacv1.PolicyRule{
+				objects.ReportRule(),
+				rbac.Rule("configmaps", "create"),
+				rbac.Named(rbac.Rule("configmaps", "get", "update"), names.BuiltinBundle),
+				rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete"),
+			}}, nil
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, propagation), nil },
+	}
+}
+
+type controller struct {
+	objects     *objects.Store
+	usersOf     func(ctx context.Context, issuer string) []*objects.Object
+	secrets     *informers.Store[*corev1.Secret]
+	configMaps  *informers.Store[*corev1.ConfigMap]
+	directory   *authority.Directory
+	clock       clock.PassiveClock
+	namespace   string
+	propagation time.Duration
+}
+
+func build(env controllers.Env, propagation time.Duration) controllers.Controller {
+	store := objects.NewStore(env)
+	c := &controller{
+		objects:     store,
+		usersOf:     store.Index("issuer", (*objects.Object).Issuers),
+		secrets:     env.Informers.Secrets(),
+		configMaps:  env.Informers.ConfigMaps(),
+		directory:   authority.NewDirectory(env, store),
+		clock:       env.Clock,
+		namespace:   env.Namespace,
+		propagation: propagation,
+	}
+	firstUse := store.Keys(func(obj *objects.Object) []string {
+		if store.Get(context.Background(), builtin) == nil && slices.Contains(obj.Issuers(), builtin.Name) {
+			return []string{builtin.Name}
+		}
+		return nil
+	})
+	records := c.secrets.Own().Keys(func(secret *corev1.Secret) []string {
+		if secret.Name == names.BuiltinCA {
+			return []string{builtin.Name}
+		}
+		if strings.HasPrefix(secret.Name, names.IssuerStatePrefix) {
+			return []string{claim.Owners(secret)[names.StateKey].Name}
+		}
+		return nil
+	})
+	loop := store.Loop(objects.Handler{Kind: objects.Issuer, Sync: c.sync, Gone: c.gone}, firstUse, records)
+	return controllers.Controller{Loops: []controllers.Loop{loop}}
+}
+
+func (c *controller) sync(ctx context.Context, issuer *objects.Object, report *objects.Report) error {
+	if issuer.Issuer.CA != nil {
+		return c.syncCA(ctx, issuer, report)
+	}
+	report.Ready("Ready", "signs each certificate with that certificate's own key")
+	return nil
+}
+
+// gone makes the built-in Issuer once it is wanted, and forgets any other.
+func (c *controller) gone(ctx context.Context, name string) error {
+	if name == builtin.Name && (c.secrets.Own().Get(ctx, names.BuiltinCA) != nil || len(c.usersOf(ctx, name)) > 0) {
+		return c.objects.Create(ctx, builtin, []byte(builtinSpec), nil)
+	}
+	record := c.secrets.Own().Get(ctx, authority.StateName(name))
+	if record == nil {
+		return nil
+	}
+	// Replaced roots are recorded nowhere else, and the Issuer may come back.
+	if trust := authority.ReadState(record).Trust; trust != nil {
+		if next := trust.Prune(c.clock.Now()).NextPrune(); !next.IsZero() {
+			controllers.WakeAt(ctx, next)
+			return nil
+		}
+	}
+	return c.secrets.Delete(ctx, record)
+}
