@@ -1,0 +1,91 @@
+// Package bench measures certlet on a real control plane, beside the least that
+// the same API server needs for the same writes.
+package bench
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+
+	"github.com/certlet/certlet/test/rig"
+)
+
+func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+
+// clients is as many as certlet has workers.
+const clients = 16
+
+func name(i int) string { return fmt.Sprint("c", i) }
+
+func each(team *rig.Team, count int, do func(i int) error) {
+	var group errgroup.Group
+	group.SetLimit(clients)
+	for i := range count {
+		group.Go(func() error { return do(i) })
+	}
+	team.Check(group.Wait())
+}
+
+func putCertificates(team *rig.Team, count int, algorithm string) {
+	each(team, count, func(i int) error {
+		spec := fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test]\nprivateKey: {algorithm: %s}", name(i), algorithm)
+		_, err := team.Client.CoreV1().ConfigMaps(team.Namespace).Create(team.Context(), rig.Object(name(i)+".certificate", spec), metav1.CreateOptions{})
+		return err
+	})
+}
+
+// until times do, and then the wait until count objects of a resource have changed and are done.
+func until(team *rig.Team, resource string, count int, done func(*metav1.PartialObjectMetadata) bool, do func()) time.Duration {
+	objects := metadata.NewForConfigOrDie(team.Config).Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(team.Namespace)
+	version := rig.Must(objects.List(team.Context(), metav1.ListOptions{Limit: 1})).ResourceVersion
+	changes := rig.Must(objects.Watch(team.Context(), metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: new(int64(1800))}))
+	defer changes.Stop()
+
+	finished := make(chan time.Time, 1)
+	go func() {
+		defer close(finished)
+		seen := map[string]bool{}
+		for change := range changes.ResultChan() {
+			if obj, ok := change.Object.(*metav1.PartialObjectMetadata); ok && change.Type != watch.Deleted && done(obj) {
+				if seen[obj.Name] = true; len(seen) == count {
+					finished <- time.Now()
+					return
+				}
+			}
+		}
+	}()
+	start := time.Now()
+	do()
+	end, ok := <-finished
+	if !ok {
+		team.Fatalf("the watch of %s ended early", resource)
+	}
+	return end.Sub(start)
+}
+
+func readyCertificate(obj *metav1.PartialObjectMetadata) bool {
+	return obj.Labels["certlet.io/kind"] == "certificate" && obj.Labels["certlet.io/ready"] == "true"
+}
+
+// peakMiB is the most memory that a process has held. It takes Linux.
+func peakMiB(pid int) float64 {
+	status := rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
+	return rig.Must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
+}
+
+// report replaces Go's time for the whole function, which includes the set-up.
+func report(b *testing.B, figures map[string]float64) {
+	b.ReportMetric(0, "ns/op")
+	for unit, value := range figures {
+		b.ReportMetric(value, unit)
+	}
+}

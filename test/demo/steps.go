@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func install(ctx context.Context, t *terminal) error {
+	heading("Installing certlet, as a user who holds only admin in namespace " + namespace)
+	if err := t.enter(ctx, "kubectl auth can-i create clusterroles -A || true", "certlet manifests | kubectl apply -f -"); err != nil {
+		return err
+	}
+	config, err := t.cluster.ServiceAccount(ctx, namespace, "certlet")
+	if err != nil {
+		return err
+	}
+	kubeconfig := filepath.Join(t.cluster.Dir, "certlet.kubeconfig")
+	if err := t.cluster.WriteKubeconfig(config, namespace, kubeconfig); err != nil {
+		return err
+	}
+	fmt.Println("There is no kubelet here, so certlet runs as a process with its ServiceAccount's token.")
+	return t.start(exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig, "--http-address=127.0.0.1:0"))
+}
+
+func serve(ctx context.Context, t *terminal) error {
+	heading("Asking for a certificate")
+	if err := t.enter(ctx,
+		"kubectl create service clusterip web --tcp=443",
+		"kubectl annotate service web certlet.io/serving-cert-secret=web-tls",
+		"until kubectl get secret web-tls 2>/dev/null; do ((SECONDS < 60)) || exit; sleep 0.1; done",
+		"kubectl get configmaps -l certlet.io/kind -L certlet.io/ready",
+	); err != nil {
+		return err
+	}
+
+	heading("A TLS handshake: the server has the Secret, and the client only the ConfigMap certlet-ca-bundle")
+	core := t.cluster.Client.CoreV1()
+	secret, err := core.Secrets(namespace).Get(ctx, "web-tls", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	bundle, err := core.ConfigMaps(namespace).Get(ctx, "certlet-ca-bundle", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	pair, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	if err != nil {
+		return err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(bundle.Data["ca.crt"]))
+	return handshake(ctx, pair, roots, "web."+namespace+".svc")
+}
+
+func handshake(ctx context.Context, pair tls.Certificate, roots *x509.CertPool, host string) error {
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			// The client reports a failure.
+			_ = conn.(*tls.Conn).HandshakeContext(ctx)
+			_ = conn.Close()
+		}
+	}()
+	dialer := tls.Dialer{NetDialer: new(net.Dialer), Config: &tls.Config{RootCAs: roots, ServerName: host}}
+	conn, err := dialer.DialContext(ctx, "tcp", listener.Addr().String())
+	if err != nil {
+		return err
+	}
+	state := conn.(*tls.Conn).ConnectionState()
+	chain := state.VerifiedChains[0]
+	fmt.Printf("Verified %s over %s, up to the root %q.\n", host, tls.VersionName(state.Version), chain[len(chain)-1].Subject)
+	_ = conn.Close()
+	return nil
+}
+
+func audit(_ context.Context, t *terminal) error {
+	heading("What the API server's audit log says of certlet")
+	requests, err := t.cluster.Audit()
+	if err != nil {
+		return err
+	}
+	var all, reviews, outside int
+	for _, r := range requests {
+		if r.User != "system:serviceaccount:"+namespace+":certlet" {
+			continue
+		}
+		all++
+		if r.IsSelfReview() {
+			reviews++
+		} else if r.Leaves(namespace) {
+			outside++
+		}
+	}
+	fmt.Printf("Requests: %d, of which %d asked about its own rights.\nRequests that left the namespace: %d\n", all, reviews, outside)
+	if all == 0 || outside > 0 {
+		return errors.New("the audit log is not as it should be")
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+package integration
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	zx509 "github.com/zmap/zcrypto/x509"
+	"github.com/zmap/zlint/v3"
+	"github.com/zmap/zlint/v3/lint"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/test/rig"
+)
+
+const day = 24 * time.Hour
+
+func useCertificates(team *rig.Team) {
+	pair := issue(team, "api", caIssuer(team, "own", team.CA("own")))
+	team.Put("api.certificate", leaf("api", "issuerRef: {name: own}", "commonName: api"))
+	team.Reissued(pair)
+}
+
+// conforms fails the test on any error or warning of zlint's checks from RFCs.
+func conforms(team *rig.Team, certs ...*x509.Certificate) {
+	team.Helper()
+	checks := rig.Must(lint.GlobalRegistry().Filter(lint.FilterOptions{IncludeSources: lint.SourceList{lint.RFC5280, lint.RFC5480, lint.RFC8813}}))
+	for _, cert := range certs {
+		for name, result := range zlint.LintCertificateEx(rig.Must(zx509.ParseCertificate(cert.Raw)), checks).Results {
+			if result.Status >= lint.Warn {
+				team.Errorf("%s %v: %s: %s %s", cert.Subject, cert.DNSNames, name, result.Status, result.Details)
+			}
+		}
+	}
+}
+
+func TestCertificatesAreCorrect(t *testing.T) {
+	team := rig.Parallel(t)
+	certlet := team.Run()
+	long := strings.Repeat("a", 60) + ".example.test"
+	for name, test := range map[string]struct {
+		spec string
+		got  func(*rig.Pair) string
+		want string
+	}{
+		"defaults": {"dnsNames: [a.test]", func(p *rig.Pair) string {
+			return fmt.Sprint(p.Leaf.PublicKeyAlgorithm, p.Leaf.NotAfter.Sub(p.Leaf.NotBefore), " ", p.Secret.Type, bytes.Contains(p.Secret.Data["tls.key"], []byte("RSA PRIVATE")))
+		}, "RSA 2160h0m0s kubernetes.io/tlstrue"},
+		"names": {"dnsNames: [Web.Example.COM, web.example.com, bücher.example]\nipAddresses: ['::1', 10.0.0.1]\nuris: ['spiffe://a.test/web']\nemailAddresses: [a@example.com]", func(p *rig.Pair) string {
+			return fmt.Sprint(p.Leaf.DNSNames, p.Leaf.IPAddresses, p.Leaf.URIs, p.Leaf.EmailAddresses)
+		}, "[web.example.com xn--bcher-kva.example] [::1 10.0.0.1] [spiffe://a.test/web] [a@example.com]"},
+		"long":    {"dnsNames: [" + long + "]", func(p *rig.Pair) string { return p.Leaf.Subject.String() + p.Leaf.DNSNames[0] }, long},
+		"subject": {"commonName: web\nsubject: {organizations: [Example], countries: [NO]}", func(p *rig.Pair) string { return p.Leaf.Subject.String() }, "CN=web,O=Example,C=NO"},
+		"days": {"dnsNames: [a.test]\nduration: 360d\nprivateKey: {algorithm: Ed25519}", func(p *rig.Pair) string {
+			return fmt.Sprint(p.Leaf.PublicKeyAlgorithm, p.Leaf.NotAfter.Sub(p.Leaf.NotBefore))
+		}, "Ed25519 8640h0m0s"},
+		"key": {"dnsNames: [a.test]\nusages: [digital signature, client auth]\nprivateKey: {algorithm: ECDSA, size: 384, encoding: PKCS8}", func(p *rig.Pair) string {
+			return fmt.Sprint(p.PrivateKey.(*ecdsa.PrivateKey).Params().Name, bytes.Contains(p.Secret.Data["tls.key"], []byte("BEGIN PRIVATE")), slices.Equal(p.Leaf.ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}))
+		}, "P-384true true"},
+		"ca": {"commonName: team\nisCA: true", func(p *rig.Pair) string { return fmt.Sprint(p.Leaf.IsCA) }, "true"},
+		"template": {"dnsNames: [a.test]\nsecretTemplate: {labels: {app: web}, annotations: {note: hi}}", func(p *rig.Pair) string {
+			return p.Secret.Labels["app"] + p.Secret.Annotations["note"]
+		}, "webhi"},
+	} {
+		team.Put(name+".certificate", "secretName: "+name+"\n"+test.spec)
+		team.Ready(name + ".certificate")
+		pair := team.Pair(name)
+		if got := test.got(pair); got != test.want {
+			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
+		team.Check(team.Verify(pair, team.Roots()))
+		conforms(team, pair.Leaf)
+	}
+	conforms(team, rig.Certificates(team.Roots())...)
+	certlet.Quiet(func() { certlet.Restart() })
+}
+
+func TestRenewalFollowsTheClock(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Binary = rig.Testbed
+	certlet := team.Run()
+	usual, tooEarly := issue(team, "usual"), issue(team, "too-early", "renewBefore: 90d")
+	early := issue(team, "early", "renewBeforePercentage: 50")
+	team.Put("same-key.certificate", "secretName: same-key\ndnsNames: [a.test]\nprivateKey: {algorithm: ECDSA, rotationPolicy: Never}")
+	sameKey := team.Pair("same-key")
+
+	times := map[time.Time]bool{}
+	for _, name := range []string{"usual", "too-early", "same-key"} {
+		times[team.Await(name+".certificate", "Ready=True").RenewalTime] = true
+	}
+	if len(times) == 1 {
+		t.Errorf("certificates made together all renew at %v", times)
+	}
+
+	certlet.Quiet(func() { team.Advance(43 * day) })
+	team.Advance(3 * day)
+	team.Reissued(early)
+	certlet.Quiet(func() { team.Advance(12 * day) })
+	team.Advance(3 * day)
+	for _, old := range []*rig.Pair{usual, tooEarly, sameKey} {
+		renewed := team.Reissued(old)
+		team.Check(team.Verify(renewed, team.Roots()))
+		if kept := bytes.Equal(renewed.Secret.Data["tls.key"], old.Secret.Data["tls.key"]); kept != (old == sameKey) {
+			t.Errorf("%s: kept its key: %t", old.Secret.Name, kept)
+		}
+	}
+}
+
+func TestABadSpecHarmsOnlyItself(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	pair := issue(team, "web")
+	for spec, message := range map[string]string{
+		leaf("web", "duration: a year"):                                       "duration: ",
+		"secretName: web\ndnsName: [a.test]":                                  "did you mean dnsNames?",
+		"apiVersion: cert-manager.io/v1\nspec: {secretName: web}":             "whole manifest",
+		leaf("web", "issuerRef: {name: corp, kind: ClusterIssuer}"):           "make an Issuer in this namespace",
+		leaf("web", "uris: "+strings.Repeat("[", 50)+strings.Repeat("]", 50)): "nested deeper than the limit",
+		leaf("web", "# "+strings.Repeat("x", 300_000)):                        "larger than the limit",
+		leaf("certlet-ca"): "certlet keeps the name",
+	} {
+		team.Put("web.certificate", spec)
+		team.NotReady("web.certificate", "InvalidSpec", message)
+	}
+	team.AwaitEvent("Warning InvalidSpec ConfigMap/web.certificate", "did you mean dnsNames?")
+	team.Put("odd.certficate", leaf("odd"))
+	team.NotReady("odd.certficate", "must be one of")
+	issue(team, "good")
+
+	team.Put("web.certificate", "\ufeff"+strings.ReplaceAll(leaf("web"), "\n", " \r\n"))
+	team.Ready("web.certificate")
+	team.Kept(pair)
+}
+
+func TestTwoCertificatesOneSecret(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	first := issue(team, "web")
+	team.Put("another.certificate", leaf("web", "commonName: another"))
+	team.NotReady("another.certificate", "Certificate/web already uses")
+	team.Kept(first)
+	team.Delete("web.certificate")
+	if name := team.Reissued(first).Leaf.Subject.CommonName; name != "another" {
+		t.Errorf("the Secret went to %q", name)
+	}
+
+	unsuffixed := rig.Object("another.certificate", leaf("elsewhere"))
+	unsuffixed.Name = "another"
+	rig.Must(team.Client.CoreV1().ConfigMaps(team.Namespace).Create(t.Context(), unsuffixed, metav1.CreateOptions{}))
+	team.NotReady("another", "another.certificate", "takes precedence")
+}
+
+func TestOtherPeoplesSecretsAreSafe(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	caIssuer(team, "corp", team.CA("corp"))
+	team.PutSecret("bought", team.CA("bought", "-addext", "basicConstraints=CA:FALSE"))
+	for name, message := range map[string]string{"corp": "the CA of Issuer/corp", "bought": "kubectl annotate"} {
+		before := team.Secret(name).ResourceVersion
+		team.Put(name+".certificate", leaf(name))
+		team.NotReady(name+".certificate", message)
+		if team.Secret(name).ResourceVersion != before {
+			t.Errorf("Secret %s was written", name)
+		}
+	}
+	_, remedy, _ := strings.Cut(team.Await("bought.certificate", "kubectl").Conditions[0].Message, "overwrite it: ")
+	team.Shell(remedy)
+	team.Ready("bought.certificate")
+
+	team.PutSecret("shared", rig.Data{"password": []byte("kept")})
+	if got := issue(team, "shared").Secret.Data["password"]; string(got) != "kept" {
+		t.Errorf("another key of the Secret is now %q", got)
+	}
+}
+
+func TestDamageIsRepaired(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	pair := issue(team, "web")
+
+	rig.Must(team.Client.CoreV1().ConfigMaps(team.Namespace).Update(t.Context(), rig.Object("web.certificate", leaf("web")), metav1.UpdateOptions{}))
+	team.Kubectl("wait", "configmap/web.certificate", `--for=jsonpath={.metadata.labels.certlet\.io/ready}=true`)
+	team.Kept(pair)
+
+	team.DeleteSecret("web")
+	pair = team.Reissued(pair)
+	team.EditSecret("web", func(s *corev1.Secret) { s.Data["tls.key"] = []byte("overwritten") })
+	pair = team.Reissued(pair)
+
+	team.Put("self.issuer", "selfSigned: {}")
+	team.Put("web.certificate", leaf("web", "issuerRef: {name: self}"))
+	if own := team.Reissued(pair).Leaf; !bytes.Equal(own.RawIssuer, own.RawSubject) {
+		t.Errorf("after issuerRef changed, the issuer is %s", own.Issuer)
+	}
+}

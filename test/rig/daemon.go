@@ -1,0 +1,151 @@
+package rig
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/certlet/certlet/test/programs"
+)
+
+// Instance is an installation of certlet.
+type Instance struct {
+	team *Team
+	Name string
+	Args []string
+	// RBAC is what certlet rbac printed for it.
+	RBAC string
+	// Config has its ServiceAccount's token.
+	Config *rest.Config
+}
+
+// Install applies what certlet rbac prints for args, as the team.
+func (t *Team) Install(args ...string) *Instance {
+	t.Helper()
+	return t.install(nil, args)
+}
+
+// InstallAsClusterAdmin is Install for rights that the team cannot grant.
+func (t *Team) InstallAsClusterAdmin(args ...string) *Instance {
+	t.Helper()
+	return t.install([]string{t.AsClusterAdmin()}, args)
+}
+
+func (t *Team) install(as, args []string) *Instance {
+	t.Helper()
+	i := &Instance{team: t, Name: "certlet", Args: args, RBAC: t.Certlet(append([]string{"rbac"}, args...)...)}
+	for _, arg := range args {
+		if name, ok := strings.CutPrefix(arg, "--name="); ok {
+			i.Name = name
+		}
+	}
+	t.Apply(i.RBAC, as...)
+	i.Config = Must(Cluster.ServiceAccount(t.Context(), t.Namespace, i.Name))
+	t.Confidential(i.Config.BearerToken)
+	return i
+}
+
+// Run installs certlet and starts one replica.
+func (t *Team) Run(args ...string) *Replica {
+	t.Helper()
+	return t.Install(args...).Start()
+}
+
+// Replica is a certlet process.
+type Replica struct {
+	*programs.Process
+	*Instance
+}
+
+// Start starts a replica with more flags, and waits until it is ready.
+func (i *Instance) Start(more ...string) *Replica {
+	i.team.Helper()
+	r := i.Launch(more...)
+	i.team.Eventually(func() error {
+		select {
+		case <-r.Done():
+			i.team.Fatalf("certlet exited: %v", r.Wait())
+		default:
+		}
+		_, err := r.Get("/readyz")
+		return err
+	})
+	return r
+}
+
+// Launch starts a replica, and does not wait.
+func (i *Instance) Launch(more ...string) *Replica {
+	t := i.team
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	name := fmt.Sprintf("%s-%d", i.Name, len(t.replicas))
+	cmd := exec.Command(Must(t.Binary()), slices.Concat([]string{
+		"--namespace=" + t.Namespace, "--kubeconfig=" + t.Kubeconfig(name, i.Config), "--http-address=127.0.0.1:0",
+	}, i.Args, more)...)
+	cmd.Env = append(append(os.Environ(), t.Env...), "CERTLET_TEST_CLOCK="+filepath.Join(t.Dir, "clock"))
+	r := &Replica{Process: Must(programs.Start(cmd, filepath.Join(t.Dir, name+".log"))), Instance: i}
+	t.replicas = append(t.replicas, r)
+	return r
+}
+
+// Address returns where the replica said that it serves something.
+func (r *Replica) Address(what string) string {
+	if match := regexp.MustCompile(`"Serving ` + what + `[^"]*" address="([^"]+)"`).FindStringSubmatch(r.Log()); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// Get returns the body at a path of --http-address.
+func (r *Replica) Get(path string) (string, error) {
+	address := r.Address("metrics")
+	if address == "" {
+		return "", fmt.Errorf("%s is not listening", r.Name)
+	}
+	response, err := http.Get("http://" + address + path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s: %s", path, response.Status, body)
+	}
+	return string(body), err
+}
+
+// Leads reports whether the replica has become the leader.
+func (r *Replica) Leads() bool { return strings.Contains(r.Log(), `"Leading"`) }
+
+// AwaitLog waits until the log holds all of parts.
+func (r *Replica) AwaitLog(parts ...string) {
+	r.team.Helper()
+	r.team.Eventually(func() error { return Holds(r.Log(), parts...) })
+}
+
+// Restart stops the replica, and returns a new one once that leads.
+func (r *Replica) Restart(more ...string) *Replica {
+	r.team.Helper()
+	r.Stop()
+	next := r.Start(more...)
+	next.AwaitLog(`"Leading"`)
+	return next
+}
+
+// Advance moves the clock of every Testbed replica forward.
+func (t *Team) Advance(d time.Duration) {
+	t.ahead += d
+	t.Check(os.Rename(t.File("clock.next", []byte(t.ahead.String())), filepath.Join(t.Dir, "clock")))
+}
+
+// Now is the time on that clock.
+func (t *Team) Now() time.Time { return time.Now().Add(t.ahead) }

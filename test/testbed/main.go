@@ -1,0 +1,55 @@
+// Command testbed is certlet with a clock that a test can move, and with a
+// controller that tries to leave its namespace.
+package main
+
+import (
+	"context"
+	"os"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/certlet/certlet/cmd/certlet/app"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+func main() {
+	os.Exit(app.Main(app.Config{Clock: aheadBy(os.Getenv("CERTLET_TEST_CLOCK")), Controllers: []controllers.Descriptor{stray()}}))
+}
+
+// aheadBy returns a clock that is ahead of the real one by the duration in a file.
+func aheadBy(file string) clock.WithTicker {
+	now := func() time.Time {
+		// Without the file it is not ahead.
+		text, _ := os.ReadFile(file)
+		ahead, _ := time.ParseDuration(string(text))
+		return time.Now().Add(ahead)
+	}
+	moving := clocktesting.NewFakeClock(now())
+	go func() {
+		for range time.Tick(10 * time.Millisecond) {
+			moving.SetTime(now())
+		}
+	}()
+	return moving
+}
+
+func stray() controllers.Descriptor {
+	return controllers.Descriptor{
+		Name:  "stray",
+		OptIn: true,
+		Needs: func(controllers.Instance) (rbac.Grant, error) { return rbac.Grant{}, nil },
+		New: func(env controllers.Env) (controllers.Controller, error) {
+			return controllers.Controller{Serve: func(ctx context.Context) error {
+				_, everywhere := env.Client.CoreV1().Secrets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+				_, elsewhere := env.Client.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+				klog.InfoS("Strayed", "everywhere", everywhere, "elsewhere", elsewhere)
+				return nil
+			}}, nil
+		},
+	}
+}
