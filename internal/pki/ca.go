@@ -35,8 +35,9 @@ func ParseCA(keyPEM, certPEM, rootsPEM []byte) (*CA, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tls.crt %w", err)
 	}
-	own := slices.IndexFunc(certs, func(c *x509.Certificate) bool { return SameKey(key.Public(), c.PublicKey) })
-	if own < 0 {
+	// A CA that was renewed with its key may stand beside its old certificate.
+	own := longestLasting(certs, func(c *x509.Certificate) bool { return SameKey(key.Public(), c.PublicKey) })
+	if own == nil {
 		return nil, errMismatch
 	}
 	if len(rootsPEM) > 0 {
@@ -50,11 +51,13 @@ func ParseCA(keyPEM, certPEM, rootsPEM []byte) (*CA, error) {
 		return nil, fmt.Errorf("tls.crt and ca.crt hold more than the limit of %d certificates", maxCACertificates)
 	}
 
-	ca := &CA{Key: key, Cert: certs[own], End: certs[own].NotAfter}
+	ca := &CA{Key: key, Cert: own, End: own.NotAfter}
 	top := ca.Cert
 	for !SelfSigned(top) {
 		ca.Chain = append(ca.Chain, top)
-		parent := parentOf(top, certs, ca.Chain)
+		parent := longestLasting(certs, func(c *x509.Certificate) bool {
+			return !slices.ContainsFunc(ca.Chain, c.Equal) && SignedBy(top, c)
+		})
 		if parent == nil {
 			break
 		}
@@ -64,11 +67,11 @@ func ParseCA(keyPEM, certPEM, rootsPEM []byte) (*CA, error) {
 	return ca, nil
 }
 
-// parentOf picks the issuer of cert that lasts longest.
-func parentOf(cert *x509.Certificate, candidates, used []*x509.Certificate) *x509.Certificate {
+// longestLasting returns the candidate that fits and expires last, or nil.
+func longestLasting(candidates []*x509.Certificate, fits func(*x509.Certificate) bool) *x509.Certificate {
 	var best *x509.Certificate
 	for _, c := range candidates {
-		if (best == nil || c.NotAfter.After(best.NotAfter)) && !slices.ContainsFunc(used, c.Equal) && SignedBy(cert, c) {
+		if (best == nil || c.NotAfter.After(best.NotAfter)) && fits(c) {
 			best = c
 		}
 	}

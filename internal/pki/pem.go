@@ -8,7 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"strings"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -17,9 +17,9 @@ import (
 // MaxPEM is the most PEM text that is read at once. The public roots take a fifth of it.
 const MaxPEM = 1 << 20
 
-// Files that were joined or pasted leave marks and indentation before the
-// boundaries, where encoding/pem would skip the block without a word.
-var boundaries = strings.NewReplacer("-----BEGIN ", "\n-----BEGIN ", "-----END ", "\n-----END ", "\ufeff", "")
+// Files that were joined or pasted leave other text on the line of a boundary,
+// where encoding/pem would skip the block without a word.
+var boundary = regexp.MustCompile(`(-----(?:BEGIN|END) [^-\r\n]+-----)\s*`)
 
 func pemBlocks(data []byte) ([]*pem.Block, error) {
 	if len(data) > MaxPEM {
@@ -29,8 +29,8 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 	if err != nil {
 		return nil, errors.New("is not text")
 	}
-	rest := []byte(boundaries.Replace(string(text)))
-	want := bytes.Count(rest, []byte("-----BEGIN "))
+	rest := boundary.ReplaceAll(text, []byte("\n$1\n"))
+	want := max(bytes.Count(rest, []byte("-----BEGIN ")), bytes.Count(rest, []byte("-----END ")))
 	var blocks []*pem.Block
 	for {
 		var block *pem.Block

@@ -13,6 +13,9 @@ const (
 	minAge = Backdate + 30*time.Second
 	// spreadShare is the part of the wait for renewal by which it may come early.
 	spreadShare = 0.02
+	// freshShare is the part of that wait in which no window brings renewal forward.
+	// Else each certificate would be renewed again in the window that issued it.
+	freshShare = 0.1
 )
 
 // Renewal says when to renew a certificate.
@@ -58,13 +61,16 @@ func (r Renewal) Between(cert *x509.Certificate, start, end time.Time) time.Time
 	earliest := cert.NotBefore.Add(minAge)
 	due := Latest(start.Add(time.Duration(float64(end.Sub(start))*share)).Truncate(time.Second), earliest)
 
+	fresh := Latest(earliest, cert.NotBefore.Add(time.Duration(float64(due.Sub(cert.NotBefore))*freshShare)))
 	var before, after time.Time
 	for _, w := range r.Windows {
 		if opens := w.lastStart(earliest.Add(-w.Length), due); !opens.IsZero() {
 			if opens.Add(w.Length).After(due) {
 				return due
 			}
-			before = Latest(before, Latest(opens, earliest))
+			if opens.After(fresh) {
+				before = Latest(before, opens)
+			}
 		}
 		if opens := w.Next(due); opens.Before(cert.NotAfter) {
 			after = Earliest(after, opens)

@@ -1,0 +1,58 @@
+package pki
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+func twoRootPair() *Pair {
+	pair := issue(asCA(issue(asCA(newRoot("root", 365*day)), caRequest("intermediate", 200*day))), leafRequest())
+	pair.Roots = append(pair.Roots, newRoot("root", day).Cert)
+	return pair
+}
+
+func TestPKCS12IsReadableAndRepeatable(t *testing.T) {
+	pair := twoRootPair()
+	for profile := range PKCS12Profiles {
+		keys, roots := must(pair.PKCS12(profile, "secret")), must(PKCS12TrustStore(pair.Roots, profile, "secret"))
+		if !bytes.Equal(keys, must(pair.PKCS12(profile, "secret"))) || !bytes.Equal(roots, must(PKCS12TrustStore(pair.Roots, profile, "secret"))) {
+			t.Errorf("%s: the same content gave other bytes", profile)
+		}
+		if _, cert, chain, err := pkcs12.DecodeChain(keys, "secret"); err != nil || !cert.Equal(pair.Cert) || !sameCerts(chain, pair.Chain...) {
+			t.Errorf("%s: the keystore does not hold the chain: %v", profile, err)
+		}
+		if got, err := pkcs12.DecodeTrustStore(roots, "secret"); err != nil || !sameCerts(got, pair.Roots...) {
+			t.Errorf("%s: the trust store does not hold the roots: %v", profile, err)
+		}
+		if _, _, _, err := pkcs12.DecodeChain(keys, "other"); err == nil {
+			t.Errorf("%s: another password opens the keystore", profile)
+		}
+	}
+	if got, err := pkcs12.DecodeTrustStore(must(PKCS12TrustStore(pair.Roots, "", "")), ""); err != nil || !sameCerts(got, pair.Roots...) {
+		t.Errorf("the trust store without a password does not hold the roots: %v", err)
+	}
+}
+
+func TestJKSIsReadableAndRepeatable(t *testing.T) {
+	pair := twoRootPair()
+	load := func(encode func() ([]byte, error), aliases ...string) keystore.KeyStore {
+		store, file := keystore.New(keystore.WithOrderedAliases()), must(encode())
+		if !bytes.Equal(file, must(encode())) {
+			t.Error("the same content gave other bytes")
+		}
+		if err := store.Load(bytes.NewReader(file), []byte("pw")); err != nil || !slices.Equal(store.Aliases(), aliases) {
+			t.Fatalf("got aliases %v, %v; want %v", store.Aliases(), err, aliases)
+		}
+		return store
+	}
+	load(func() ([]byte, error) { return JKSTrustStore(pair.Roots, "pw") }, "ca", "ca-1")
+	store := load(func() ([]byte, error) { return pair.JKS("web", "pw") }, "ca", "ca-1", "web")
+	entry := must(store.GetPrivateKeyEntry("web", []byte("pw")))
+	if key := must(ParseKey([]byte(block("PRIVATE KEY", entry.PrivateKey)))); !SameKey(key.Public(), pair.Cert.PublicKey) || len(entry.CertificateChain) != 2 {
+		t.Errorf("another key, or a chain of %d", len(entry.CertificateChain))
+	}
+}
