@@ -135,7 +135,8 @@ func (m *Metadata) check(path string) error {
 	problems := append(metavalidation.ValidateLabels(m.Labels, field.NewPath(path, "labels")),
 		apivalidation.ValidateAnnotations(m.Annotations, field.NewPath(path, "annotations"))...)
 	if len(problems) > 0 {
-		return slices.MinFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
+		first := slices.MinFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
+		return errors.New(clipTo(first.Error(), maxQuotedError))
 	}
 	return nil
 }

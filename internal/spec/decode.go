@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -42,7 +43,7 @@ func decode[T any](text string, into *T) error {
 		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return fmt.Errorf("the spec is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return syntaxError(text, err)
 		}
 		if len(document.Content) == 0 || isNull(document.Content[0]) {
 			continue
@@ -55,24 +56,61 @@ func decode[T any](text string, into *T) error {
 	if found == nil {
 		return nil
 	}
-	budget := maxValues
-	if err := checkSize(found, 0, &budget); err != nil {
+	if err := (&budget{values: maxValues, bytes: MaxSize}).spend(found, 0); err != nil {
 		return err
 	}
 	return decodeNode(found, reflect.ValueOf(into).Elem(), "")
 }
 
-func checkSize(node *yaml.Node, depth int, budget *int) error {
-	if *budget--; *budget < 0 {
-		return fmt.Errorf("the spec holds more than the limit of %d values", maxValues)
+var bareWildcard = regexp.MustCompile(`(?:[-:] +|[\[,]\s*)\*\.`)
+
+func syntaxError(text string, err error) error {
+	var hint string
+	if bareWildcard.MatchString(text) {
+		hint = `; put a wildcard in quotes, as in "*.example.com"`
 	}
-	if depth > MaxDepth {
+	return fmt.Errorf("the spec is not valid YAML: %s%s", clipTo(strings.TrimPrefix(err.Error(), "yaml: "), maxQuotedError), hint)
+}
+
+// budget is what is left for a spec to hold once its anchors are expanded.
+type budget struct{ values, bytes int }
+
+func (b *budget) spend(node *yaml.Node, depth int) error {
+	target := resolve(node)
+	b.values--
+	b.bytes -= len(target.Value)
+	switch {
+	case b.values < 0:
+		return fmt.Errorf("the spec holds more than the limit of %d values", maxValues)
+	case b.bytes < 0:
+		return fmt.Errorf("the spec's anchors expand to more than the limit of %d KiB", MaxSize>>10)
+	case depth > MaxDepth:
 		return fmt.Errorf("line %d: the spec is nested deeper than the limit of %d", node.Line, MaxDepth)
 	}
-	for _, child := range resolve(node).Content {
-		if err := checkSize(child, depth+1, budget); err != nil {
+	for _, child := range target.Content {
+		if err := b.spend(child, depth+1); err != nil {
 			return err
 		}
+	}
+	return checkKeys(target)
+}
+
+// checkKeys comes before the library, which passes over a null key, and makes
+// a message for every pair of equal keys.
+func checkKeys(node *yaml.Node) error {
+	if node.Kind != yaml.MappingNode {
+		return nil
+	}
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := resolve(pair[0])
+		if key.Kind != yaml.ScalarNode || isNull(key) {
+			return fmt.Errorf("line %d: a field has no name; put a value in quotes if it holds a colon or braces", pair[0].Line)
+		}
+		if seen[key.Value] {
+			return fmt.Errorf("line %d: %s is given twice", pair[0].Line, clip(key.Value))
+		}
+		seen[key.Value] = true
 	}
 	return nil
 }
@@ -143,12 +181,12 @@ func decodeList(node *yaml.Node, into reflect.Value, path string) error {
 }
 
 func decodeStruct(node *yaml.Node, into reflect.Value, path string) error {
-	// The library applies merge keys, and refuses a key given twice.
+	// The library applies merge keys.
 	var given map[string]yaml.Node
 	if node.Kind != yaml.MappingNode {
 		return fieldError(path, "must be fields of the form name: value")
 	} else if err := node.Decode(&given); err != nil {
-		return fieldError(path, "%s", strings.TrimSpace(strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:")))
+		return fieldError(path, "%s", clip(strings.TrimPrefix(err.Error(), "yaml: ")))
 	}
 	if _, isManifest := given["apiVersion"]; path == "" && (isManifest || given["spec"].Kind != 0) {
 		return errors.New("data.spec holds a whole manifest; keep only the fields that stand under its spec")

@@ -24,9 +24,13 @@ func child(path, name string) string { return strings.TrimPrefix(path+"."+name, 
 
 func index(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }
 
+// maxQuotedError bounds a library's message, which may repeat a whole value.
+const maxQuotedError = 500
+
 // clip keeps a message short, whatever the user wrote.
-func clip(text string) string {
-	const limit = 80
+func clip(text string) string { return clipTo(text, 80) }
+
+func clipTo(text string, limit int) string {
 	if len(text) > limit {
 		return strings.ToValidUTF8(text[:limit], "") + "..."
 	}

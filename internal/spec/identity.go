@@ -133,7 +133,11 @@ func objectID(text string) (asn1.ObjectIdentifier, error) {
 		}
 		oid = append(oid, int(arc))
 	}
-	_, err := asn1.Marshal(oid)
+	// Some can be written but not read back, so no certificate would ever match.
+	der, err := asn1.Marshal(oid)
+	if err == nil {
+		_, err = asn1.Unmarshal(der, new(asn1.ObjectIdentifier))
+	}
 	return oid, err
 }
 
@@ -143,6 +147,8 @@ func (c *Certificate) checkNames() error {
 	switch {
 	case count > MaxNames:
 		return fieldError("dnsNames", "the certificate has %d names, and the limit is %d; split it", count, MaxNames)
+	case len(slices.Concat(r.Subject...)) > MaxNames:
+		return fieldError("subject", "has more than the limit of %d parts", MaxNames)
 	case count == 0 && len(r.Subject) == 0:
 		return fieldError("dnsNames", "the certificate names nothing; give dnsNames, ipAddresses, uris, emailAddresses or commonName")
 	case c.IsCA && len(r.Subject) == 0:

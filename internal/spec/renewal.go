@@ -70,7 +70,7 @@ func (c *Certificate) checkLifetime() error {
 
 func (w Window) convert(path string) (pki.Window, error) {
 	zone, err := time.LoadLocation(cmp.Or(w.Timezone, "UTC"))
-	if err != nil {
+	if err != nil || zone == time.Local {
 		return pki.Window{}, fieldError(child(path, "timezone"), "%q is not a zone such as Europe/Berlin", clip(w.Timezone))
 	}
 	if w.WindowDuration < Duration(time.Minute) {
@@ -79,6 +79,9 @@ func (w Window) convert(path string) (pki.Window, error) {
 	// The parser also takes "@every" and "TZ=", which a window cannot use.
 	if len(strings.Fields(w.Cron)) == 5 && !strings.ContainsAny(w.Cron, "@=") {
 		if schedule, err := cron.ParseStandard(w.Cron); err == nil {
+			if schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
+				return pki.Window{}, fieldError(child(path, "cron"), "%q names no time that exists, so the window would never open", clip(w.Cron))
+			}
 			next := func(t time.Time) time.Time { return schedule.Next(t.In(zone)) }
 			return pki.Window{Next: next, Length: time.Duration(w.WindowDuration)}, nil
 		}

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -126,6 +127,8 @@ func dataKey(path, key string) error {
 var (
 	hostnames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.VerifyDNSLength(true), idna.StrictDomainName(false), idna.CheckHyphens(false))
 	hostname  = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?(\.[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?)*$`)
+
+	errLongName = errors.New("is longer than the limit of 253 bytes for a DNS name")
 )
 
 // DNSName returns a host name or wildcard in lower case and punycode, without a final dot.
@@ -134,12 +137,19 @@ func DNSName(text string) (string, error) {
 	if net.ParseIP(name) != nil {
 		return "", errors.New("is an IP address, not a DNS name")
 	}
+	// Punycode takes quadratic time, and a character takes at most four bytes.
+	if len(name) > utf8.UTFMax*validation.DNS1123SubdomainMaxLength {
+		return "", errLongName
+	}
 	name, err := hostnames.ToASCII(name)
 	if err != nil || !hostname.MatchString(name) {
 		return "", errors.New("is not a DNS name: give one name to an item, with no scheme or port, at most 63 bytes to a label, and * only as the whole first label")
 	}
 	if wildcard {
 		name = "*." + name
+	}
+	if len(name) > validation.DNS1123SubdomainMaxLength {
+		return "", errLongName
 	}
 	return name, nil
 }
