@@ -4,6 +4,7 @@ package spec
 
 import (
 	"encoding"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +39,7 @@ func decode[T any](text string, into *T) error {
 		return fmt.Errorf("the spec is larger than the limit of %d KiB", MaxSize>>10)
 	}
 	var found *yaml.Node
-	for stream := yaml.NewDecoder(strings.NewReader(text)); ; {
+	for stream := yaml.NewDecoder(strings.NewReader(asYAML(text))); ; {
 		var document yaml.Node
 		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
 			break
@@ -62,14 +63,41 @@ func decode[T any](text string, into *T) error {
 	return decodeNode(found, reflect.ValueOf(into).Elem(), "")
 }
 
-var bareWildcard = regexp.MustCompile(`(?:[-:] +|[\[,]\s*)\*\.`)
+// jsonEscape matches an escaped backslash, and the two escapes of JSON that the YAML library lacks.
+var jsonEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w`)
+
+func asYAML(text string) string {
+	if !json.Valid([]byte(text)) {
+		return text
+	}
+	return jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		var plain string
+		if json.Unmarshal([]byte(`"`+escape+`"`), &plain) != nil || plain == `\` {
+			return escape
+		}
+		return plain
+	})
+}
+
+// syntaxHints are common causes that the library's messages do not name.
+var syntaxHints = []struct {
+	sign *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`(?:[-:] +|[\[,]\s*)\*\.`), `; put a wildcard in quotes, as in "*.example.com"`},
+	{regexp.MustCompile(`(?m)^ *\t`), "; indent with spaces, not tabs"},
+	{regexp.MustCompile("\u00a0"), "; replace its no-break spaces with plain ones"},
+	{regexp.MustCompile("(?m)^ *```"), "; remove the lines of backquotes"},
+}
 
 func syntaxError(text string, err error) error {
-	var hint string
-	if bareWildcard.MatchString(text) {
-		hint = `; put a wildcard in quotes, as in "*.example.com"`
+	message := clipTo(strings.TrimPrefix(err.Error(), "yaml: "), maxQuotedError)
+	for _, h := range syntaxHints {
+		if h.sign.MatchString(text) {
+			message += h.hint
+		}
 	}
-	return fmt.Errorf("the spec is not valid YAML: %s%s", clipTo(strings.TrimPrefix(err.Error(), "yaml: "), maxQuotedError), hint)
+	return fmt.Errorf("the spec is not valid YAML: %s", message)
 }
 
 // budget is what is left for a spec to hold once its anchors are expanded.

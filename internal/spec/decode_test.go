@@ -71,6 +71,9 @@ func TestMalformedSpecNamesTheMistake(t *testing.T) {
 		"a: [":                      "not valid YAML",
 		"dnsNames: [*.example.com]": "wildcard in quotes",
 		"dnsNames:\n- *.a.example":  "wildcard in quotes",
+		"a:\n\tb: 1":                "not tabs",
+		"a:\u00a01\nb: 2":           "no-break spaces",
+		"```yaml\na: 1\n```":        "backquotes",
 		"a: 1\n---\nb: 2":           "several YAML documents",
 		"dnsName: [a]":              "dnsName: is not a known field; did you mean dnsNames?",
 		"privateKey: {algo: RSA}":   "privateKey.algo: is not a known field",
@@ -128,6 +131,13 @@ secretTemplate: {labels: {version: 1.10}}, keystores: {jks: {create: true, passw
 	got := []string{c.Subject.Countries[0], c.Subject.PostalCodes[0], c.Subject.SerialNumber, c.SecretTemplate.Labels["version"], string(c.Keystores.JKS.Password)}
 	if want := []string{"NO", "01234", "1e3", "1.10", " pw "}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestJSONEscapes(t *testing.T) {
+	c := must(ParseCertificate(`{"secretName": "a", "commonName": "\u00fc \ud83d\udd12 \/ \\/ \\ud83d\\udd12"}`))
+	if want := "ü \U0001F512 / " + `\/ \ud83d\udd12`; c.CommonName != want {
+		t.Errorf("got %q, want %q", c.CommonName, want)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-ldap/ldap/v3"
@@ -54,7 +55,7 @@ func (c *Certificate) checkSubject() (err error) {
 		}
 		c.request.OrderedSubject = true
 		c.request.Subject, err = literalSubject(c.LiteralSubject)
-		return at("literalSubject", err)
+		return at("literalSubject", firstError(err, legible(c.request.Subject)))
 	}
 	if utf8.RuneCountInString(c.CommonName) > pki.MaxCommonName {
 		return fieldError("commonName", "is longer than %d characters; leave it out, and put the name in dnsNames", pki.MaxCommonName)
@@ -68,9 +69,21 @@ func (c *Certificate) checkSubject() (err error) {
 		}
 	}
 	c.request.Subject = name.ToRDNSequence()
-	for _, attribute := range slices.Concat(c.request.Subject...) {
-		if attribute.Value == "" {
-			return fieldError("subject", "a list holds an empty item; remove it")
+	if strings.ContainsFunc(c.CommonName, unicode.IsControl) {
+		return at("commonName", errControl)
+	}
+	return at("subject", legible(c.request.Subject))
+}
+
+var errControl = errors.New("holds a line break, tab or other control character; remove it")
+
+// legible refuses what a verifier would show, or compare, as another name.
+func legible(subject pkix.RDNSequence) error {
+	for _, attribute := range slices.Concat(subject...) {
+		if text, ok := attribute.Value.(string); ok && text == "" {
+			return errors.New("a list holds an empty item; remove it")
+		} else if strings.ContainsFunc(text, unicode.IsControl) {
+			return errControl
 		}
 	}
 	return nil
