@@ -60,7 +60,9 @@ func (t Trust) Follow(ca *CA, now time.Time, propagation time.Duration, lastLeaf
 	roots := ids(ca.Roots)
 	kept := func(root *x509.Certificate) bool { return roots[pki.ID(root)] }
 	next.Replaced, next.LeavesMoveAt = slices.Clone(t.Replaced), t.LeavesMoveAt
-	if len(t.Current) > 0 && !slices.ContainsFunc(t.current(), kept) {
+	shared := len(slices.DeleteFunc(t.current(), func(root *x509.Certificate) bool { return !kept(root) }))
+	// A recalled Trust does not know which of its roots were replaced, so any that ca lacks was.
+	if shared < len(t.Current) && (shared == 0 || t.CA == "") {
 		next.LeavesMoveAt = now.Add(propagation).UTC().Round(time.Second)
 		until := pki.Latest(lastLeaf(), next.LeavesMoveAt.Add(minOverlap))
 		for _, root := range t.Current {
