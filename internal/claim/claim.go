@@ -49,7 +49,11 @@ func Adoptable(obj metav1.Object) bool {
 
 // AdoptCommand is what to type to make an object Adoptable.
 func AdoptCommand(kind string, obj metav1.Object) string {
-	return fmt.Sprintf("kubectl annotate -n %s %s %s %s=true", obj.GetNamespace(), strings.ToLower(kind), obj.GetName(), names.AdoptAnnotation)
+	command := fmt.Sprintf("kubectl annotate -n %s %s %s %s=true", obj.GetNamespace(), strings.ToLower(kind), obj.GetName(), names.AdoptAnnotation)
+	if _, set := obj.GetAnnotations()[names.AdoptAnnotation]; set {
+		command += " --overwrite"
+	}
+	return command
 }
 
 // Claim is an object's wish to write keys.

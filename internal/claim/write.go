@@ -74,9 +74,11 @@ func ConfigMap(current *corev1.ConfigMap, name string, owner objects.ID, data Da
 		delete(binary, key)
 	}
 	for key, value := range data {
-		if utf8.Valid(value) {
+		switch {
+		case value == nil:
+		case utf8.Valid(value):
 			text[key] = string(value)
-		} else {
+		default:
 			binary[key] = value
 		}
 	}
