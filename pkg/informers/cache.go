@@ -33,7 +33,7 @@ func newCache[In Object, Out metav1.Object](namespace, resource string, lw *cach
 		informer:  cache.NewSharedIndexInformerWithOptions(paged{lw}, example, cache.SharedIndexInformerOptions{ObjectDescription: resource, Indexers: cache.Indexers{}}),
 		indexes:   map[string]func(Out) []string{},
 		written:   map[string]Out{},
-		deleted: map[string]types.UID{},
+		deleted:   map[string]types.UID{},
 	}
 	// These fail only on an informer that has started.
 	utilruntime.Must(c.informer.SetWatchErrorHandlerWithContext(logWatchError))
@@ -94,13 +94,18 @@ func (c *Cache[T]) Deleted(obj T) {
 func (c *Cache[T]) Wrote(obj T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.lags(obj) {
+	// The answers to two writes can arrive in either order.
+	if known, ok := c.written[obj.GetName()]; c.lags(obj) && (!ok || older(known.GetResourceVersion(), obj.GetResourceVersion())) {
 		c.written[obj.GetName()] = obj
 	}
 }
 
 func (c *Cache[T]) lags(obj T) bool {
-	order, err := resourceversion.CompareResourceVersion(c.informer.GetStore().LastStoreSyncResourceVersion(), obj.GetResourceVersion())
+	return older(c.informer.GetStore().LastStoreSyncResourceVersion(), obj.GetResourceVersion())
+}
+
+func older(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
 	return err == nil && order < 0
 }
 

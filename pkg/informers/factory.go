@@ -21,6 +21,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/certlet/certlet/internal/names"
 )
 
 // Factory shares caches among the controllers of one namespace. A cache exists
@@ -89,12 +91,13 @@ func (f *Factory) WaitForSync(ctx context.Context) bool {
 
 // Secrets needs list and watch on secrets, and get to read other people's.
 func (f *Factory) Secrets() *Store[*corev1.Secret] {
-	return newStore(f, "secrets", f.client.CoreV1().Secrets(f.namespace))
+	return newStore(f, "secrets", "!"+names.ManagedLabel, f.client.CoreV1().Secrets(f.namespace))
 }
 
 // ConfigMaps needs list and watch on configmaps, and get to read other people's.
 func (f *Factory) ConfigMaps() *Store[*corev1.ConfigMap] {
-	return newStore(f, "configmaps", f.client.CoreV1().ConfigMaps(f.namespace))
+	// Those that carry certlet's objects have a cache of their own.
+	return newStore(f, "configmaps", "!"+names.ManagedLabel+",!"+names.KindLabel, f.client.CoreV1().ConfigMaps(f.namespace))
 }
 
 // Object is an API object, such as *corev1.Service.

@@ -25,8 +25,8 @@ type client[T Object] interface {
 	Delete(context.Context, string, metav1.DeleteOptions) error
 }
 
-func newStore[T Object](f *Factory, resource string, client client[T]) *Store[T] {
-	const others = "!" + names.ManagedLabel + ",!" + names.KindLabel
+// newStore returns a Store that tracks, beside its own objects, those that the selector others matches.
+func newStore[T Object](f *Factory, resource, others string, client client[T]) *Store[T] {
 	return &Store[T]{
 		own: For[T](f, Resource{Group: f.client.CoreV1().RESTClient(), Name: resource, Selector: names.ManagedLabel}),
 		others: shared(f, resource, others, metadataOf(f.metadata, f.namespace, resource, others),
