@@ -43,7 +43,7 @@ func Named(rule rbacv1.PolicyRule, name string, more ...string) rbacv1.PolicyRul
 	return rule
 }
 
-// Union merges grants. The result does not depend on their order.
+// Union merges grants. The rules and roles do not depend on their order.
 func Union(grants ...Grant) Grant {
 	var all Grant
 	for _, g := range grants {

@@ -1,0 +1,131 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// start runs l, which must be in a synctest bubble, where the clock is fake.
+// It returns how to add a key, and how to stop.
+func start(t *testing.T, l Loop) (add func(string), stop func()) {
+	l.Sources = []informers.Source{func(enqueue func(string)) error {
+		add = enqueue
+		return nil
+	}}
+	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := l.Run(ctx, clock.RealClock{}); err != nil {
+			t.Error(err)
+		}
+	})
+	synctest.Wait()
+	return add, func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func TestWhenAKeyIsSyncedAgain(t *testing.T) {
+	type step = func(context.Context) error
+	const ms = time.Millisecond
+	fail := func(context.Context) error { return errors.New("failed") }
+	wake := func(err error, after ...time.Duration) step {
+		return func(ctx context.Context) error {
+			for _, wait := range after {
+				WakeAt(ctx, time.Now().Add(wait))
+			}
+			WakeAt(ctx, time.Time{})
+			return err
+		}
+	}
+	problem := fmt.Errorf("wrapped: %w", Problemf("Bad", "bad"))
+	for name, c := range map[string]struct {
+		steps []step
+		want  []time.Duration
+	}{
+		"success":               {nil, nil},
+		"a problem":             {[]step{wake(problem)}, nil},
+		"a problem with a time": {[]step{wake(problem, time.Second)}, []time.Duration{time.Second}},
+		"the earliest time":     {[]step{wake(nil, time.Minute, time.Second, time.Hour)}, []time.Duration{time.Second}},
+		"a distant time":        {[]step{wake(nil, 1000*time.Hour)}, []time.Duration{longestSleep}},
+		"back-off, then afresh": {[]step{fail, fail, fail, wake(nil, time.Second), fail}, []time.Duration{50 * ms, 100 * ms, 200 * ms, time.Second, 50 * ms}},
+		"a panic":               {[]step{func(context.Context) error { panic("bug") }}, []time.Duration{firstRetry}},
+		"no answer":             {[]step{func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}, []time.Duration{syncTimeout + firstRetry}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var times []time.Time
+			add, stop := start(t, Loop{Sync: func(ctx context.Context, _ string) error {
+				if times = append(times, time.Now()); len(times) > len(c.steps) {
+					return nil
+				}
+				return c.steps[len(times)-1](ctx)
+			}})
+			add("a")
+			time.Sleep(2 * longestSleep)
+			stop()
+			var waits []time.Duration
+			for i, at := range times[1:] {
+				waits = append(waits, at.Sub(times[i]))
+			}
+			if !slices.Equal(waits, c.want) {
+				t.Errorf("%s: waited %v, want %v", name, waits, c.want)
+			}
+		})
+	}
+}
+
+func TestWorkersAreBoundedAndAwaited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		started, finish := make(chan string, 10), make(chan struct{})
+		add, stop := start(t, Loop{
+			Workers: 2,
+			Urgent:  func(_ context.Context, key string) bool { return key == "urgent" },
+			Sync: func(_ context.Context, key string) error {
+				started <- key
+				<-finish
+				return nil
+			},
+		})
+		expect := func(want ...string) {
+			t.Helper()
+			synctest.Wait()
+			var got []string
+			for len(started) > 0 {
+				got = append(got, <-started)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("started %v, want %v", got, want)
+			}
+		}
+		add("a")
+		expect("a")
+		add("a")
+		expect()
+		add("b")
+		add("c")
+		expect("b")
+		add("urgent")
+		finish <- struct{}{}
+		expect("urgent")
+
+		go func() {
+			stop()
+			started <- "stopped"
+		}()
+		expect()
+		close(finish)
+		expect("stopped")
+	})
+}
