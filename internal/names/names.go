@@ -65,6 +65,13 @@ const (
 	CompromisedAnnotation = Prefix + "compromised"
 )
 
+// Set by certlet on workloads.
+const (
+	// RunningAnnotation has a hash of each value that the pods were started with.
+	RunningAnnotation     = Prefix + "running-with"
+	RestartedAtAnnotation = Prefix + "restarted-at"
+)
+
 // Set by cert-manager on the Secrets that it writes.
 const (
 	CertManagerPrefix          = "cert-manager.io/"

@@ -44,6 +44,21 @@ type ID struct {
 	Name string
 }
 
+// ParseID reads what a user types for an object: Kind/name, the name of its
+// ConfigMap, or a bare name, which is of the usual kind.
+func ParseID(text string, usual Kind) ID {
+	text = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "configmap/")
+	if kind, name, ok := strings.Cut(text, "/"); ok {
+		return ID{ParseKind(strings.TrimSuffix(kind, "s")), name}
+	}
+	for _, kind := range Kinds {
+		if name, ok := strings.CutSuffix(text, ID{Kind: kind}.ConfigMapName()); ok {
+			return ID{kind, name}
+		}
+	}
+	return ID{usual, text}
+}
+
 func (id ID) String() string { return string(id.Kind) + "/" + id.Name }
 
 // ConfigMapName is the suffixed one of the two names that its ConfigMap can have.

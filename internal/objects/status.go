@@ -1,7 +1,9 @@
 package objects
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -42,12 +44,22 @@ func (s Status) Condition(conditionType string) *metav1.Condition {
 	return meta.FindStatusCondition(s.Conditions, conditionType)
 }
 
+// Trouble returns the condition that most needs the user's eye, or nil.
+func (s Status) Trouble() *metav1.Condition {
+	if ready := s.Condition(Ready); ready != nil && ready.Status != metav1.ConditionTrue {
+		return ready
+	}
+	return cmp.Or(s.Condition(Issuing), s.Condition(Degraded))
+}
+
 // Report collects what one sync has to say about its object.
 type Report struct {
 	status Status
 	object *Object
 	events *controllers.Recorder
 	acted  bool
+	// waiting means that what is reported is no fault.
+	waiting bool
 }
 
 // Ready says that the object works. A sync that does not call it must return an error.
@@ -77,6 +89,7 @@ func (r *Report) Warn(ctx context.Context, reason, message string) {
 // fail records err: as the reason for not being Ready or, if what the object
 // has still works, as the reason that its renewal is held up.
 func (r *Report) fail(err error) {
+	r.waiting = errors.As(err, &Waiting{})
 	problem := controllers.AsProblem(err)
 	if problem == nil {
 		problem = &controllers.Problem{Reason: requestFailed, Message: err.Error() + "; certlet will try again"}

@@ -142,6 +142,8 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 
 	for _, c := range changed {
 		switch {
+		case r.waiting && c.Type != Degraded && (c.Type == Issuing || c.Status != metav1.ConditionTrue):
+			s.events.Normal(ctx, obj.Ref(), c.Reason, c.Message)
 		case c.Type != Ready || c.Status != metav1.ConditionTrue:
 			s.events.Warning(ctx, obj.Ref(), c.Reason, c.Message)
 		case !r.acted:

@@ -122,3 +122,11 @@ func (t *BundleTarget) check() (err error) {
 	}
 	return firstError(err, dataKey(child(path, "key"), store.Key))
 }
+
+// String names the object, such as "ConfigMap trust".
+func (t BundleTarget) String() string {
+	if t.Secret != nil {
+		return "Secret " + t.Secret.Name
+	}
+	return "ConfigMap " + t.ConfigMap.Name
+}

@@ -34,6 +34,8 @@ func duties() []duty {
 		{controller: "issuers", scenario: useIssuers},
 		{controller: "certificates", scenario: useCertificates},
 		{controller: "services", scenario: useServices},
+		{controller: "bundles", scenario: useBundles},
+		{controller: "rollouts", beside: "issuers,certificates", prepare: onTestbed, scenario: useRollouts},
 	}
 }
 

@@ -17,8 +17,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/controllers/bundles"
 	"github.com/certlet/certlet/pkg/controllers/certificates"
 	"github.com/certlet/certlet/pkg/controllers/issuers"
+	"github.com/certlet/certlet/pkg/controllers/rollouts"
 	"github.com/certlet/certlet/pkg/controllers/services"
 )
 
@@ -35,6 +37,8 @@ func builtinControllers() []controllers.Descriptor {
 		issuers.Descriptor(),
 		certificates.Descriptor(),
 		services.Descriptor(),
+		bundles.Descriptor(),
+		rollouts.Descriptor(),
 	}
 }
 
@@ -74,7 +78,7 @@ func newCommand(config Config) *cobra.Command {
 	})
 	root.PersistentFlags().AddFlagSet(o.connection.flags)
 	root.Flags().AddFlagSet(o.flags)
-	root.AddCommand(newRBACCommand(o), newManifestsCommand(o))
+	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newRenewCommand(o.connection), newRotateCommand(o.connection))
 	return root
 }
 

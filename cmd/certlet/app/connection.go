@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/certlet/certlet/internal/inspect"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -92,4 +94,16 @@ func tune(config *rest.Config) *rest.Config {
 	// The number of workers bounds the load, and the API server's fairness the rest.
 	config.QPS = -1
 	return config
+}
+
+// inspect connects as the user.
+func (c *connection) inspect() (*inspect.Namespace, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.asUser(); err != nil {
+		return nil, err
+	}
+	return inspect.Connect(config, c.namespace)
 }

@@ -1,0 +1,47 @@
+package app
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/tlssecret"
+)
+
+func newRenewCommand(c *connection) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "renew NAME",
+		Short:   "Have a Certificate reissued, and wait for that",
+		Example: "  certlet renew web -n team",
+		Args:    cobra.ExactArgs(1),
+	}
+	return waiting(c, cmd, func(ctx context.Context, e errand, args []string) error {
+		obj, err := e.Valid(ctx, objects.ParseID(args[0], objects.Certificate))
+		if err != nil {
+			return err
+		}
+		if obj.Certificate == nil {
+			return fmt.Errorf("%s is not a Certificate", obj.ID)
+		}
+		secret, err := e.secret(ctx, obj.Certificate.SecretName)
+		if apierrors.IsNotFound(err) || err == nil && secret.Annotations[names.CertificateNameAnnotation] != obj.ID.Name {
+			return fmt.Errorf("%s has no certificate to renew yet; see why with: certlet status %[1]s", obj.ID)
+		} else if err != nil {
+			return err
+		}
+		if secret, err = e.ask(ctx, secret, names.RequestRenew, obj.ID); err != nil {
+			return err
+		}
+		renewed := tlssecret.Read(secret)
+		if renewed.Pair == nil {
+			return fmt.Errorf("in Secret %s, %w", secret.Name, renewed.Unusable)
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is renewed, and valid until %s\n", obj.ID, pki.Date(renewed.Cert.NotAfter))
+		return err
+	})
+}

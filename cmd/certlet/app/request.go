@@ -1,0 +1,98 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/certlet/certlet/internal/inspect"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/tlssecret"
+)
+
+const (
+	firstPoll = 50 * time.Millisecond
+	lastPoll  = time.Second
+)
+
+// errand is a subcommand that waits for the daemon.
+type errand struct {
+	*inspect.Namespace
+	progress io.Writer
+}
+
+// waiting returns a subcommand that runs an errand within --timeout.
+func waiting(c *connection, cmd *cobra.Command, run func(ctx context.Context, e errand, args []string) error) *cobra.Command {
+	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "How long to wait.")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		namespace, err := c.inspect()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		defer cancel()
+		return run(ctx, errand{namespace, cmd.ErrOrStderr()}, args)
+	}
+	return cmd
+}
+
+// await polls until pending returns "", and shows each new thing that it returns.
+func (e errand) await(ctx context.Context, pending func(context.Context) (string, error)) error {
+	var shown string
+	delay := wait.Backoff{Duration: firstPoll, Factor: 2, Steps: 10, Cap: lastPoll}.DelayFunc()
+	err := delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		state, err := pending(ctx)
+		if err == nil && state != "" && state != shown {
+			shown = state
+			_, err = fmt.Fprintln(e.progress, state)
+		}
+		return state == "", err
+	})
+	if err != nil && ctx.Err() != nil && shown != "" {
+		return fmt.Errorf("stopped waiting: %s", shown)
+	}
+	return err
+}
+
+func (e errand) secret(ctx context.Context, name string) (*corev1.Secret, error) {
+	return e.Client.CoreV1().Secrets(e.Name).Get(ctx, name, metav1.GetOptions{})
+}
+
+// ask leaves a request on a Secret, and returns the Secret once that is fulfilled.
+// Meanwhile it shows what holds up the object that writes the Secret.
+func (e errand) ask(ctx context.Context, secret *corev1.Secret, request string, writer objects.ID) (*corev1.Secret, error) {
+	name := secret.Name
+	if earlier := tlssecret.Request(secret); earlier == names.RequestCompromised && request != earlier {
+		return nil, fmt.Errorf("Secret %s still waits for %s, which must not be withdrawn; see that certlet is running", name, earlier) //nolint:staticcheck // Secret is a kind.
+	}
+	patch, err := json.Marshal(corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.RequestAnnotation: request}}})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := e.Client.CoreV1().Secrets(e.Name).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return nil, err
+	}
+	err = e.await(ctx, func(ctx context.Context) (string, error) {
+		if secret, err = e.secret(ctx, name); err != nil || tlssecret.Request(secret) == "" {
+			return "", err
+		}
+		obj, err := e.Valid(ctx, writer)
+		if err != nil {
+			return "", err
+		}
+		if trouble := obj.Status().Trouble(); trouble != nil {
+			return fmt.Sprintf("%s: %s", writer, trouble.Message), nil
+		}
+		return fmt.Sprintf("the request is on Secret %s, and stays there until a running certlet has carried it out", name), nil
+	})
+	return secret, err
+}

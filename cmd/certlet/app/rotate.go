@@ -1,0 +1,122 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/tlssecret"
+)
+
+func newRotateCommand(c *connection) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rotate-ca [ISSUER]",
+		Short: "Give an Issuer a new CA, and wait until its certificates have followed",
+		Example: `  certlet rotate-ca -n team
+  certlet rotate-ca corp --drop-previous`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	compromised := cmd.Flags().Bool("compromised", false, "Drop the old roots at once, and cross-sign nothing. Connections fail until both ends have reloaded.")
+	drop := cmd.Flags().Bool("drop-previous", false, "Make no new CA; stop publishing the previous roots.")
+	cmd.MarkFlagsMutuallyExclusive("compromised", "drop-previous")
+
+	return waiting(c, cmd, func(ctx context.Context, e errand, args []string) error {
+		issuer, err := e.Valid(ctx, objects.ParseID(append(args, names.BuiltinCA)[0], objects.Issuer))
+		if err != nil {
+			return err
+		}
+		if issuer.Issuer == nil || issuer.Issuer.CA == nil {
+			return fmt.Errorf("%s is not a ca Issuer, so it has no CA to rotate", issuer.ID)
+		}
+		ca, err := e.secret(ctx, issuer.Issuer.CA.SecretName)
+		if err != nil {
+			return err
+		}
+		result := "has a new CA"
+		switch {
+		case *drop:
+			result = "no longer publishes its previous roots"
+			ca, err = e.dropPrevious(ctx, issuer.ID, ca)
+		case *compromised:
+			ca, err = e.rotate(ctx, ca, names.RequestCompromised)
+		default:
+			ca, err = e.rotate(ctx, ca, names.RequestRotate)
+		}
+		if err != nil {
+			return err
+		}
+		leaves, err := e.awaitLeaves(ctx, issuer.ID, ca)
+		if err == nil {
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s; certificates on its current CA: %d\n", issuer.ID, result, leaves)
+		}
+		return err
+	})
+}
+
+func (e errand) rotate(ctx context.Context, ca *corev1.Secret, request string) (*corev1.Secret, error) {
+	stored := tlssecret.Read(ca)
+	switch {
+	case !stored.Recorded:
+		return nil, fmt.Errorf("certlet did not make the CA in Secret %s, so it cannot make the next; put a new CA in that Secret, and the certificates will follow", ca.Name)
+	case request == names.RequestCompromised && !stored.IsRoot():
+		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, which is trusted for as long as its root is; run: certlet rotate-ca --compromised %s", ca.Name, stored.Issuer)
+	}
+	if err := authority.MayRotate(ctx, stored, request, time.Now()); err != nil {
+		return nil, err
+	}
+	return e.ask(ctx, ca, request, claim.Owners(ca)[corev1.TLSPrivateKeyKey])
+}
+
+// dropPrevious ends both kinds of overlap: with rotated roots, and with replaced ones.
+func (e errand) dropPrevious(ctx context.Context, issuer objects.ID, ca *corev1.Secret) (_ *corev1.Secret, err error) {
+	if len(tlssecret.Read(ca).History) > 0 {
+		if ca, err = e.ask(ctx, ca, names.RequestDropPrevious, claim.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
+			return nil, err
+		}
+	}
+	state, err := e.secret(ctx, authority.StateName(issuer.Name))
+	if err == nil {
+		_, err = e.ask(ctx, state, names.RequestDropPrevious, issuer)
+	}
+	return ca, err
+}
+
+// awaitLeaves waits for the Issuer's certificates to come from ca, and counts them.
+func (e errand) awaitLeaves(ctx context.Context, issuer objects.ID, secret *corev1.Secret) (moved int, err error) {
+	ca, err := authority.ReadCA(secret)
+	if err != nil {
+		return 0, err
+	}
+	all, err := e.Objects(ctx)
+	if err != nil {
+		return 0, err
+	}
+	err = e.await(ctx, func(ctx context.Context) (string, error) {
+		records, err := e.Records(ctx)
+		var behind []objects.ID
+		moved = 0
+		for _, record := range records {
+			leaf := all[objects.ID{Kind: objects.Certificate, Name: record.Annotations[names.CertificateNameAnnotation]}]
+			switch {
+			case leaf == nil || leaf.Invalid != nil || leaf.Certificate.SecretName != record.Name || leaf.Certificate.IssuerRef.Name != issuer.Name:
+			case record.Annotations[names.SignerAnnotation] == string(tlssecret.ByCA(pki.ID(ca.Cert))):
+				moved++
+			default:
+				behind = append(behind, leaf.ID)
+			}
+		}
+		if len(behind) == 0 {
+			return "", err
+		}
+		return fmt.Sprintf("reissued %d of %d; waiting for %s", moved, moved+len(behind), behind[0]), err
+	})
+	return moved, err
+}

@@ -1,0 +1,54 @@
+package authority
+
+import (
+	"context"
+	"crypto/x509"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// RootsInSecret returns the certificates under a key, and nothing else that is there.
+func RootsInSecret(ctx context.Context, secrets *informers.Store[*corev1.Secret], ref spec.KeyRef) ([]*x509.Certificate, error) {
+	secret, err := secrets.Get(ctx, ref.Name)
+	if err != nil {
+		return nil, err
+	}
+	if secret == nil {
+		return nil, noSource("Secret", ref)
+	}
+	return rootsIn("Secret", ref, secret.Data[ref.Key])
+}
+
+// RootsInConfigMap is RootsInSecret, for a ConfigMap.
+func RootsInConfigMap(ctx context.Context, configMaps *informers.Store[*corev1.ConfigMap], ref spec.KeyRef) ([]*x509.Certificate, error) {
+	cm, err := configMaps.Get(ctx, ref.Name)
+	if err != nil {
+		return nil, err
+	}
+	if cm == nil {
+		return nil, noSource("ConfigMap", ref)
+	}
+	// A key is in one or the other. kubectl puts a UTF-16 file in the second.
+	return rootsIn("ConfigMap", ref, slices.Concat([]byte(cm.Data[ref.Key]), cm.BinaryData[ref.Key]))
+}
+
+func noSource(kind string, ref spec.KeyRef) error {
+	return controllers.Problemf("SourceNotFound", "%s %s does not exist; create it, or correct the name", kind, ref.Name)
+}
+
+func rootsIn(kind string, ref spec.KeyRef, text []byte) ([]*x509.Certificate, error) {
+	if len(text) == 0 {
+		return nil, controllers.Problemf("SourceNotFound", "%s %s has nothing under the key %s; put the roots there, or correct the key", kind, ref.Name, ref.Key)
+	}
+	roots, err := pki.ParseCertificates(text)
+	if err != nil {
+		return nil, controllers.Problemf("InvalidSource", "%s in %s %s %v; put PEM certificates there", ref.Key, kind, ref.Name, err)
+	}
+	return roots, nil
+}

@@ -1,0 +1,82 @@
+// Package bundles gathers each Bundle's roots (sources.go) and writes them to
+// its target (target.go).
+package bundles
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Descriptor describes the bundles controller.
+func Descriptor() controllers.Descriptor {
+	return controllers.Descriptor{
+		Name: "bundles",
+		Needs: func(controllers.Instance) (rbac.Grant, error) {
+			return rbac.Grant{Rules: []rbacv1.PolicyRule{
+				objects.ReportRule(),
+				rbac.Rule("configmaps", "get", "create", "update"),
+				rbac.Rule("secrets", "get", "list", "watch", "create", "update"),
+			}}, nil
+		},
+		New: build,
+	}
+}
+
+type controller struct {
+	objects    *objects.Store
+	secrets    *informers.Store[*corev1.Secret]
+	configMaps *informers.Store[*corev1.ConfigMap]
+	directory  *authority.Directory
+	clock      clock.PassiveClock
+}
+
+func build(env controllers.Env) (controllers.Controller, error) {
+	store := objects.NewStore(env)
+	c := &controller{
+		objects:    store,
+		secrets:    env.Informers.Secrets(),
+		configMaps: env.Informers.ConfigMaps(),
+		directory:  authority.NewDirectory(env, store),
+		clock:      env.Clock,
+	}
+	return controllers.Controller{Loops: []controllers.Loop{store.Loop(objects.Handler{Kind: objects.Bundle, Sync: c.sync})}}, nil
+}
+
+func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	roots, err := c.gather(ctx, obj.Bundle.Sources)
+	if err != nil {
+		return err
+	}
+	data, err := encode(roots, obj.Bundle.Target)
+	if err != nil {
+		return err
+	}
+	wrote, err := c.publish(ctx, obj, data)
+	if err != nil {
+		return err
+	}
+
+	var firstExpiry time.Time
+	for _, root := range roots {
+		firstExpiry = pki.Earliest(firstExpiry, root.NotAfter)
+	}
+	controllers.WakeAt(ctx, firstExpiry)
+	summary := fmt.Sprintf("roots in %s: %d", obj.Bundle.Target, len(roots))
+	if wrote {
+		report.Did(ctx, "Published", summary)
+	}
+	report.Ready("Ready", summary)
+	return nil
+}

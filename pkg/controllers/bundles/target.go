@@ -1,0 +1,59 @@
+package bundles
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+func encode(roots []*x509.Certificate, target spec.BundleTarget) (claim.Data, error) {
+	text := pki.EncodeCertificates(roots...)
+	data, size := claim.Data{cmp.Or(target.ConfigMap, target.Secret).Key: text}, len(text)
+	if store := target.AdditionalFormats.PKCS12; store != nil {
+		file, err := pki.PKCS12TrustStore(roots, store.Profile, string(store.Password))
+		if err != nil {
+			return nil, controllers.Problemf("InvalidPassword", "target.additionalFormats.pkcs12: the store cannot be made with this password; use one of printable ASCII")
+		}
+		data[store.Key], size = file, size+len(file)
+	}
+	if size > corev1.MaxSecretSize {
+		return nil, controllers.Problemf("BundleTooLarge", "the bundle takes %d KiB, and an object holds %d KiB; split it", size>>10, corev1.MaxSecretSize>>10)
+	}
+	return data, nil
+}
+
+// publish reports whether it had to write.
+func (c *controller) publish(ctx context.Context, obj *objects.Object, data claim.Data) (bool, error) {
+	target := obj.Bundle.Target
+	wish := claim.Claim{Owner: obj.ID, Keys: slices.Sorted(maps.Keys(data)), Wants: func(id objects.ID) bool {
+		other := c.objects.Get(ctx, id)
+		return other != nil && (other.Bundle == nil || other.Bundle.Target.String() == target.String())
+	}}
+
+	if ref := target.Secret; ref != nil {
+		current, err := c.secrets.Get(ctx, ref.Name)
+		if err = cmp.Or(err, wish.CheckSecret(current)); err != nil {
+			return false, err
+		}
+		return claim.Save(ctx, c.secrets, current, claim.Secret(current, ref.Name, obj.ID, data))
+	}
+	name := target.ConfigMap.Name
+	if c.objects.Carries(ctx, name) {
+		return false, controllers.Problemf("TargetNotOurs", "the ConfigMap %s is one of certlet's objects, whose data it never writes; choose another name", name)
+	}
+	current, err := c.configMaps.Get(ctx, name)
+	if err = cmp.Or(err, wish.CheckConfigMap(current)); err != nil {
+		return false, err
+	}
+	return claim.Save(ctx, c.configMaps, current, claim.ConfigMap(current, name, obj.ID, data))
+}

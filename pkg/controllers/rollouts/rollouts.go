@@ -1,0 +1,201 @@
+// Package rollouts restarts annotated workloads when something that they use,
+// and that certlet writes, has changed.
+package rollouts
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// A restart waits until nothing has changed for calm, but no longer than longestWait.
+const (
+	calm        = 10 * time.Second
+	longestWait = 2 * time.Minute
+)
+
+// Descriptor describes the rollouts controller.
+func Descriptor() controllers.Descriptor {
+	return controllers.Descriptor{
+		Name:  "rollouts",
+		OptIn: true,
+		Needs: func(controllers.Instance) (rbac.Grant, error) {
+			return rbac.Grant{Rules: []rbacv1.PolicyRule{
+				rbac.Rule("secrets", "list", "watch"),
+				rbac.Rule("configmaps", "list", "watch"),
+				rbac.Rule("deployments.apps", "list", "watch", "patch"),
+				rbac.Rule("statefulsets.apps", "list", "watch", "patch"),
+				rbac.Rule("daemonsets.apps", "list", "watch", "patch"),
+			}}, nil
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) {
+			return controllers.Controller{Loops: []controllers.Loop{
+				loop(env, "Deployment", fromDeployment),
+				loop(env, "StatefulSet", fromStatefulSet),
+				loop(env, "DaemonSet", fromDaemonSet),
+			}}, nil
+		},
+	}
+}
+
+// controller serves one kind of workload.
+type controller struct {
+	env            controllers.Env
+	kind, resource string
+	workloads      *informers.Cache[*workload]
+	secrets        *informers.Cache[*corev1.Secret]
+	configMaps     *informers.Cache[*corev1.ConfigMap]
+	bursts         map[string]burst
+}
+
+// burst is a run of changes that has not led to a restart yet.
+type burst struct {
+	content     digests
+	first, last time.Time
+}
+
+func loop[T informers.Object](env controllers.Env, kind string, convert func(T) *workload) controllers.Loop {
+	resource := strings.ToLower(kind) + "s"
+	c := &controller{
+		env: env, kind: kind, resource: resource,
+		workloads:  informers.Converted(env.Informers, informers.Resource{Group: env.Client.AppsV1().RESTClient(), Name: resource}, convert),
+		secrets:    env.Informers.Secrets().Own(),
+		configMaps: env.Informers.ConfigMaps().Own(),
+		bursts:     map[string]burst{},
+	}
+	// One worker, so bursts needs no lock.
+	return controllers.Loop{Name: "rollouts-" + resource, Sources: []informers.Source{c.workloads.Names()}, Sync: c.sync, Workers: 1}
+}
+
+func (c *controller) sync(ctx context.Context, name string) error {
+	w := c.workloads.Get(ctx, name)
+	if w == nil {
+		delete(c.bursts, name)
+		return nil
+	}
+	return c.env.Events.Outcome(ctx, controllers.Ref("apps/v1", c.kind, w), c.keep(ctx, w))
+}
+
+func (c *controller) keep(ctx context.Context, w *workload) error {
+	if _, err := strconv.ParseBool(w.wish); err != nil && w.wish != "" {
+		return controllers.Problemf("InvalidAnnotation", `%s must be "true" or "false"`, names.RestartAnnotation)
+	}
+	content := c.content(ctx, w)
+	var changed []string
+	for key, was := range w.running {
+		if now, used := content[key]; used && now != was {
+			changed = append(changed, key)
+		}
+	}
+	if len(changed) == 0 {
+		delete(c.bursts, w.Name)
+		if maps.Equal(content, w.running) {
+			return nil
+		}
+		return c.record(ctx, w, content, false)
+	}
+
+	if due := c.due(w.Name, content); c.env.Clock.Now().Before(due) {
+		controllers.WakeAt(ctx, due)
+		return nil
+	}
+	if err := c.record(ctx, w, content, true); err != nil {
+		return err
+	}
+	delete(c.bursts, w.Name)
+	slices.Sort(changed)
+	about, cause := controllers.Ref("apps/v1", c.kind, w), "these changed: "+strings.Join(changed, ", ")
+	if w.held != "" {
+		c.env.Events.Warning(ctx, about, "RestartHeld", "a restart was asked for, but "+w.held+"; "+cause)
+	} else {
+		c.env.Events.Normal(ctx, about, "Restarted", "began a rolling restart, since "+cause)
+	}
+	return nil
+}
+
+// content returns what a pod that started now would get from certlet.
+func (c *controller) content(ctx context.Context, w *workload) digests {
+	content := digests{}
+	for _, u := range w.uses {
+		prefix := u.kind + "/" + u.name + "/"
+		// What is absent just now keeps its digest, so that its return can count as a change.
+		for key, was := range w.running {
+			if _, set := content[key]; !set && (key == prefix+u.key || u.key == "" && strings.HasPrefix(key, prefix)) {
+				content[key] = was
+			}
+		}
+		for key, value := range c.written(ctx, u) {
+			if u.key == "" || u.key == key {
+				content[prefix+key] = names.Hash(value)
+			}
+		}
+	}
+	return content
+}
+
+// written returns the keys of a Secret or ConfigMap that are certlet's.
+func (c *controller) written(ctx context.Context, u use) claim.Data {
+	data := claim.Data{}
+	if u.kind == secret {
+		if s := c.secrets.Get(ctx, u.name); s != nil {
+			for key := range claim.Owners(s) {
+				data[key] = s.Data[key]
+			}
+		}
+	} else if cm := c.configMaps.Get(ctx, u.name); cm != nil {
+		for key := range claim.Owners(cm) {
+			data[key] = append([]byte(cm.Data[key]), cm.BinaryData[key]...)
+		}
+	}
+	return data
+}
+
+func (c *controller) due(name string, content digests) time.Time {
+	b, now := c.bursts[name], c.env.Clock.Now()
+	if !maps.Equal(b.content, content) {
+		b = burst{content: content, first: pki.Earliest(b.first, now), last: now}
+		c.bursts[name] = b
+	}
+	return pki.Earliest(b.last.Add(calm), b.first.Add(longestWait))
+}
+
+// record notes the content and restarts in one write, so that a crash neither loses nor repeats a restart.
+func (c *controller) record(ctx context.Context, w *workload, content digests, restart bool) error {
+	var patch struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     struct {
+			Template struct {
+				Metadata metav1.ObjectMeta `json:"metadata"`
+			} `json:"template"`
+		} `json:"spec,omitzero"`
+	}
+	text, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	patch.Metadata = metav1.ObjectMeta{ResourceVersion: w.ResourceVersion, Annotations: map[string]string{names.RunningAnnotation: string(text)}}
+	if restart {
+		patch.Spec.Template.Metadata.Annotations = map[string]string{names.RestartedAtAnnotation: pki.Date(c.env.Clock.Now())}
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return c.env.Client.AppsV1().RESTClient().Patch(types.MergePatchType).Namespace(w.Namespace).Resource(c.resource).Name(w.Name).Body(body).Do(ctx).Error()
+}

@@ -1,0 +1,32 @@
+package bench
+
+import (
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/test/rig"
+)
+
+func BenchmarkRotation(b *testing.B) {
+	const count = 1000
+	team := rig.New(b)
+	putCertificates(team, count, "ECDSA")
+	certlet := team.Run()
+	team.Ready(name(count-1) + ".certificate")
+	certlet.Settle()
+
+	took := until(team, "configmaps", count, readyCertificate, func() { team.Certlet("rotate-ca") })
+	certlet.Stop()
+	serials := map[string]bool{}
+	for _, secret := range rig.Must(team.Client.CoreV1().Secrets(team.Namespace).List(b.Context(), metav1.ListOptions{FieldSelector: "type=kubernetes.io/tls"})).Items {
+		pair := rig.Must(rig.ReadPair(&secret))
+		serials[pair.Leaf.SerialNumber.String()] = true
+	}
+	if len(serials) != count+1 {
+		b.Errorf("%d leaves and their CA have %d serial numbers", count, len(serials))
+	}
+
+	least := floor(rig.New(b), count, team.Secret(name(0)), team.ConfigMap(name(0)+".certificate"))
+	report(b, map[string]float64{"s": took.Seconds(), "floor-s": least.Seconds(), "x-floor": took.Seconds() / least.Seconds()})
+}
