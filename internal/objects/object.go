@@ -83,7 +83,8 @@ type Object struct {
 
 // FromConfigMap reads the object in a ConfigMap that has the kind label.
 func FromConfigMap(cm *corev1.ConfigMap) *Object {
-	kind, text := ParseKind(cm.Labels[names.KindLabel]), cm.Data[names.SpecKey]
+	// A key is in one or the other. kubectl puts a UTF-16 file in the second.
+	kind, text := ParseKind(cm.Labels[names.KindLabel]), cm.Data[names.SpecKey]+string(cm.BinaryData[names.SpecKey])
 	obj := &Object{
 		ObjectMeta:  cm.ObjectMeta,
 		ID:          ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())},

@@ -132,6 +132,10 @@ func (s situation) kept(ctx context.Context) tlssecret.Content {
 	content.Pair = &pair
 	if !content.Recorded {
 		content.Issuer, content.Signer = s.signer.Name, s.signer.ID
+		if s.signer.CA != nil && !s.signedByCA() {
+			// It is of an earlier CA, which it must leave like any other leaf.
+			content.Signer = tlssecret.ByCA("unknown")
+		}
 	}
 	switch {
 	case content.Signer == tlssecret.SelfSigned && content.IsRoot():
