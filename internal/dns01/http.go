@@ -1,0 +1,106 @@
+package dns01
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode"
+)
+
+const (
+	maxBody    = 1 << 20
+	maxMessage = 500
+)
+
+func newRequest(ctx context.Context, method, address, contentType string, body []byte) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("User-Agent", "certlet")
+	if body != nil {
+		request.Header.Set("Content-Type", contentType)
+	}
+	return request, nil
+}
+
+// send follows no redirect, since Go would carry headers such as X-Api-Key to the new host.
+func send(client *http.Client, request *http.Request) (status int, body []byte, err error) {
+	once := *client
+	once.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := once.Do(request)
+	if err == nil {
+		defer func() { _ = response.Body.Close() }()
+		body, err = io.ReadAll(io.LimitReader(response.Body, maxBody+1))
+	}
+	switch {
+	case err != nil:
+		return 0, nil, fmt.Errorf("no answer from %s: %w", request.URL.Host, networkCause(err))
+	case len(body) > maxBody:
+		return 0, nil, fmt.Errorf("the answer from %s is larger than the limit of %d MiB", request.URL.Host, maxBody>>20)
+	}
+	return response.StatusCode, body, nil
+}
+
+// networkCause leaves out what differs between tries, such as the local port,
+// and what the peer sent.
+func networkCause(err error) error {
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return errors.New("timed out")
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("found no address for %s", lookup.Name)
+	}
+	if outer, ok := errors.AsType[*url.Error](err); ok {
+		err = outer.Err
+	}
+	if outer, ok := errors.AsType[*net.OpError](err); ok {
+		return networkCause(outer.Err)
+	}
+	if strings.Contains(err.Error(), `"`) && !strings.HasPrefix(err.Error(), "tls: ") {
+		return errors.New("what it sent is not valid HTTP")
+	}
+	return err
+}
+
+// refusal is an API's answer that is not a success.
+type refusal struct {
+	status int
+	// code and message are from the API's own error format, if the answer had it.
+	code, message string
+}
+
+func (r *refusal) Error() string {
+	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status)))
+	if r.message == "" {
+		return text + ", with no message in the API's format"
+	}
+	return text + ": " + r.message
+}
+
+func refusalIn(err error) refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return *r
+	}
+	return refusal{}
+}
+
+// tidy makes a provider's message one short line, without the credentials that it may echo.
+func tidy(message string, credentials ...string) string {
+	for _, credential := range credentials {
+		if credential != "" {
+			message = strings.ReplaceAll(message, credential, "[hidden]")
+		}
+	}
+	message = strings.Join(strings.FieldsFunc(message, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	if len(message) > maxMessage {
+		return strings.ToValidUTF8(message[:maxMessage], "") + "..."
+	}
+	return message
+}

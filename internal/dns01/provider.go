@@ -1,0 +1,117 @@
+// Package dns01 writes the TXT records of ACME challenges, and looks for them in DNS.
+package dns01
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// ttl is the least that Cloudflare allows on every plan.
+const ttl = 60
+
+// Record is the TXT record that answers one challenge.
+type Record struct {
+	// Domain is the name being proved, with no "*." and no final dot.
+	Domain string `json:"domain"`
+	// FQDN is where to write, within Zone. Both end in a dot.
+	FQDN  string `json:"fqdn"`
+	Zone  string `json:"zone"`
+	Value string `json:"value"`
+}
+
+// Provider writes records. Both methods are idempotent, and leave other values
+// on the same name alone.
+type Provider interface {
+	Present(context.Context, Record) error
+	CleanUp(context.Context, Record) error
+}
+
+// Env is all that a provider may use. It holds no Kubernetes client.
+type Env struct {
+	// Secret reads a credential. sendTo is the host that will get it, if the spec chose that host.
+	Secret func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error)
+	HTTP   *http.Client
+	// Ambient lets an Issuer use the credentials of certlet's own pod.
+	Ambient   bool
+	Namespace string
+	// Webhook posts to /apis/<group>/v1alpha1/<solver>.
+	Webhook func(ctx context.Context, group, solver string, payload []byte) ([]byte, error)
+	// Check is Resolver.Check. Without it, presenting a value to acme-dns twice pushes out its sibling.
+	Check func(context.Context, Record) error
+}
+
+// New returns the provider of a checked config. It makes no network request.
+func New(ctx context.Context, config *spec.DNS01, env Env) (Provider, error) {
+	var provider Provider
+	var err error
+	switch {
+	case config.RFC2136 != nil:
+		provider, err = newRFC2136(ctx, config.RFC2136, env)
+	case config.Cloudflare != nil:
+		provider, err = newCloudflare(ctx, config.Cloudflare, env)
+	case config.Route53 != nil:
+		provider, err = newRoute53(ctx, config.Route53, env)
+	case config.AcmeDNS != nil:
+		provider, err = newAcmeDNS(ctx, config.AcmeDNS, env)
+	case config.Webhook != nil:
+		provider = webhook{config.Webhook, env}
+	default:
+		err = controllers.Problemf("InvalidSpec", "the dns01 solver names no provider; give one of rfc2136, cloudflare, route53, acmeDNS and webhook")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return plainOnly{provider}, nil
+}
+
+// plainOnly spares each provider the escapes of zone files: a CNAME can point at any bytes.
+type plainOnly struct{ next Provider }
+
+var (
+	plainName  = regexp.MustCompile(`^([\w-]{1,63}\.)+$`)
+	plainValue = regexp.MustCompile(`^[\w-]{1,255}$`)
+)
+
+func (r Record) plain() bool {
+	return plainName.MatchString(r.FQDN) && plainName.MatchString(r.Zone) && plainValue.MatchString(r.Value)
+}
+
+func (p plainOnly) Present(ctx context.Context, record Record) error {
+	if !record.plain() {
+		return controllers.Problemf("InvalidRecord", "cannot write %q at %q in the zone %q; use only letters, digits, '-' and '_'", record.Value, record.FQDN, record.Zone)
+	}
+	return p.next.Present(ctx, record)
+}
+
+func (p plainOnly) CleanUp(ctx context.Context, record Record) error {
+	if !record.plain() {
+		return nil // It was never written.
+	}
+	return p.next.CleanUp(ctx, record)
+}
+
+// credential reads a Secret that holds one word, such as a token.
+func (e Env) credential(ctx context.Context, ref spec.KeyRef, sendTo string) (string, error) {
+	data, err := e.Secret(ctx, ref, sendTo)
+	if err != nil {
+		return "", err
+	}
+	text := strings.TrimSpace(string(data))
+	if !isWord(text) {
+		return "", invalidCredential(ref, "is empty, or holds spaces or characters outside ASCII; store the credential alone")
+	}
+	return text, nil
+}
+
+func isWord(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+func invalidCredential(ref spec.KeyRef, what string) error {
+	return controllers.Problemf("InvalidCredential", "key %s of Secret %s %s", ref.Key, ref.Name, what)
+}

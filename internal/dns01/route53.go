@@ -1,0 +1,165 @@
+package dns01
+
+import (
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/certlet/certlet/internal/spec"
+)
+
+const (
+	route53Patience = 2 * time.Minute
+	route53Poll     = 2 * time.Second
+)
+
+type route53 struct {
+	account *awsAccount
+	zoneID  string
+}
+
+// route53Change has its fields in the order of the API's schema.
+type route53Change struct {
+	Action        string
+	Name          string `xml:"ResourceRecordSet>Name"`
+	Type          string `xml:"ResourceRecordSet>Type"`
+	SetIdentifier string `xml:"ResourceRecordSet>SetIdentifier"`
+	MultiValue    bool   `xml:"ResourceRecordSet>MultiValueAnswer"`
+	TTL           int    `xml:"ResourceRecordSet>TTL"`
+	Value         string `xml:"ResourceRecordSet>ResourceRecords>ResourceRecord>Value"`
+}
+
+type route53Progress struct {
+	ID     string `xml:"ChangeInfo>Id"`
+	Status string `xml:"ChangeInfo>Status"`
+}
+
+type route53Zones struct {
+	Zones []struct {
+		ID      string `xml:"Id"`
+		Name    string
+		Private bool `xml:"Config>PrivateZone"`
+	} `xml:"HostedZones>HostedZone"`
+	IsTruncated bool
+	NextDNSName string
+	NextID      string `xml:"NextHostedZoneId"`
+}
+
+func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, error) {
+	account, err := newAWSAccount(ctx, config, env)
+	return route53{account, config.HostedZoneID}, err
+}
+
+func (p route53) Present(ctx context.Context, record Record) error {
+	progress, err := p.change(ctx, "UPSERT", record)
+	if err != nil {
+		return fmt.Errorf("adding %s to the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
+	}
+	p.awaitSync(ctx, progress)
+	return nil
+}
+
+func (p route53) CleanUp(ctx context.Context, record Record) error {
+	_, err := p.change(ctx, "DELETE", record)
+	refused := refusalIn(err)
+	if err == nil || errors.Is(err, errNoZone) || refused.code == "NoSuchHostedZone" ||
+		refused.code == "InvalidChangeBatch" && strings.Contains(refused.message, "not found") {
+		return nil
+	}
+	return fmt.Errorf("removing %s from the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
+}
+
+// change gives each value a multivalue record set of its own, so that writers
+// never read, and cannot undo each other.
+func (p route53) change(ctx context.Context, action string, record Record) (progress route53Progress, err error) {
+	zoneID, err := p.findZone(ctx, record.Zone)
+	if err != nil {
+		return progress, err
+	}
+	// The identifier and the TTL of 10 are cert-manager's, so the two can write to one name.
+	quoted := `"` + record.Value + `"`
+	body, err := xml.Marshal(struct {
+		XMLName xml.Name      `xml:"https://route53.amazonaws.com/doc/2013-04-01/ ChangeResourceRecordSetsRequest"`
+		Change  route53Change `xml:"ChangeBatch>Changes>Change"`
+	}{Change: route53Change{action, record.FQDN, "TXT", quoted, true, 10, quoted}})
+	if err != nil {
+		return progress, err
+	}
+	return callRoute53[route53Progress](ctx, p.account, http.MethodPost, "/hostedzone/"+url.PathEscape(zoneID)+"/rrset", body)
+}
+
+// awaitSync waits for a change to reach all of Route 53's sites, of which DNS
+// shows only the nearest. If it cannot tell, the look at DNS must do.
+func (p route53) awaitSync(ctx context.Context, progress route53Progress) {
+	patience := route53Patience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)*3/4)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	change := "/change/" + url.PathEscape(path.Base(progress.ID))
+	for pause := time.Duration(0); progress.Status != "INSYNC"; pause = route53Poll {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		var err error
+		if progress, err = callRoute53[route53Progress](ctx, p.account, http.MethodGet, change, nil); refusalIn(err).status == http.StatusForbidden {
+			return
+		}
+	}
+}
+
+func (p route53) findZone(ctx context.Context, zone string) (string, error) {
+	if p.zoneID != "" {
+		return p.zoneID, nil
+	}
+	// The list starts at dnsname, and goes on to other names.
+	query := url.Values{"dnsname": {zone}}
+	var ids []string
+	for range maxPages {
+		page, err := callRoute53[route53Zones](ctx, p.account, http.MethodGet, "/hostedzonesbyname?"+query.Encode(), nil)
+		if err != nil {
+			return "", err
+		}
+		for _, found := range page.Zones {
+			if strings.EqualFold(found.Name, zone) && !found.Private {
+				ids = append(ids, path.Base(found.ID))
+			}
+		}
+		if !page.IsTruncated || !strings.EqualFold(page.NextDNSName, zone) {
+			break
+		}
+		query.Set("hostedzoneid", page.NextID)
+	}
+	switch len(ids) {
+	case 0:
+		return "", fmt.Errorf("%w among the account's public ones; check the credential and role, or give hostedZoneID", errNoZone)
+	case 1:
+		return ids[0], nil
+	}
+	return "", fmt.Errorf("several public zones have that name (%s); choose one with hostedZoneID", tidy(strings.Join(ids, ", ")))
+}
+
+func callRoute53[T any](ctx context.Context, account *awsAccount, method, path string, body []byte) (result T, err error) {
+	keys, err := account.keys(ctx)
+	if err != nil {
+		return result, err
+	}
+	endpoint := account.route53()
+	request, err := newRequest(ctx, method, "https://"+endpoint.host+"/2013-04-01"+path, "application/xml", body)
+	if err != nil {
+		return result, err
+	}
+	if err := endpoint.sign(request, body, keys); err != nil {
+		return result, err
+	}
+	return sendAWS[T](account.client, request, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken)
+}

@@ -1,0 +1,261 @@
+package spec
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// DNS01 says how to write the TXT record of an ACME challenge.
+type DNS01 struct {
+	CNAMEStrategy string      `json:"cnameStrategy,omitempty"`
+	RFC2136       *RFC2136    `json:"rfc2136,omitempty"`
+	Cloudflare    *Cloudflare `json:"cloudflare,omitempty"`
+	Route53       *Route53    `json:"route53,omitempty"`
+	AcmeDNS       *AcmeDNS    `json:"acmeDNS,omitempty"`
+	Webhook       *Webhook    `json:"webhook,omitempty"`
+}
+
+func (DNS01) refused() map[string]string {
+	const waysRound = "make _acme-challenge a CNAME into a zone at rfc2136, cloudflare, route53 or acmeDNS and set cnameStrategy: Follow, or use a webhook solver"
+	return map[string]string{"akamai": waysRound, "cloudDNS": waysRound, "azureDNS": waysRound, "digitalocean": waysRound}
+}
+
+// FollowsCNAME reports whether the record is written where _acme-challenge points.
+func (d *DNS01) FollowsCNAME() bool { return d.CNAMEStrategy == "Follow" }
+
+func (d *DNS01) check(path string) error {
+	if err := oneOf(child(path, "cnameStrategy"), &d.CNAMEStrategy, "None", "Follow"); err != nil {
+		return err
+	}
+	switch {
+	case count(d.RFC2136 != nil, d.Cloudflare != nil, d.Route53 != nil, d.AcmeDNS != nil, d.Webhook != nil) != 1:
+		return fieldError(path, "give exactly one of rfc2136, cloudflare, route53, acmeDNS and webhook")
+	case d.RFC2136 != nil:
+		return d.RFC2136.check(child(path, "rfc2136"))
+	case d.Cloudflare != nil:
+		return d.Cloudflare.check(child(path, "cloudflare"))
+	case d.Route53 != nil:
+		return d.Route53.check(child(path, "route53"))
+	case d.AcmeDNS != nil:
+		return d.AcmeDNS.check(child(path, "acmeDNS"))
+	}
+	return d.Webhook.check(child(path, "webhook"))
+}
+
+// RFC2136 sends dynamic updates to a name server.
+type RFC2136 struct {
+	// Nameserver is host:port once checked.
+	Nameserver    string  `json:"nameserver"`
+	TSIGSecret    *KeyRef `json:"tsigSecretSecretRef,omitempty"`
+	TSIGKeyName   string  `json:"tsigKeyName,omitempty"`
+	TSIGAlgorithm string  `json:"tsigAlgorithm,omitempty"`
+	Protocol      string  `json:"protocol,omitempty"`
+}
+
+var tsigKeyName = regexp.MustCompile(`^[\w+=/@:-]{1,63}(\.[\w+=/@:-]{1,63})*\.?$`)
+
+func (r *RFC2136) check(path string) error {
+	if r.Nameserver == "" {
+		return fieldError(child(path, "nameserver"), "is required")
+	}
+	address, err := NameserverAddress(r.Nameserver)
+	if err != nil {
+		return fieldError(child(path, "nameserver"), "%q %v", clip(r.Nameserver), err)
+	}
+	r.Nameserver, r.TSIGSecret = address, unlessEmpty(r.TSIGSecret)
+	if (r.TSIGSecret == nil) != (r.TSIGKeyName == "") {
+		return fieldError(path, "give both tsigKeyName and tsigSecretSecretRef, or neither")
+	}
+	if r.TSIGKeyName != "" && (!tsigKeyName.MatchString(r.TSIGKeyName) || len(r.TSIGKeyName) > validation.DNS1123SubdomainMaxLength) {
+		return fieldError(child(path, "tsigKeyName"), "%q is not the name of a key; write it as the name server has it, without quotes", clip(r.TSIGKeyName))
+	}
+	// Name servers spell it hmac-sha256.
+	r.TSIGAlgorithm = strings.ReplaceAll(r.TSIGAlgorithm, "-", "")
+	return firstError(
+		optionalRef(child(path, "tsigSecretSecretRef"), r.TSIGSecret),
+		oneOf(child(path, "tsigAlgorithm"), &r.TSIGAlgorithm, "HMACMD5", "HMACSHA1", "HMACSHA256", "HMACSHA512"),
+		oneOf(child(path, "protocol"), &r.Protocol, "UDP", "TCP"))
+}
+
+// NameserverAddress returns a name server's host, with or without a port, as host:port.
+func NameserverAddress(text string) (string, error) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
+	}
+	if _, err = netip.ParseAddr(host); err != nil {
+		host, err = DNSName(host)
+	}
+	number, portErr := strconv.ParseUint(cmp.Or(port, "53"), 10, 16)
+	if err != nil || portErr != nil || number == 0 || strings.HasPrefix(host, "*") {
+		return "", errors.New("is not a name server; write it like ns1.example.com, 192.0.2.1:53 or [2001:db8::1]:53")
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+}
+
+// Cloudflare uses an API token, or the account's email address and global key.
+type Cloudflare struct {
+	Email    string  `json:"email,omitempty"`
+	APIKey   *KeyRef `json:"apiKeySecretRef,omitempty"`
+	APIToken *KeyRef `json:"apiTokenSecretRef,omitempty"`
+}
+
+func (c *Cloudflare) check(path string) error {
+	switch {
+	case count(c.APIKey != nil, c.APIToken != nil) != 1:
+		return fieldError(path, "give exactly one of apiTokenSecretRef and apiKeySecretRef")
+	case c.APIKey != nil && c.Email == "":
+		return fieldError(child(path, "email"), "is required with apiKeySecretRef")
+	}
+	if _, err := emailAddress(c.Email); err != nil && c.Email != "" {
+		return fieldError(child(path, "email"), "%q %v", clip(c.Email), err)
+	}
+	return firstError(optionalRef(child(path, "apiKeySecretRef"), c.APIKey), optionalRef(child(path, "apiTokenSecretRef"), c.APIToken))
+}
+
+// Route53 uses an access key or, with none, certlet's own AWS identity.
+type Route53 struct {
+	AccessKeyID     string  `json:"accessKeyID,omitempty"`
+	AccessKeyIDRef  *KeyRef `json:"accessKeyIDSecretRef,omitempty"`
+	SecretAccessKey *KeyRef `json:"secretAccessKeySecretRef,omitempty"`
+	Role            string  `json:"role,omitempty"`
+	HostedZoneID    string  `json:"hostedZoneID,omitempty"`
+	Region          string  `json:"region,omitempty"`
+}
+
+func (Route53) refused() map[string]string {
+	return map[string]string{"auth": "certlet would need the right to make tokens for ServiceAccounts; " +
+		"give certlet's own ServiceAccount the AWS role and run with --issuer-ambient-credentials, or use an access key"}
+}
+
+var (
+	awsID   = regexp.MustCompile(`^\w{1,128}$`)
+	awsRole = regexp.MustCompile(`^arn:aws[a-z-]*:iam::\d{12}:role/[!-~]{1,600}$`)
+	// A region becomes part of a host name.
+	awsRegion = regexp.MustCompile(`^([a-z]{2}(-[a-z]{1,16}){1,2}-\d{1,2}|aws-global)$`)
+)
+
+func (r *Route53) check(path string) error {
+	r.SecretAccessKey = unlessEmpty(r.SecretAccessKey)
+	r.HostedZoneID = strings.TrimPrefix(r.HostedZoneID, "/hostedzone/")
+	r.Region = strings.ToLower(r.Region)
+	switch ids := count(r.AccessKeyID != "", r.AccessKeyIDRef != nil); {
+	case ids > 1:
+		return fieldError(path, "give only one of accessKeyID and accessKeyIDSecretRef")
+	case ids != count(r.SecretAccessKey != nil):
+		return fieldError(path, "give secretAccessKeySecretRef together with accessKeyID or accessKeyIDSecretRef")
+	}
+	return firstError(
+		optionalRef(child(path, "accessKeyIDSecretRef"), r.AccessKeyIDRef),
+		optionalRef(child(path, "secretAccessKeySecretRef"), r.SecretAccessKey),
+		shapedLike(child(path, "accessKeyID"), r.AccessKeyID, awsID, "AKIAIOSFODNN7EXAMPLE"),
+		shapedLike(child(path, "role"), r.Role, awsRole, "arn:aws:iam::123456789012:role/dns"),
+		shapedLike(child(path, "hostedZoneID"), r.HostedZoneID, awsID, "Z1D633PJN98FT9"),
+		shapedLike(child(path, "region"), r.Region, awsRegion, "us-east-1"))
+}
+
+// shapedLike does not quote the value, which may be a secret key in the wrong field.
+func shapedLike(path, value string, shape *regexp.Regexp, example string) error {
+	if value != "" && !shape.MatchString(value) {
+		return fieldError(path, "must look like %s", example)
+	}
+	return nil
+}
+
+// AcmeDNS updates an acme-dns server, to which _acme-challenge is a CNAME.
+type AcmeDNS struct {
+	Host          string `json:"host"`
+	AccountSecret KeyRef `json:"accountSecretRef"`
+}
+
+func (a *AcmeDNS) check(path string) error {
+	u, err := url.Parse(a.Host)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil ||
+		strings.ContainsAny(a.Host, "?#") || !printableASCII(a.Host) {
+		return fieldError(child(path, "host"), "must be a URL such as https://auth.example.com, with no password or query")
+	}
+	return a.AccountSecret.check(child(path, "accountSecretRef"), "")
+}
+
+// Webhook calls a solver that was written for cert-manager.
+type Webhook struct {
+	GroupName  string `json:"groupName"`
+	SolverName string `json:"solverName"`
+	Config     JSON   `json:"config,omitempty"`
+}
+
+var solverName = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+
+func (w *Webhook) check(path string) error {
+	switch {
+	case len(validation.IsDNS1123Subdomain(w.GroupName)) > 0:
+		return fieldError(child(path, "groupName"), "must be the solver's API group, such as acme.example.com")
+	case w.SolverName == "":
+		return fieldError(child(path, "solverName"), "is required")
+	}
+	return shapedLike(child(path, "solverName"), w.SolverName, solverName, "my-solver")
+}
+
+// JSON is YAML of any shape, kept as JSON for another program to read.
+type JSON []byte
+
+// MarshalJSON implements json.Marshaler.
+func (j JSON) MarshalJSON() ([]byte, error) { return json.RawMessage(j).MarshalJSON() }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (j *JSON) UnmarshalJSON(text []byte) error { return (*json.RawMessage)(j).UnmarshalJSON(text) }
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (j *JSON) UnmarshalYAML(node *yaml.Node) (err error) {
+	switch tag := node.ShortTag(); {
+	case node.Kind == yaml.MappingNode:
+		*j, err = jsonOf[map[string]JSON](node)
+	case node.Kind == yaml.SequenceNode:
+		*j, err = jsonOf[[]JSON](node)
+	case tag == "!!bool":
+		*j, err = jsonOf[bool](node)
+	case tag != "!!int" && tag != "!!float":
+		*j, err = json.Marshal(node.Value)
+	case json.Valid([]byte(node.Value)):
+		// As typed, since a float would round a long ID.
+		*j = JSON(node.Value)
+	default:
+		*j, err = jsonOf[float64](node)
+	}
+	return err
+}
+
+func jsonOf[T any](node *yaml.Node) (JSON, error) {
+	var value T
+	if node.Decode(&value) == nil {
+		if text, err := json.Marshal(value); err == nil {
+			return text, nil
+		}
+	}
+	return nil, errors.New("holds a value that JSON cannot express; put it in quotes")
+}
+
+// unlessEmpty drops the {name: ""} that cert-manager's objects carry for a reference left out.
+func unlessEmpty(ref *KeyRef) *KeyRef {
+	if ref != nil && *ref == (KeyRef{}) {
+		return nil
+	}
+	return ref
+}
+
+func optionalRef(path string, ref *KeyRef) error {
+	if ref == nil {
+		return nil
+	}
+	return ref.check(path, "")
+}
