@@ -21,7 +21,7 @@ func (r Resolver) Check(ctx context.Context, record Record) error {
 	for i := 0; i < len(names); i++ {
 		targets, err := r.checkName(ctx, names[i], record)
 		if err != nil && i > 0 {
-			return fmt.Errorf("%s is a CNAME, and %w; to write the record there, set cnameStrategy: Follow", record.FQDN, err)
+			return fmt.Errorf("%s is a CNAME, and %w; every provider but acmeDNS writes there only with cnameStrategy: Follow", record.FQDN, err)
 		} else if err != nil {
 			return err
 		}

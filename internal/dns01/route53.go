@@ -67,12 +67,19 @@ func (p route53) Present(ctx context.Context, record Record) error {
 
 func (p route53) CleanUp(ctx context.Context, record Record) error {
 	_, err := p.change(ctx, "DELETE", record)
-	refused := refusalIn(err)
-	if err == nil || errors.Is(err, errNoZone) || refused.code == "NoSuchHostedZone" ||
-		refused.code == "InvalidChangeBatch" && strings.Contains(refused.message, "not found") {
-		return nil
+	if err != nil && !nothingToDelete(err) {
+		return fmt.Errorf("removing %s from the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
 	}
-	return fmt.Errorf("removing %s from the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
+	return nil
+}
+
+// nothingToDelete reads the message, since one code serves for every fault in a change.
+func nothingToDelete(err error) bool {
+	refused := refusalIn(err)
+	if refused.code == "InvalidChangeBatch" {
+		return strings.Contains(refused.message, "not found") || strings.Contains(refused.message, "not permitted in zone")
+	}
+	return refused.code == "NoSuchHostedZone" || errors.Is(err, errNoZone)
 }
 
 // change gives each value a multivalue record set of its own, so that writers
