@@ -73,8 +73,8 @@ func New(ctx context.Context, config *spec.DNS01, env Env) (Provider, error) {
 type plainOnly struct{ next Provider }
 
 var (
-	plainName  = regexp.MustCompile(`^([\w-]{1,63}\.)+$`)
-	plainValue = regexp.MustCompile(`^[\w-]{1,255}$`)
+	plainName  = regexp.MustCompile(`^([\w-]+\.)+$`)
+	plainValue = regexp.MustCompile(`^[\w-]+$`)
 )
 
 func (r Record) plain() bool {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/miekg/dns"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -62,7 +63,7 @@ type RFC2136 struct {
 	Protocol      string  `json:"protocol,omitempty"`
 }
 
-var tsigKeyName = regexp.MustCompile(`^[\w+=/@:-]{1,63}(\.[\w+=/@:-]{1,63})*\.?$`)
+var tsigKeyName = regexp.MustCompile(`^[\w+=/@:-]+(\.[\w+=/@:-]+)*\.?$`)
 
 func (r *RFC2136) check(path string) error {
 	if r.Nameserver == "" {
@@ -76,7 +77,7 @@ func (r *RFC2136) check(path string) error {
 	if (r.TSIGSecret == nil) != (r.TSIGKeyName == "") {
 		return fieldError(path, "give both tsigKeyName and tsigSecretSecretRef, or neither")
 	}
-	if r.TSIGKeyName != "" && (!tsigKeyName.MatchString(r.TSIGKeyName) || len(r.TSIGKeyName) > validation.DNS1123SubdomainMaxLength) {
+	if _, fits := dns.IsDomainName(r.TSIGKeyName); r.TSIGKeyName != "" && (!fits || !tsigKeyName.MatchString(r.TSIGKeyName)) {
 		return fieldError(child(path, "tsigKeyName"), "%q is not the name of a key; write it as the name server has it, without quotes", clip(r.TSIGKeyName))
 	}
 	// Name servers spell it hmac-sha256.
@@ -139,10 +140,10 @@ func (Route53) refused() map[string]string {
 }
 
 var (
-	awsID   = regexp.MustCompile(`^\w{1,128}$`)
-	awsRole = regexp.MustCompile(`^arn:aws[a-z-]*:iam::\d{12}:role/[!-~]{1,600}$`)
+	awsID   = regexp.MustCompile(`^\w+$`)
+	awsRole = regexp.MustCompile(`^arn:aws[a-z-]*:iam::\d{12}:role/[!-~]+$`)
 	// A region becomes part of a host name.
-	awsRegion = regexp.MustCompile(`^([a-z]{2}(-[a-z]{1,16}){1,2}-\d{1,2}|aws-global)$`)
+	awsRegion = regexp.MustCompile(`^([a-z]{2}(-[a-z]+)+-\d+|aws-global)$`)
 )
 
 func (r *Route53) check(path string) error {
@@ -164,9 +165,12 @@ func (r *Route53) check(path string) error {
 		shapedLike(child(path, "region"), r.Region, awsRegion, "us-east-1"))
 }
 
+// maxShaped is not in the patterns, since a counted repeat takes memory for each count.
+const maxShaped = 1024
+
 // shapedLike does not quote the value, which may be a secret key in the wrong field.
 func shapedLike(path, value string, shape *regexp.Regexp, example string) error {
-	if value != "" && !shape.MatchString(value) {
+	if len(value) > maxShaped || value != "" && !shape.MatchString(value) {
 		return fieldError(path, "must look like %s", example)
 	}
 	return nil
@@ -194,7 +198,7 @@ type Webhook struct {
 	Config     JSON   `json:"config,omitempty"`
 }
 
-var solverName = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+var solverName = regexp.MustCompile(`^\w[\w.-]*$`)
 
 func (w *Webhook) check(path string) error {
 	switch {
