@@ -7,7 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/tlssecret"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -61,7 +63,7 @@ func (d *Directory) CA(ctx context.Context, secretName string) (*CA, error) {
 // ReadCA returns the CA in a Secret, whatever its dates.
 func ReadCA(secret *corev1.Secret) (*CA, error) {
 	// What certlet wrote is taken as it stands: its chain leads to several roots at once.
-	if stored := tlssecret.Read(secret); stored.Recorded && len(stored.Roots) > 0 {
+	if stored := tlssecret.Read(secret); stored.Recorded && len(stored.Roots) > 0 || len(stored.History) > 0 {
 		ca := &pki.CA{Key: stored.Key, Cert: stored.Cert, Chain: stored.FullChain(), Roots: stored.Roots, End: stored.Cert.NotAfter}
 		if stored.IsRoot() {
 			ca.Chain, ca.Roots = stored.History.Chain(), stored.History.Roots(stored.Cert)
@@ -71,7 +73,12 @@ func ReadCA(secret *corev1.Secret) (*CA, error) {
 		}
 		return &CA{CA: ca, Compromised: stored.Compromised}, nil
 	}
-	ca, err := pki.ParseCA(secret.Data[corev1.TLSPrivateKeyKey], secret.Data[corev1.TLSCertKey], secret.Data[names.CAKey])
+	roots := secret.Data[names.CAKey]
+	if claim.Owners(secret)[names.CAKey].Kind == objects.Bundle {
+		// Whoever writes a Bundle must not choose what the CA's leaves trust.
+		roots = nil
+	}
+	ca, err := pki.ParseCA(secret.Data[corev1.TLSPrivateKeyKey], secret.Data[corev1.TLSCertKey], roots)
 	if err != nil {
 		return nil, invalidCA(secret.Name, err)
 	}

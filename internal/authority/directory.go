@@ -53,33 +53,40 @@ func NewDirectory(env controllers.Env, store *objects.Store) *Directory {
 
 // Signer is an Issuer that is ready to sign.
 type Signer struct {
-	Name string
-	Spec *spec.Issuer
-	ID   tlssecret.Signer
+	Name     string
+	Spec     *spec.Issuer
+	SpecHash string
+	ID       tlssecret.Signer
 	// CA and Trust are set for a ca Issuer.
 	CA    *CA
 	Trust Trust
+	// Account is set for an acme Issuer.
+	Account *Account
 }
 
 // Signer returns the named Issuer, or why it cannot sign.
 func (d *Directory) Signer(ctx context.Context, name string) (*Signer, error) {
-	issuer, err := d.issuer(ctx, name)
+	obj, err := d.issuer(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	signer := &Signer{Name: name, Spec: issuer, ID: tlssecret.SelfSigned}
-	if issuer.SelfSigned != nil {
+	issuer := obj.Issuer
+	signer := &Signer{Name: name, Spec: issuer, SpecHash: obj.SpecHash, ID: tlssecret.SelfSigned}
+	if issuer.ACME != nil {
+		signer.ID = tlssecret.ByACME(issuer.ACME.Server)
+		if signer.Account, err = d.account(ctx, name, issuer.ACME); err != nil {
+			return nil, err
+		}
+	}
+	if issuer.CA == nil {
 		return signer, nil
 	}
 
 	signer.CA, err = d.CA(ctx, issuer.CA.SecretName)
-	if problem := controllers.AsProblem(err); problem != nil {
-		if issuer.CA.SecretName == names.BuiltinCA && problem.Reason == reasonNoSecret {
-			return nil, awaitIssuers(name)
-		}
-		return nil, controllers.Problemf("IssuerNotReady", "Issuer %s is not ready: %s", name, problem.Message)
+	if problem := controllers.AsProblem(err); problem != nil && issuer.CA.SecretName == names.BuiltinCA && problem.Reason == reasonNoSecret {
+		return nil, awaitIssuers(name)
 	} else if err != nil {
-		return nil, err
+		return nil, notReady(name, err)
 	}
 	signer.ID = tlssecret.ByCA(pki.ID(signer.CA.Cert))
 
@@ -105,7 +112,7 @@ func (d *Directory) Roots(ctx context.Context, name string) ([]*x509.Certificate
 	if err != nil {
 		return nil, err
 	}
-	if issuer.CA == nil {
+	if issuer.Issuer.CA == nil {
 		return nil, controllers.Problemf("IssuerHasNoRoots", "Issuer %s is not a ca Issuer, so it has no roots of its own; name a certificate's Secret instead, or useDefaultCAs for a public CA", name)
 	}
 	trust, err := d.trust(ctx, name)
@@ -122,7 +129,7 @@ func (d *Directory) Roots(ctx context.Context, name string) ([]*x509.Certificate
 	return trust.Roots(), nil
 }
 
-func (d *Directory) issuer(ctx context.Context, name string) (*spec.Issuer, error) {
+func (d *Directory) issuer(ctx context.Context, name string) (*objects.Object, error) {
 	obj := d.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: name})
 	switch {
 	case obj == nil && name == names.BuiltinCA:
@@ -132,7 +139,15 @@ func (d *Directory) issuer(ctx context.Context, name string) (*spec.Issuer, erro
 	case obj.Invalid != nil:
 		return nil, controllers.Problemf("IssuerNotReady", "Issuer %s is not valid: %v", name, obj.Invalid)
 	}
-	return obj.Issuer, nil
+	return obj, nil
+}
+
+// notReady passes an Issuer's Problem on to its users.
+func notReady(name string, err error) error {
+	if problem := controllers.AsProblem(err); problem != nil {
+		return controllers.Problemf("IssuerNotReady", "Issuer %s is not ready: %s", name, problem.Message)
+	}
+	return err
 }
 
 func awaitIssuers(name string) error {

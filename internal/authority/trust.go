@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/tlssecret"
 )
@@ -99,7 +100,10 @@ func (d *Directory) LastLeafOf(ctx context.Context, issuer string) time.Time {
 func (d *Directory) Recall(ctx context.Context, issuer string) Trust {
 	var roots []*x509.Certificate
 	for _, secret := range d.leaves(ctx, issuer) {
-		if tlssecret.Signer(secret.Annotations[names.SignerAnnotation]).IsCA() {
+		// A Secret that no Certificate keeps current may hold roots that were dropped since.
+		keeper := d.objects.Get(ctx, objects.ID{Kind: objects.Certificate, Name: secret.Annotations[names.CertificateNameAnnotation]})
+		kept := keeper != nil && keeper.Certificate != nil && keeper.Certificate.SecretName == secret.Name
+		if kept && tlssecret.Signer(secret.Annotations[names.SignerAnnotation]).IsCA() {
 			given, _ := pki.ParseCertificates(secret.Data[names.CAKey])
 			roots = pki.Canonical(append(roots, given...))
 		}

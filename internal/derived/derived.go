@@ -5,6 +5,7 @@ package derived
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -68,14 +69,14 @@ func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
 			}
 			ref := controllers.Ref(p.APIVersion, p.Kind, parent)
 			wanted, err := p.Wanted(parent)
+			for _, certificate := range wanted {
+				if failed := k.keep(ctx, ref, parent, certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
+					err = failed
+				}
+			}
 			// Not after an error: a slip of the pen must not cost a certificate.
 			if err == nil {
 				err = k.prune(ctx, children, wanted)
-			}
-			for _, certificate := range wanted {
-				if failed := k.keep(ctx, ref, parent.GetAnnotations(), certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
-					err = failed
-				}
 			}
 			return env.Events.Outcome(ctx, ref, err)
 		},
@@ -98,20 +99,24 @@ func (k keeper) prune(ctx context.Context, children []*objects.Object, wanted []
 	return nil
 }
 
-func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, annotations map[string]string, certificate spec.Certificate) error {
+func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, meta metav1.Object, certificate spec.Certificate) error {
 	id := objects.ID{Kind: objects.Certificate, Name: certificate.SecretName}
-	text, err := render(certificate, annotations)
+	text, err := render(certificate, meta.GetAnnotations())
 	if err != nil {
 		return controllers.Problemf("InvalidAnnotation", "no Certificate was written for Secret %q: %v", id.Name, err)
 	}
-	current := k.store.Get(ctx, id)
+	labels, err := json.Marshal(meta.GetLabels())
+	if err != nil {
+		return err
+	}
+	current, owner := k.store.Get(ctx, id), &objects.Parent{Ref: parent, Labels: string(labels)}
 	switch {
 	case current == nil:
-		err = k.store.Create(ctx, id, text, &parent)
+		err = k.store.Create(ctx, id, text, owner)
 	case current.DerivedFrom != parent.Kind+"/"+parent.Name:
 		return controllers.Problemf("SecretInUse", "%s exists already, made by %s; name another Secret, or share that one and remove this annotation", id, cmp.Or(current.DerivedFrom, "a user"))
-	case current.SpecHash != names.Hash(text) || !metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID}):
-		err = k.store.Rewrite(ctx, current, text, &parent)
+	case current.SpecHash != names.Hash(text) || current.ParentLabels != owner.Labels || !metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID}):
+		err = k.store.Rewrite(ctx, current, text, owner)
 	default:
 		return nil
 	}

@@ -3,10 +3,13 @@
 package inspect
 
 import (
+	"bytes"
 	"context"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,8 +17,10 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/spec"
 )
 
@@ -59,17 +64,17 @@ func (all Objects) Find(id objects.ID) (*objects.Object, error) {
 	if obj := all[id]; obj != nil {
 		return obj, nil
 	}
-	var known []string
-	for other := range maps.Keys(all) {
-		if other.Kind == id.Kind {
-			known = append(known, other.Name)
+	for _, other := range all.Sorted() {
+		if other.ID.Kind == id.Kind && (strings.HasSuffix(other.DerivedFrom, "/"+id.Name) || spec.Close(id.Name, other.ID.Name)) {
+			return nil, fmt.Errorf("there is no %s; did you mean %s?", id, other.ID.Name)
 		}
 	}
-	if len(known) == 0 {
-		return nil, fmt.Errorf("there is no %s, nor any other %s; check --namespace", id, id.Kind)
-	}
-	slices.Sort(known)
-	return nil, fmt.Errorf("there is no %s; did you mean %s?", id, spec.Nearest(id.Name, known))
+	return nil, fmt.Errorf("there is no %s; check --namespace, and that its ConfigMap has the label %s", id, names.KindLabel)
+}
+
+// Sorted returns them by kind and name.
+func (all Objects) Sorted() []*objects.Object {
+	return slices.SortedFunc(maps.Values(all), func(a, b *objects.Object) int { return strings.Compare(a.ID.String(), b.ID.String()) })
 }
 
 // Valid reads one object, whose spec must be valid.
@@ -92,4 +97,38 @@ func (n *Namespace) Records(ctx context.Context) ([]metav1.PartialObjectMetadata
 		return nil, err
 	}
 	return list.Items, nil
+}
+
+// Holder is a Secret or ConfigMap, and the object that writes one of its keys.
+type Holder struct {
+	Target string
+	Writer objects.ID
+}
+
+// Holders returns each place where certlet has written one of roots.
+func (n *Namespace) Holders(ctx context.Context, roots []*x509.Certificate) (holders []Holder, err error) {
+	look := func(kind string, target metav1.Object, value func(key string) []byte) {
+		for key, writer := range claim.Owners(target) {
+			if slices.ContainsFunc(roots, func(root *x509.Certificate) bool { return bytes.Contains(value(key), pki.EncodeCertificates(root)) }) {
+				holders = append(holders, Holder{kind + " " + target.GetName(), writer})
+				return
+			}
+		}
+	}
+	written := metav1.ListOptions{LabelSelector: names.ManagedLabel}
+	configMaps, err := n.Client.CoreV1().ConfigMaps(n.Name).List(ctx, written)
+	if err != nil {
+		return nil, err
+	}
+	for _, cm := range configMaps.Items {
+		look("ConfigMap", &cm, func(key string) []byte { return []byte(cm.Data[key]) })
+	}
+	secrets, err := n.Client.CoreV1().Secrets(n.Name).List(ctx, written)
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range secrets.Items {
+		look("Secret", &secret, func(key string) []byte { return secret.Data[key] })
+	}
+	return holders, nil
 }

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/certlet/certlet/internal/names"
 )
 
 const httpPort = "http"
@@ -23,6 +25,8 @@ type Workload struct {
 	Image           string
 	Args            []string
 	HTTPAddress     string
+	// HTTP01Address is empty unless it answers challenges.
+	HTTP01Address string
 }
 
 // Objects returns the Deployment and what goes with it.
@@ -54,11 +58,24 @@ func (w Workload) Objects() ([]runtime.Object, error) {
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: policyv1.PodDisruptionBudgetSpec{
 		Selector: pods, MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 	}}
-	return []runtime.Object{deployment, budget}, nil
+	objects := []runtime.Object{deployment, budget}
+	if w.HTTP01Address != "" {
+		meta.Name += names.HTTP01Suffix
+		objects = append(objects, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
+			Selector: labels,
+			Ports:    []corev1.ServicePort{{Name: names.HTTP01Port, Port: names.HTTP01ServicePort, TargetPort: intstr.FromString(names.HTTP01Port)}},
+		}})
+	}
+	return objects, nil
 }
 
 func (w Workload) container() (corev1.Container, error) {
 	port, err := containerPort(httpPort, "--http-address", w.HTTPAddress)
+	ports := []corev1.ContainerPort{port}
+	if err == nil && w.HTTP01Address != "" {
+		port, err = containerPort(names.HTTP01Port, "--http01-address", w.HTTP01Address)
+		ports = append(ports, port)
+	}
 	probe := func(path string) *corev1.Probe {
 		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(httpPort)}}}
 	}
@@ -71,7 +88,7 @@ func (w Workload) container() (corev1.Container, error) {
 		Name:           "certlet",
 		Image:          w.Image,
 		Args:           args,
-		Ports:          []corev1.ContainerPort{port},
+		Ports:          ports,
 		LivenessProbe:  probe("/healthz"),
 		ReadinessProbe: probe("/readyz"),
 		Resources: corev1.ResourceRequirements{

@@ -21,6 +21,9 @@ const (
 	// DerivedFromAnnotation names the Service, Ingress or Gateway that a
 	// Certificate stands for. Unlike an owner reference, it survives a restore.
 	DerivedFromAnnotation = Prefix + "derived-from"
+	// ParentLabelsAnnotation has that object's labels, for the selectors of ACME solvers.
+	// As labels, they would make GitOps tools take the Certificate for theirs.
+	ParentLabelsAnnotation = Prefix + "parent-labels"
 )
 
 // Set by users on Services, Ingresses, Gateways and workloads.
@@ -59,6 +62,8 @@ const (
 	SignerAnnotation = Prefix + "signer"
 	// FingerprintAnnotation tells certlet's certificate from one put in its place.
 	FingerprintAnnotation = Prefix + "fingerprint"
+	// RenewalInfoAnnotation is when an ACME CA would like the certificate renewed.
+	RenewalInfoAnnotation = Prefix + "renewal-info"
 	// TemplateAnnotation lists the labels and annotations that came from secretTemplate.
 	TemplateAnnotation = Prefix + "template"
 	// CompromisedAnnotation, on a CA, is the ID of the last root key declared compromised.
@@ -84,6 +89,15 @@ const (
 	CAKey      = "ca.crt"
 	HistoryKey = "history.json"
 	StateKey   = "state.json"
+	// PendingKey is the private key of an ACME order.
+	PendingKey = "pending.key"
+)
+
+// The Service through which HTTP-01 challenges reach certlet is --name and this suffix.
+const (
+	HTTP01Suffix      = "-http01"
+	HTTP01Port        = "http01"
+	HTTP01ServicePort = 8089
 )
 
 // The built-in CA.

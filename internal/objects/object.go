@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/spec"
@@ -78,7 +79,9 @@ type Object struct {
 
 	// DerivedFrom is the Kind/name of what it stands for, if certlet wrote it.
 	DerivedFrom string
-	status      string
+	// ParentLabels are that object's, as JSON.
+	ParentLabels string
+	status       string
 }
 
 // FromConfigMap reads the object in a ConfigMap that has the kind label.
@@ -86,11 +89,12 @@ func FromConfigMap(cm *corev1.ConfigMap) *Object {
 	// A key is in one or the other. kubectl puts a UTF-16 file in the second.
 	kind, text := ParseKind(cm.Labels[names.KindLabel]), cm.Data[names.SpecKey]+string(cm.BinaryData[names.SpecKey])
 	obj := &Object{
-		ObjectMeta:  cm.ObjectMeta,
-		ID:          ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())},
-		SpecHash:    names.Hash([]byte(text)),
-		DerivedFrom: cm.Annotations[names.DerivedFromAnnotation],
-		status:      cm.Annotations[names.StatusAnnotation],
+		ObjectMeta:   cm.ObjectMeta,
+		ID:           ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())},
+		SpecHash:     names.Hash([]byte(text)),
+		DerivedFrom:  cm.Annotations[names.DerivedFromAnnotation],
+		ParentLabels: cm.Annotations[names.ParentLabelsAnnotation],
+		status:       cm.Annotations[names.StatusAnnotation],
 	}
 	obj.Annotations = nil
 	var err error
@@ -121,6 +125,16 @@ func (o *Object) Status() Status {
 		return Status{}
 	}
 	return status
+}
+
+// SelectorLabels are those that an ACME solver's selector sees.
+func (o *Object) SelectorLabels() map[string]string {
+	var inherited map[string]string
+	// Anything else there selects nothing.
+	_ = json.Unmarshal([]byte(o.ParentLabels), &inherited)
+	all := labels.Merge(inherited, o.Labels)
+	delete(all, names.ReadyLabel)
+	return all
 }
 
 // Issuers returns the names of the Issuers that the object uses.

@@ -96,8 +96,15 @@ func (s *Store) Index(name string, values func(*Object) []string) func(context.C
 // Keys is informers.Cache.Keys.
 func (s *Store) Keys(keysOf func(*Object) []string) informers.Source { return s.cache.Keys(keysOf) }
 
+// Parent is what an object stands for.
+type Parent struct {
+	Ref corev1.ObjectReference
+	// Labels are its labels, as JSON.
+	Labels string
+}
+
 // Create makes an object. If owner is given, the object stands for it.
-func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *corev1.ObjectReference) error {
+func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) error {
 	cm := carrier(spec, owner)
 	cm.Name, cm.Labels = id.ConfigMapName(), map[string]string{names.KindLabel: string(id.Kind)}
 	created, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
@@ -109,7 +116,7 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *corev1.Ob
 }
 
 // Rewrite replaces the spec of an object that stands for owner.
-func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *corev1.ObjectReference) error {
+func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
 	return s.patch(ctx, obj, carrier(spec, owner))
 }
 
@@ -123,11 +130,11 @@ func (s *Store) Delete(ctx context.Context, obj *Object) error {
 	return nil
 }
 
-func carrier(spec []byte, owner *corev1.ObjectReference) *corev1.ConfigMap {
+func carrier(spec []byte, owner *Parent) *corev1.ConfigMap {
 	cm := &corev1.ConfigMap{Data: map[string]string{names.SpecKey: string(spec)}}
 	if owner != nil {
-		cm.Annotations = map[string]string{names.DerivedFromAnnotation: owner.Kind + "/" + owner.Name}
-		cm.OwnerReferences = []metav1.OwnerReference{OwnerReference(*owner)}
+		cm.Annotations = map[string]string{names.DerivedFromAnnotation: owner.Ref.Kind + "/" + owner.Ref.Name, names.ParentLabelsAnnotation: owner.Labels}
+		cm.OwnerReferences = []metav1.OwnerReference{OwnerReference(owner.Ref)}
 	}
 	return cm
 }

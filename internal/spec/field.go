@@ -83,6 +83,9 @@ func Nearest(word string, known []string) string {
 	})
 }
 
+// Close reports whether word may be a slip for other.
+func Close(word, other string) bool { return distance(clip(word), clip(other)) <= 1+len(word)/5 }
+
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

@@ -6,6 +6,7 @@ import "github.com/certlet/certlet/internal/pki"
 type Issuer struct {
 	SelfSigned *SelfSigned `json:"selfSigned,omitempty"`
 	CA         *CA         `json:"ca,omitempty"`
+	ACME       *ACME       `json:"acme,omitempty"`
 }
 
 func (Issuer) refused() map[string]string {
@@ -42,8 +43,10 @@ func (i *Issuer) URLs() pki.URLs {
 
 func (i *Issuer) check() error {
 	switch {
-	case count(i.SelfSigned != nil, i.CA != nil) != 1:
-		return fieldError("", "give exactly one of selfSigned: {} and ca")
+	case count(i.SelfSigned != nil, i.CA != nil, i.ACME != nil) != 1:
+		return fieldError("", "give exactly one of selfSigned: {}, ca and acme")
+	case i.ACME != nil:
+		return i.ACME.check()
 	case i.SelfSigned != nil:
 		return checkURIs("selfSigned.crlDistributionPoints", i.SelfSigned.CRLDistributionPoints)
 	}

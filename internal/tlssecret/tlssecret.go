@@ -38,14 +38,14 @@ type Content struct {
 	// Pair is nil if the Secret holds none that works, and Unusable says why.
 	*pki.Pair
 	Unusable error
+	// History is that of a self-signed CA.
+	History pki.History
 
 	// Recorded means that certlet stored this very certificate. If not, the
 	// fields below describe another, and are left empty.
 	Recorded bool
 	Issuer   string
 	Signer   Signer
-	// History is that of a self-signed CA.
-	History pki.History
 	// Compromised is the ID of the last root above this CA that was declared so.
 	Compromised string
 }
@@ -56,15 +56,19 @@ func Read(secret *corev1.Secret) Content {
 		return Content{Unusable: errors.New("the Secret does not exist")}
 	}
 	pair, err := pki.ParsePair(secret.Data[corev1.TLSPrivateKeyKey], secret.Data[corev1.TLSCertKey], secret.Data[names.CAKey])
-	if err != nil || secret.Annotations[names.FingerprintAnnotation] != pki.Fingerprint(pair.Cert) {
-		return Content{Pair: pair, Unusable: err}
+	if err != nil {
+		return Content{Unusable: err}
+	}
+	history := pki.ParseHistory(secret.Data[names.HistoryKey], pair.Cert)
+	if secret.Annotations[names.FingerprintAnnotation] != pki.Fingerprint(pair.Cert) {
+		return Content{Pair: pair, History: history}
 	}
 	return Content{
 		Pair:        pair,
 		Recorded:    true,
 		Issuer:      secret.Annotations[names.IssuerNameAnnotation],
 		Signer:      Signer(secret.Annotations[names.SignerAnnotation]),
-		History:     pki.ParseHistory(secret.Data[names.HistoryKey], pair.Cert),
+		History:     history,
 		Compromised: secret.Annotations[names.CompromisedAnnotation],
 	}
 }

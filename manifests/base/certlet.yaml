@@ -17,18 +17,11 @@ rules:
   verbs:
   - create
   - delete
+  - get
   - list
   - patch
-  - watch
-- apiGroups:
-  - ""
-  resourceNames:
-  - certlet-ca-bundle
-  resources:
-  - configmaps
-  verbs:
-  - get
   - update
+  - watch
 - apiGroups:
   - ""
   resources:
@@ -68,6 +61,17 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingresses
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -112,6 +116,8 @@ spec:
         ports:
         - containerPort: 9402
           name: http
+        - containerPort: 8089
+          name: http01
         readinessProbe:
           httpGet:
             path: /readyz
@@ -157,3 +163,19 @@ spec:
       app.kubernetes.io/instance: certlet
       app.kubernetes.io/name: certlet
   unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/instance: certlet
+    app.kubernetes.io/name: certlet
+  name: certlet-http01
+spec:
+  ports:
+  - name: http01
+    port: 8089
+    targetPort: http01
+  selector:
+    app.kubernetes.io/instance: certlet
+    app.kubernetes.io/name: certlet

@@ -27,7 +27,7 @@ func install(ctx context.Context, t *terminal) error {
 		return err
 	}
 	fmt.Println("There is no kubelet here, so certlet runs as a process with its ServiceAccount's token.")
-	return t.start(exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig, "--http-address=127.0.0.1:0"))
+	return t.start(exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig, "--http-address=127.0.0.1:0", "--http01-address=127.0.0.1:0"))
 }
 
 func serve(ctx context.Context, t *terminal) error {

@@ -25,6 +25,31 @@ func useCertificates(team *rig.Team) {
 	pair := issue(team, "api", caIssuer(team, "own", team.CA("own")))
 	team.Put("api.certificate", leaf("api", "issuerRef: {name: own}", "commonName: api"))
 	team.Reissued(pair)
+
+	team.PutSecret("certlet-order.gone", rig.Data{"state.json": []byte(`{"certificate": "gone"}`)})
+	team.Kubectl("label", "secret", "certlet-order.gone", "certlet.io/managed=true")
+	team.NoSecret("certlet-order.gone")
+}
+
+func TestASecretCanGoWithItsCertificate(t *testing.T) {
+	team := rig.Parallel(t)
+	certlet := team.Run("--enable-certificate-owner-ref")
+	team.PutSecret("web", nil)
+	team.PutSecret("shared", rig.Data{"password": []byte("kept")})
+	for _, name := range []string{"shared", "web"} {
+		issue(team, name)
+		team.Delete(name + ".certificate")
+	}
+	team.NoSecret("web")
+	if owners := team.Secret("shared").OwnerReferences; len(owners) > 0 {
+		t.Errorf("someone else's Secret is owned by %v", owners)
+	}
+
+	issue(team, "later")
+	certlet.Restart("--enable-certificate-owner-ref=false").Settle()
+	if owners := team.Secret("later").OwnerReferences; len(owners) > 0 {
+		t.Errorf("with the flag off again, the Secret is owned by %v", owners)
+	}
 }
 
 // conforms fails the test on any error or warning of zlint's checks from RFCs.

@@ -35,9 +35,3 @@ func caIssuer(team *rig.Team, name string, data rig.Data) string {
 	team.Put(name+".issuer", "ca: {secretName: "+name+"}")
 	return "issuerRef: {name: " + name + "}"
 }
-
-// onTestbed lets the team move certlet's clock.
-func onTestbed(team *rig.Team) []string {
-	team.Binary = rig.Testbed
-	return nil
-}

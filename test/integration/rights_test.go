@@ -19,31 +19,32 @@ type duty struct {
 	controller string
 	// beside are those that the scenario also needs. They run under another --name.
 	beside string
-	// prepare, if set, runs before certlet is installed, and returns its flags.
-	prepare func(*rig.Team) []string
 	// clusterAdmin means that the team cannot grant the rights.
 	clusterAdmin bool
-	// unaudited are rights that the API server demands but does not log. The
-	// scenario of another test shows what breaks without each.
+	// unaudited are rights that the API server demands but does not log. Another
+	// test shows what breaks without each.
 	unaudited []string
-	scenario  func(*rig.Team)
+	// prepare runs before certlet is installed. It returns flags, and the scenario.
+	prepare func(*rig.Team) (flags []string, scenario func())
 }
 
 func duties() []duty {
 	return []duty{
-		{controller: "issuers", scenario: useIssuers},
-		{controller: "certificates", scenario: useCertificates},
-		{controller: "services", scenario: useServices},
-		{controller: "bundles", scenario: useBundles},
-		{controller: "rollouts", beside: "issuers,certificates", prepare: onTestbed, scenario: useRollouts},
+		{controller: "issuers", prepare: plain(useIssuers)},
+		{controller: "certificates", prepare: plain(useCertificates)},
+		{controller: "services", prepare: plain(useServices)},
+		{controller: "ingresses", prepare: plain(useIngresses)},
+		{controller: "orders", beside: "issuers,certificates,challenges", prepare: useACME},
+		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useACME},
+		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useHTTPRoutes, clusterAdmin: true},
+		{controller: "bundles", prepare: plain(useBundles)},
+		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
+		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
 	}
 }
 
-func (d duty) flags(team *rig.Team) []string {
-	if d.prepare == nil {
-		return nil
-	}
-	return d.prepare(team)
+func plain(scenario func(*rig.Team)) func(*rig.Team) ([]string, func()) {
+	return func(team *rig.Team) ([]string, func()) { return nil, func() { scenario(team) } }
 }
 
 func TestEachRoleIsSufficientAndMinimal(t *testing.T) {
@@ -51,7 +52,8 @@ func TestEachRoleIsSufficientAndMinimal(t *testing.T) {
 	for _, d := range duties() {
 		t.Run(d.controller, func(t *testing.T) {
 			team := rig.Parallel(t)
-			install, flags := team.Install, d.flags(team)
+			flags, scenario := d.prepare(team)
+			install := team.Install
 			if d.clusterAdmin {
 				install = team.InstallAsClusterAdmin
 			}
@@ -59,7 +61,7 @@ func TestEachRoleIsSufficientAndMinimal(t *testing.T) {
 				team.Run(append(slices.Clone(flags), "--name=beside", "--controllers="+d.beside)...)
 			}
 			certlet := install(append(flags, "--controllers="+d.controller)...).Start()
-			d.scenario(team)
+			scenario()
 			team.Eventually(func() error { return unusedRights(certlet.Instance, d.unaudited) })
 			certlet.Quiet(func() { certlet.Restart() })
 		})
@@ -69,16 +71,21 @@ func TestEachRoleIsSufficientAndMinimal(t *testing.T) {
 func TestAllRolesTogether(t *testing.T) {
 	team := rig.Parallel(t)
 	var names, flags, unaudited []string
-	all := slices.DeleteFunc(duties(), func(d duty) bool { return d.clusterAdmin })
-	for _, d := range all {
-		names, flags, unaudited = append(names, d.controller), append(flags, d.flags(team)...), append(unaudited, d.unaudited...)
+	var scenarios []func()
+	for _, d := range slices.DeleteFunc(duties(), func(d duty) bool { return d.clusterAdmin }) {
+		names, unaudited = append(names, d.controller), append(unaudited, d.unaudited...)
+		// It shares the scenario of orders.
+		if d.controller != "challenges" {
+			more, scenario := d.prepare(team)
+			flags, scenarios = append(flags, more...), append(scenarios, scenario)
+		}
 	}
 	certlet := team.Run(append(flags, "--controllers="+strings.Join(names, ","))...)
 	if strings.Contains(certlet.RBAC, "\nkind: Cluster") || strings.Contains(certlet.RBAC, "'*'") {
 		t.Errorf("the rights hold a wildcard or something cluster-scoped:\n%s", certlet.RBAC)
 	}
-	for _, d := range all {
-		d.scenario(team)
+	for _, scenario := range scenarios {
+		scenario()
 	}
 	team.Eventually(func() error { return unusedRights(certlet.Instance, unaudited) })
 	certlet.Quiet(func() { certlet.Restart() })
@@ -120,7 +127,7 @@ func unusedRights(certlet *rig.Instance, unaudited []string) error {
 
 func uses(r controlplane.Request, right rbacv1.PolicyRule) bool {
 	return r.Verb == right.Verbs[0] && r.Group == right.APIGroups[0] &&
-		strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/") == right.Resources[0] &&
+		slices.Contains([]string{"*", strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/")}, right.Resources[0]) &&
 		(len(right.ResourceNames) == 0 || right.ResourceNames[0] == r.Name)
 }
 
@@ -137,29 +144,4 @@ func TestMissingRightsEndTheDaemonWithTheRemedy(t *testing.T) {
 	_, remedy, _ := strings.Cut(failed.Log(), " with:\n")
 	team.Shell(remedy)
 	certlet.Start()
-}
-
-func TestOwnerReferencesNeedDelete(t *testing.T) {
-	team := rig.Parallel(t)
-	flags := []string{"--controllers=certificates", "--enable-certificate-owner-ref"}
-	team.Put("self.issuer", "selfSigned: {}")
-	team.PutSecret("web", nil)
-	certlet := team.Run(flags...)
-
-	team.Refusals = true
-	team.Install(flags[0])
-	team.Eventually(func() error {
-		if out, _ := team.Try("", rig.Program(t, "kubectl"), "auth", "can-i", "delete", "secrets", "--as=system:serviceaccount:"+team.Namespace+":certlet"); out != "no\n" {
-			return fmt.Errorf("the right is still held: %q", out)
-		}
-		return nil
-	})
-	team.Put("web.certificate", leaf("web", "issuerRef: {name: self}"))
-	team.NotReady("web.certificate", "forbidden")
-
-	team.Install(flags...)
-	certlet.Restart()
-	team.Ready("web.certificate")
-	team.Delete("web.certificate")
-	team.NoSecret("web")
 }

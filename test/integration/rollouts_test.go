@@ -45,7 +45,12 @@ func awaitFirstSight(team *rig.Team, workloads ...string) {
 	team.Kubectl(append([]string{"wait", `--for=jsonpath={.metadata.annotations.certlet\.io/running-with}`}, workloads...)...)
 }
 
-func useRollouts(team *rig.Team) {
+func useRollouts(team *rig.Team) ([]string, func()) {
+	team.Binary = rig.Testbed
+	return nil, func() { restartEachKind(team) }
+}
+
+func restartEachKind(team *rig.Team) {
 	issue(team, "app")
 	putWorkload(team, "Deployment", "volume", "volumes: [{name: v, secret: {secretName: app}}]", "")
 	putWorkload(team, "StatefulSet", "projected", "volumes: [{name: v, projected: {sources: [secret: {name: app}]}}]", "")

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -93,7 +94,18 @@ func TestACompromisedKeyIsTrustedNowhere(t *testing.T) {
 	old = append(old, team.Pair("web"))
 	team.Contains(team.Fails("rotate-ca", "--compromised", "middle"), "intermediate", "--compromised certlet-ca")
 
-	team.Certlet("rotate-ca", "--compromised")
+	team.Contains(team.Fails("rotate-ca", "--drop-previous", "middle"), "--drop-previous certlet-ca")
+	team.Put("stuck.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: stuck}}")
+	team.Ready("stuck.bundle")
+	team.Put("stuck.bundle", "sources: [issuer: certlet-ca, secret: {name: gone}]\ntarget: {configMap: {name: stuck}}")
+	team.NotReady("stuck.bundle")
+	issue(team, "orphan")
+	team.Delete("orphan.certificate")
+	team.Contains(team.Fails("rotate-ca", "--compromised"), "ConfigMap stuck still holds the old root", "Secret gone does not exist", "Secret orphan still holds")
+
+	// Not even the loss of what certlet remembers brings the root back from the orphan.
+	team.DeleteSecret("certlet-issuer.certlet-ca")
+	team.Secret("certlet-issuer.certlet-ca")
 	team.Eventually(func() error {
 		for name, roots := range map[string][]byte{
 			"certlet-ca-bundle": team.Roots(), "trust": []byte(team.ConfigMap("trust").Data["ca.crt"]),
@@ -177,19 +189,31 @@ func TestALostCABreaksNoLeaf(t *testing.T) {
 // has been stored and not yet answered. It calls check each time, until done.
 func killAfterEachWrite(team *rig.Team, certlet *rig.Instance, check func() (done bool)) (kills int) {
 	var spent atomic.Bool
+	var turn sync.Mutex
 	written := make(chan struct{}, 1)
 	certlet.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		if !rig.Stores(r) {
 			apiServer.ServeHTTP(w, r)
 			return
 		}
-		if !spent.Swap(true) {
-			apiServer.ServeHTTP(httptest.NewRecorder(), r)
+		turn.Lock()
+		if !spent.Load() {
+			answer := httptest.NewRecorder()
+			if apiServer.ServeHTTP(answer, r); answer.Code >= http.StatusBadRequest {
+				turn.Unlock()
+				rig.Replay(w, answer)
+				return
+			}
+			spent.Store(true)
 			written <- struct{}{}
 		}
+		turn.Unlock()
 		<-r.Context().Done()
 	})
 	for ; !check(); kills++ {
+		if kills > 100 {
+			team.Fatal("certlet writes on and on, and gets nowhere")
+		}
 		spent.Store(false)
 		replica := certlet.Launch("--leader-elect=false")
 		select {

@@ -55,6 +55,9 @@ func TestABadServiceAnnotationCostsNoCertificate(t *testing.T) {
 
 	team.Kubectl("annotate", "service", "web", "certlet.io/certificate-spec=durration: 2d")
 	team.AwaitEvent("Warning InvalidAnnotation Service/web", "did you mean duration?")
-	team.Ready("web-tls.certificate")
+	team.Kubectl("annotate", "--overwrite", "service", "web", "certlet.io/certificate-spec-", servingCert+"=web_tls")
+	team.AwaitEvent("Warning InvalidAnnotation Service/web", "web_tls")
+	team.Contains(team.Fails("renew", "web"), "did you mean web-tls?")
+	team.Contains(team.ConfigMap("web-tls.certificate").Annotations["certlet.io/derived-from"], "Service/web")
 	team.Kept(pair)
 }

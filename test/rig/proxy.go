@@ -4,6 +4,7 @@ import (
 	"encoding/pem"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -37,4 +38,11 @@ func (i *Instance) Intercept(intercept Interceptor) {
 func Stores(r *http.Request) bool {
 	return r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/namespaces/") &&
 		!strings.Contains(r.URL.Path, "/leases") && !strings.HasSuffix(r.URL.Path, "/events")
+}
+
+// Replay passes on an answer that was held back.
+func Replay(w http.ResponseWriter, answer *httptest.ResponseRecorder) {
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w)
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	// patience is far more than anything takes, so that a busy machine fails no test.
-	patience     = 60 * time.Second
+	patience     = 30 * time.Second
 	pollInterval = 25 * time.Millisecond
 )
 

@@ -19,7 +19,11 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/controllers/bundles"
 	"github.com/certlet/certlet/pkg/controllers/certificates"
+	"github.com/certlet/certlet/pkg/controllers/challenges"
+	"github.com/certlet/certlet/pkg/controllers/gateways"
+	"github.com/certlet/certlet/pkg/controllers/ingresses"
 	"github.com/certlet/certlet/pkg/controllers/issuers"
+	"github.com/certlet/certlet/pkg/controllers/orders"
 	"github.com/certlet/certlet/pkg/controllers/rollouts"
 	"github.com/certlet/certlet/pkg/controllers/services"
 )
@@ -37,8 +41,12 @@ func builtinControllers() []controllers.Descriptor {
 		issuers.Descriptor(),
 		certificates.Descriptor(),
 		services.Descriptor(),
+		ingresses.Descriptor(),
+		orders.Descriptor(),
+		challenges.Descriptor(),
 		bundles.Descriptor(),
 		rollouts.Descriptor(),
+		gateways.Descriptor(),
 	}
 }
 

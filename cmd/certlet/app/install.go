@@ -1,6 +1,8 @@
 package app
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/certlet/certlet/internal/manifests"
@@ -41,6 +43,9 @@ func newManifestsCommand(o *options) *cobra.Command {
 		Example: "  certlet manifests -n team --image=registry.example.com/certlet:v1 | kubectl apply -f -",
 	}, func(cmd *cobra.Command, p *plan) error {
 		workload := manifests.Workload{Namespace: p.Namespace, Name: p.Name, Image: image, Args: o.arguments(), HTTPAddress: o.httpAddress}
+		if slices.Contains(p.Controllers, "challenges") {
+			workload.HTTP01Address = o.flags.Lookup("http01-address").Value.String()
+		}
 		objects, err := workload.Objects()
 		if err != nil {
 			return err

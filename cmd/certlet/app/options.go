@@ -16,12 +16,13 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
 
+	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
 // maxName leaves room for the suffix of the Service <name>-http01.
-const maxName = validation.DNS1035LabelMaxLength - len("-http01")
+const maxName = validation.DNS1035LabelMaxLength - len(names.HTTP01Suffix)
 
 // options is the daemon's flags. The subcommands that describe a daemon take them too.
 type options struct {

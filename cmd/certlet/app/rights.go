@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/certlet/certlet/internal/shell"
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
@@ -52,17 +52,8 @@ func lacking(o *options, missing *rbac.Grant) error {
 	}
 	words := []string{"certlet", "rbac", "--namespace=" + o.namespace}
 	for _, arg := range o.arguments() {
-		words = append(words, shellQuote(arg))
+		words = append(words, shell.Quote(arg))
 	}
 	return fmt.Errorf("these rights are missing in namespace %s:\n%s%s can grant them to the ServiceAccount %s with:\n  %s | kubectl apply -f -",
 		o.namespace, missing, who, o.name, strings.Join(words, " "))
-}
-
-var shellSafe = regexp.MustCompile(`^[\w=,./:@-]+$`)
-
-func shellQuote(word string) string {
-	if shellSafe.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

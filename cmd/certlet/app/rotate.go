@@ -2,11 +2,14 @@ package app
 
 import (
 	"context"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/claim"
@@ -40,7 +43,7 @@ func newRotateCommand(c *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		result := "has a new CA"
+		old, result := tlssecret.Read(ca), "has a new CA"
 		switch {
 		case *drop:
 			result = "no longer publishes its previous roots"
@@ -54,6 +57,9 @@ func newRotateCommand(c *connection) *cobra.Command {
 			return err
 		}
 		leaves, err := e.awaitLeaves(ctx, issuer.ID, ca)
+		if err == nil && *compromised {
+			err = e.awaitWithdrawal(ctx, old.History.Roots(old.Cert))
+		}
 		if err == nil {
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s; certificates on its current CA: %d\n", issuer.ID, result, leaves)
 		}
@@ -77,7 +83,11 @@ func (e errand) rotate(ctx context.Context, ca *corev1.Secret, request string) (
 
 // dropPrevious ends both kinds of overlap: with rotated roots, and with replaced ones.
 func (e errand) dropPrevious(ctx context.Context, issuer objects.ID, ca *corev1.Secret) (_ *corev1.Secret, err error) {
-	if len(tlssecret.Read(ca).History) > 0 {
+	stored := tlssecret.Read(ca)
+	if stored.Recorded && !stored.IsRoot() && len(stored.Roots) > 1 {
+		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, whose roots are its own Issuer's; run: certlet rotate-ca --drop-previous %s", ca.Name, stored.Issuer)
+	}
+	if len(stored.History) > 0 {
 		if ca, err = e.ask(ctx, ca, names.RequestDropPrevious, claim.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
 			return nil, err
 		}
@@ -119,4 +129,31 @@ func (e errand) awaitLeaves(ctx context.Context, issuer objects.ID, secret *core
 		return fmt.Sprintf("reissued %d of %d; waiting for %s", moved, moved+len(behind), behind[0]), err
 	})
 	return moved, err
+}
+
+// awaitWithdrawal waits until no object publishes roots, and fails if one that does is stuck.
+func (e errand) awaitWithdrawal(ctx context.Context, roots []*x509.Certificate) error {
+	return e.await(ctx, func(ctx context.Context) (string, error) {
+		all, err := e.Objects(ctx)
+		if err != nil {
+			return "", err
+		}
+		holders, err := e.Holders(ctx, roots)
+		if err != nil {
+			return "", err
+		}
+		var stuck []error
+		for _, holder := range holders {
+			trouble := "no longer exists, so delete it"
+			if writer := all[holder.Writer]; writer != nil {
+				ready := writer.Status().Condition(objects.Ready)
+				if ready == nil || ready.Status == metav1.ConditionTrue || ready.Reason == "WaitingForIssuer" {
+					return fmt.Sprintf("%s still holds the old root; waiting for %s", holder.Target, holder.Writer), nil
+				}
+				trouble = "is not ready: " + ready.Message
+			}
+			stuck = append(stuck, fmt.Errorf("the CA is rotated, but %s still holds the old root; its writer, %s, %s", holder.Target, holder.Writer, trouble))
+		}
+		return "", errors.Join(stuck...)
+	})
 }

@@ -1,12 +1,14 @@
 // Package certificates keeps each Certificate's Secret filled and current.
 //
 // A sync reads the Secret and the Issuer (this file), decides whether a new
-// certificate is due (decide.go), gets one (issue.go), and writes the Secret
+// certificate is due (decide.go), gets one (issue.go, order.go), and writes the Secret
 // once (secret.go).
 package certificates
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 
@@ -16,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/metrics"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/tlssecret"
@@ -36,12 +39,7 @@ func Descriptor() controllers.Descriptor {
 			flags.BoolVar(&ownSecrets, "enable-certificate-owner-ref", false, "Delete a Secret with its Certificate.")
 		},
 		Needs: func(controllers.Instance) (rbac.Grant, error) {
-			rules := []rbacv1.PolicyRule{objects.ReportRule(), rbac.Rule("secrets", "get", "list", "watch", "create", "update")}
-			if ownSecrets {
-				// Changing an object's owners takes the right to delete it.
-				rules = append(rules, rbac.Rule("secrets", "delete"))
-			}
-			return rbac.Grant{Rules: rules}, nil
+			return rbac.Grant{Rules: []rbacv1.PolicyRule{objects.ReportRule(), rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete")}}, nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, ownSecrets), nil },
 	}
@@ -71,7 +69,7 @@ func build(env controllers.Env, ownSecrets bool) controllers.Controller {
 		ownSecrets:  ownSecrets,
 		renewalKeys: make(chan struct{}, max(runtime.GOMAXPROCS(0)-1, 1)),
 	}
-	loop := store.Loop(objects.Handler{Kind: objects.Certificate, Sync: c.sync})
+	loop := store.Loop(objects.Handler{Kind: objects.Certificate, Sync: c.sync, Gone: c.dropOrder}, c.secrets.Own().Keys(orderedBy))
 	loop.Workers, loop.Urgent = workers, c.lacksSecret
 	// An object of no known kind is never valid, so this loop only says so.
 	strays := store.Loop(objects.Handler{Kind: objects.Unknown})
@@ -89,27 +87,39 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 		return err
 	}
 	if err := c.mayWrite(ctx, obj, secret); err != nil {
-		return err
+		return cmp.Or(c.dropOrder(ctx, obj.ID.Name), err)
 	}
 	signer, unavailable := c.directory.Signer(ctx, obj.Certificate.IssuerRef.Name)
 	s := situation{spec: obj.Certificate, secret: secret, stored: tlssecret.Read(secret), signer: signer, now: c.clock.Now()}
 
-	if cause := s.due(); cause != "" {
-		issued, err := tlssecret.Content{}, unavailable
-		if err == nil {
-			issued, err = c.issue(ctx, obj, s)
+	cause := s.due()
+	if signer != nil && (cause == "" || signer.Account == nil) {
+		if err := c.dropOrder(ctx, obj.ID.Name); err != nil {
+			return err
 		}
-		if err != nil {
-			return c.makeDo(ctx, obj, s, report, err)
+	}
+	if cause == "" {
+		if problem := controllers.AsProblem(unavailable); problem != nil && !errors.As(unavailable, &objects.Waiting{}) {
+			report.Degraded(problem.Reason, "the certificate works, but could not be renewed: "+problem.Message)
+		} else if problem == nil && unavailable != nil {
+			s.describe(ctx, report)
+			return unavailable
 		}
-		return c.store(ctx, obj, s, issued, cause, report)
+		if signer == nil && !s.stored.Recorded {
+			// It is not taken over until its Issuer can say whose it is.
+			s.describe(ctx, report)
+			return nil
+		}
+		return c.store(ctx, obj, s, s.kept(ctx), "", report)
 	}
-	if signer == nil {
-		// What is stored needs nothing, and the Issuer reports its own trouble.
-		s.describe(ctx, report)
-		return nil
+	if unavailable != nil {
+		return c.makeDo(ctx, obj, s, report, unavailable)
 	}
-	return c.store(ctx, obj, s, s.kept(ctx), "", report)
+	issued, err := c.issue(ctx, obj, s)
+	if err != nil {
+		return c.makeDo(ctx, obj, s, report, err)
+	}
+	return c.store(ctx, obj, s, issued, cause, report)
 }
 
 // makeDo reports why there is no new certificate. The old one stays, is Ready
@@ -130,6 +140,7 @@ func (c *controller) makeDo(ctx context.Context, obj *objects.Object, s situatio
 func (c *controller) store(ctx context.Context, obj *objects.Object, s situation, content tlssecret.Content, cause string, report *objects.Report) error {
 	saved, err := c.write(ctx, obj, s, content, cause != "")
 	if saved != nil && cause != "" {
+		metrics.Issued.WithLabelValues(string(obj.ID.Kind), content.Issuer).Inc()
 		report.Did(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s", content.Issuer, saved.Name, pki.Date(content.Cert.NotAfter), cause))
 		if s.now.Before(s.signer.Trust.LeavesMoveAt) {
 			report.Warn(ctx, "NewRootNotPropagated", fmt.Sprintf("the certificate could not wait, and comes from the new CA of Issuer %s; clients that have not reloaded their roots will refuse it", content.Issuer))
@@ -156,6 +167,6 @@ func (s situation) describe(ctx context.Context, report *objects.Report) {
 	report.Dates(cert.NotAfter, renewal)
 	report.Ready("Ready", fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, pki.Date(cert.NotAfter)))
 	if s.endsWithCA() {
-		report.Degraded("EndsWithCA", fmt.Sprintf("the certificate ends with the CA of Issuer %s, at %s, and cannot be renewed beyond that; renew the CA, or ask for a shorter duration", s.signer.Name, pki.Date(cert.NotAfter)))
+		report.Degraded("EndsWithCA", fmt.Sprintf("the certificate ends with the CA of Issuer %s, at %s, and cannot be renewed beyond that; renew the CA, or ask for a shorter duration", s.signer.Name, pki.Date(s.signer.CA.End)))
 	}
 }

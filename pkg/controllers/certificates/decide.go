@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/pki"
@@ -108,6 +109,9 @@ func (s situation) renewalTime() time.Time {
 	}
 	schedule := s.spec.Schedule()
 	renewal := schedule.Time(s.stored.Cert)
+	if s.stored.Signer.IsACME() && !renewal.IsZero() {
+		renewal = s.advised(renewal)
+	}
 	if !renewal.IsZero() && !s.now.Before(renewal) {
 		if opens := schedule.Opens(s.stored.Cert, s.now); opens.After(s.now) {
 			return opens
@@ -116,11 +120,23 @@ func (s situation) renewalTime() time.Time {
 	return renewal
 }
 
+// advised moves an ACME certificate's renewal into the CA's window, though no later than the spec asks.
+func (s situation) advised(renewal time.Time) time.Time {
+	cert, schedule := s.stored.Cert, s.spec.Schedule()
+	if advice := acme.ReadAdvice(s.secret, cert); !advice.Start.IsZero() && advice.End.Before(cert.NotAfter) {
+		if advised := schedule.Between(cert, advice.Start, advice.End); advised.Before(renewal) || schedule.Before == 0 && schedule.Percent == 0 {
+			renewal = advised
+		}
+	}
+	// CAs backdate by up to an hour, and nothing may make a new certificate due at once.
+	return pki.Latest(renewal, cert.NotBefore.Add(min(2*time.Hour, cert.NotAfter.Sub(cert.NotBefore)/2)))
+}
+
 // holdUntil is when a certificate that still works may move to a replaced CA,
 // whose root not every client has yet. It is in the past if nothing holds it.
 func (s situation) holdUntil() time.Time {
 	trust := s.signer.Trust
-	if !s.caChanged() || !s.now.Before(trust.LeavesMoveAt) || s.stored.Issuer != s.signer.Name || s.stored.Verify(trust.Roots(), s.now) != nil {
+	if !s.caChanged() || tlssecret.Request(s.secret) == names.RequestRenew || !s.now.Before(trust.LeavesMoveAt) || s.stored.Issuer != s.signer.Name || s.stored.Verify(trust.Roots(), s.now) != nil {
 		return time.Time{}
 	}
 	return pki.Earliest(trust.LeavesMoveAt, s.stored.Cert.NotAfter.Add(-time.Minute))
@@ -147,7 +163,7 @@ func (s situation) kept(ctx context.Context) tlssecret.Content {
 	case s.caChanged():
 		pair.Roots = s.signer.Trust.Roots()
 	}
-	if pair.Cert.IsCA && s.signer.CA != nil {
+	if pair.Cert.IsCA && s.signer != nil && s.signer.CA != nil {
 		content.Compromised = s.signer.CA.Compromised
 	}
 	return content

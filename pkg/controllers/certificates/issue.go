@@ -15,12 +15,16 @@ import (
 )
 
 // issue returns a new certificate from the Issuer, or why there is none yet.
-func (c *controller) issue(ctx context.Context, _ *objects.Object, s situation) (tlssecret.Content, error) {
+func (c *controller) issue(ctx context.Context, obj *objects.Object, s situation) (tlssecret.Content, error) {
 	content := tlssecret.Content{Issuer: s.signer.Name, Signer: s.signer.ID}
-	var err error
-	if s.signer.CA != nil {
+	err := s.mayReplace()
+	switch {
+	case err != nil:
+	case s.signer.CA != nil:
 		err = c.signWithCA(ctx, s, &content)
-	} else {
+	case s.signer.Account != nil:
+		content.Pair, err = c.order(ctx, obj, s)
+	default:
 		err = c.selfSign(ctx, s, &content)
 	}
 	return content, err
@@ -32,7 +36,7 @@ func (c *controller) signWithCA(ctx context.Context, s situation, content *tlsse
 	}
 	if until := s.holdUntil(); s.now.Before(until) {
 		controllers.WakeAt(ctx, until)
-		return controllers.Problemf("AwaitingPropagation", "the CA of Issuer %s was replaced, and the certificate moves to it at %s, once clients have the new root; to move it now, delete its Secret", s.signer.Name, pki.Date(until))
+		return controllers.Problemf("AwaitingPropagation", "the CA of Issuer %s was replaced, and the certificate moves to it at %s, once clients have the new root; to move it now, run certlet renew", s.signer.Name, pki.Date(until))
 	}
 	key, err := c.nextKey(ctx, s)
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/tlssecret"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -34,24 +33,39 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	if holder := c.holder(ctx, obj, secret); holder != obj.ID {
 		return controllers.Problemf("SecretInUse", "%s already uses Secret %s; choose another secretName, or delete that Certificate", holder, name)
 	}
-	if !obj.Certificate.IsCA {
-		if issuers := c.issuersOn(ctx, name); len(issuers) > 0 {
-			first := slices.MinFunc(issuers, older)
+	if issuers := c.issuersOn(ctx, name); !obj.Certificate.IsCA && len(issuers) > 0 {
+		// An Issuer that names a leaf's Secret by mistake must not stop that leaf.
+		first := slices.MinFunc(issuers, older)
+		if secret == nil && older(first, obj) < 0 || secret != nil && !slices.Contains(claim.Keys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
 			return controllers.Problemf("SecretIsCA", "Secret %s is the CA of %s, and was left untouched; choose another secretName or, if this Certificate is meant to be that CA, set isCA: true", name, first.ID)
-		}
-		// A CA's key is not overwritten on the word of someone who can only write ConfigMaps.
-		if secret != nil && !claim.Adoptable(secret) && !slices.Contains(claim.Keys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
-			if stored := tlssecret.Read(secret); stored.Pair != nil && stored.Cert.IsCA {
-				return controllers.Problemf("SecretIsCA", "Secret %s holds a CA's key, and was left untouched; choose another secretName, or let certlet overwrite it: %s", name, claim.AdoptCommand("Secret", secret))
-			}
 		}
 	}
 	return claim.Claim{
-		Owner:     obj.ID,
-		Keys:      keysOf(obj.Certificate),
-		Wants:     func(other objects.ID) bool { return other.Kind != objects.Certificate && c.objects.Get(ctx, other) != nil },
+		Owner: obj.ID,
+		Keys:  keysOf(obj.Certificate),
+		Wants: func(other objects.ID) bool {
+			return other.Kind != objects.Certificate && c.objects.Get(ctx, other) != nil
+		},
 		Inherited: secret != nil && secret.Annotations[names.CertManagerCertificateName] != "",
 	}.CheckSecret(secret)
+}
+
+// mayReplace returns why the stored key, if it still works, is not given up on
+// the word of someone who can only write ConfigMaps.
+func (s situation) mayReplace() error {
+	stored := s.stored
+	if stored.Pair == nil || !s.now.Before(stored.Cert.NotAfter) || claim.Adoptable(s.secret) {
+		return nil
+	}
+	remedy := "and was left untouched; choose another secretName, or let certlet overwrite it: " + claim.AdoptCommand("Secret", s.secret)
+	succession := s.spec.IsCA && (stored.Recorded && stored.Issuer == s.signer.Name && stored.Signer.IsCA() == s.signer.ID.IsCA() || s.unfit() == "")
+	switch {
+	case stored.Cert.IsCA && !succession:
+		return controllers.Problemf("SecretIsCA", "Secret %s holds a CA's key that this spec would not carry on, %s", s.secret.Name, remedy)
+	case !stored.Recorded && !s.fromIssuer() && s.secret.Annotations[names.CertManagerCertificateName] == "":
+		return controllers.Problemf("TargetNotOurs", "Secret %s holds a working certificate that someone else put there, %s", s.secret.Name, remedy)
+	}
+	return nil
 }
 
 // holder is the Certificate that last wrote the Secret, for as long as it may

@@ -35,6 +35,7 @@ func (c *controller) write(ctx context.Context, obj *objects.Object, s situation
 	next := content.Secret(s.secret, s.spec.SecretName, obj.ID, data)
 	next.Annotations[names.CertificateNameAnnotation] = obj.ID.Name
 	if isNew {
+		delete(next.Annotations, names.RenewalInfoAnnotation)
 		maps.DeleteFunc(next.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, names.CertManagerPrefix) })
 	} else if request := tlssecret.Request(s.secret); request != "" && request != names.RequestDropPrevious {
 		next.Annotations[names.RequestAnnotation] = s.secret.Annotations[names.RequestAnnotation]
@@ -76,11 +77,12 @@ func applyTemplate(secret *corev1.Secret, template *spec.Metadata) error {
 
 // setOwner has the Secret deleted with its Certificate, if that is switched on.
 func (c *controller) setOwner(secret *corev1.Secret, obj *objects.Object) {
-	if !c.ownSecrets || claim.Shared(secret) {
-		return
-	}
 	owner := objects.OwnerReference(obj.Ref())
-	secret.OwnerReferences = append(slices.DeleteFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool {
-		return ref.UID == owner.UID || ref.Controller != nil && *ref.Controller
-	}), owner)
+	owned := c.ownSecrets && !claim.Shared(secret)
+	secret.OwnerReferences = slices.DeleteFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return ref.UID == owner.UID || owned && ref.Controller != nil && *ref.Controller
+	})
+	if owned {
+		secret.OwnerReferences = append(secret.OwnerReferences, owner)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/x509/pkix"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,7 @@ import (
 
 const (
 	builtinSpec     = "ca:\n  secretName: " + names.BuiltinCA + "\n"
+	builtinPrefix   = names.BuiltinCA + " "
 	builtinLifetime = 10 * 365 * 24 * time.Hour
 )
 
@@ -35,9 +37,14 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, ex
 		return time.Time{}, err
 	}
 	root, request, now := tlssecret.Read(secret), tlssecret.Request(secret), c.clock.Now()
+	if root.IsRoot() && strings.HasPrefix(root.Cert.Subject.CommonName, builtinPrefix) {
+		// It is certlet's even if a restore has lost the annotations.
+		root.Recorded, root.Signer = true, tlssecret.SelfSigned
+	}
 	if secret != nil && !root.Recorded {
 		// A CA that a user put here is theirs: certlet signs with it and changes nothing.
 		if _, err := authority.ReadCA(secret); err == nil || !slices.Contains(claim.Keys(secret, builtin), corev1.TLSPrivateKeyKey) {
+			report.Degraded("NotRotated", "certlet did not make what is in Secret "+names.BuiltinCA+", and will not rotate it; replace it before it expires, or delete it to get the built-in CA back")
 			return time.Time{}, nil
 		}
 		if err := c.setAside(ctx, secret, report); err != nil {
@@ -87,7 +94,7 @@ func (c *controller) newRoot(ctx context.Context, old tlssecret.Content, request
 		return tlssecret.Content{}, err
 	}
 	// Each root has a name of its own, for verifiers that pick a root by name alone.
-	subject := pkix.Name{CommonName: names.BuiltinCA + " " + rand.Text()[:8], OrganizationalUnit: []string{c.namespace}}
+	subject := pkix.Name{CommonName: builtinPrefix + rand.Text()[:8], OrganizationalUnit: []string{c.namespace}}
 	wanted := pki.Request{
 		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,

@@ -1,4 +1,4 @@
-// Package issuers checks Issuers, publishes their roots, and keeps the built-in CA.
+// Package issuers checks Issuers, publishes their roots, registers ACME accounts, and keeps the built-in CA.
 package issuers
 
 import (
@@ -13,6 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
@@ -51,6 +52,7 @@ type controller struct {
 	secrets     *informers.Store[*corev1.Secret]
 	configMaps  *informers.Store[*corev1.ConfigMap]
 	directory   *authority.Directory
+	servers     acme.Servers
 	clock       clock.PassiveClock
 	namespace   string
 	propagation time.Duration
@@ -64,6 +66,7 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 		secrets:     env.Informers.Secrets(),
 		configMaps:  env.Informers.ConfigMaps(),
 		directory:   authority.NewDirectory(env, store),
+		servers:     acme.NewServers(),
 		clock:       env.Clock,
 		namespace:   env.Namespace,
 		propagation: propagation,
@@ -84,12 +87,16 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 		return nil
 	})
 	loop := store.Loop(objects.Handler{Kind: objects.Issuer, Sync: c.sync, Gone: c.gone}, firstUse, records)
+	loop.Workers = acme.Workers
 	return controllers.Controller{Loops: []controllers.Loop{loop}}
 }
 
 func (c *controller) sync(ctx context.Context, issuer *objects.Object, report *objects.Report) error {
 	if issuer.Issuer.CA != nil {
 		return c.syncCA(ctx, issuer, report)
+	}
+	if issuer.Issuer.ACME != nil {
+		return c.syncACME(ctx, issuer, report)
 	}
 	report.Ready("Ready", "signs each certificate with that certificate's own key")
 	return nil

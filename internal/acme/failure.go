@@ -1,0 +1,126 @@
+package acme
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	acmez "github.com/mholt/acmez/v3/acme"
+
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Failure is the CA's own "no".
+type Failure struct {
+	Status int
+	// Type is the last part of an ACME problem's URN, or "" if the answer was none.
+	Type, Detail string
+	RetryAfter   time.Duration
+}
+
+// Failures that callers tell apart with errors.Is.
+var (
+	ErrNoAccount = &Failure{Type: "accountDoesNotExist"}
+	ErrNotFound  = &Failure{Status: http.StatusNotFound}
+	errBadNonce  = &Failure{Type: "badNonce"}
+)
+
+func readFailure(response *http.Response, body []byte) *Failure {
+	var problem acmez.Problem
+	if json.Unmarshal(body, &problem) != nil || !strings.HasPrefix(problem.Type, acmez.ProblemTypeNamespace) {
+		// A spec can name any server, so what others say is not passed on.
+		return &Failure{Status: response.StatusCode}
+	}
+	problem.Status = response.StatusCode
+	return failureOf(&problem)
+}
+
+func failureOf(problem *acmez.Problem) *Failure {
+	f := &Failure{Status: problem.Status, Type: strings.TrimPrefix(problem.Type, acmez.ProblemTypeNamespace), Detail: problem.Detail}
+	for _, sub := range problem.Subproblems {
+		f.Detail += fmt.Sprintf("; %s: %s", sub.Identifier.Value, sub.Detail)
+	}
+	return f
+}
+
+func (f *Failure) Error() string {
+	if f.Type == "" {
+		return fmt.Sprintf("the server answered %d %s", f.Status, http.StatusText(f.Status))
+	}
+	return fmt.Sprintf("the CA says %s: %.1000s", f.Type, f.Detail)
+}
+
+// Is matches a Failure of the same type or, if target has none, status.
+func (f *Failure) Is(target error) bool {
+	other, ok := target.(*Failure)
+	return ok && (other.Type != "" && other.Type == f.Type || other.Type == "" && other.Status == f.Status)
+}
+
+func (f *Failure) transient() bool {
+	return f.Status >= http.StatusInternalServerError || f.Status == http.StatusTooManyRequests
+}
+
+// A refusal is retried slowly, since CAs limit failed validations: Let's Encrypt to five an hour.
+const (
+	firstRetry, lastRetry               = 2 * time.Second, 10 * time.Minute
+	firstRefusalRetry, lastRefusalRetry = 5 * time.Minute, 24 * time.Hour
+)
+
+// Backoff is when to try again, and why. It is stored, so it outlasts a restart.
+type Backoff struct {
+	Problem  *controllers.Problem `json:"problem,omitempty"`
+	Failures int                  `json:"failures,omitempty"`
+	Until    time.Time            `json:"until,omitzero"`
+	// Config is a hash of the settings that failed. Others may be tried at once,
+	// unless it is empty: then the CA itself asked for the wait.
+	Config string `json:"config,omitempty"`
+}
+
+// Holds reports whether it is too early to try config, and then sets the timer.
+func (b Backoff) Holds(ctx context.Context, now time.Time, config string) bool {
+	if !now.Before(b.Until) || b.Config != "" && b.Config != config {
+		return false
+	}
+	controllers.WakeAt(ctx, b.Until)
+	return true
+}
+
+// After returns the Backoff that follows err. A Problem gets no timer, since
+// only a change will cure it.
+func (b Backoff) After(err error, reason string, now time.Time, config string) Backoff {
+	if problem := controllers.AsProblem(err); problem != nil {
+		return Backoff{Problem: problem, Failures: b.Failures, Config: config}
+	}
+	next := Backoff{Problem: &controllers.Problem{Reason: reason, Message: err.Error()}, Failures: 1, Config: config}
+	if b.Config == config || b.Config == "" {
+		next.Failures += b.Failures
+	}
+	doubled := time.Duration(1) << min(next.Failures-1, 16)
+	wait := min(firstRetry*doubled, lastRetry)
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		switch {
+		case failure.RetryAfter > 0 && failure.transient():
+			wait, next.Config = max(wait, failure.RetryAfter), ""
+		case failure.Type != "" && failure.Status < http.StatusInternalServerError && !failure.Is(ErrNoAccount):
+			wait = min(firstRefusalRetry*doubled, lastRefusalRetry)
+		}
+	}
+	next.Until = now.Add(wait + time.Second).Truncate(time.Second).UTC()
+	return next
+}
+
+// Err returns the Problem with the time of the next try, or nil.
+func (b Backoff) Err() error {
+	switch {
+	case b.Problem == nil:
+		return nil
+	case b.Until.IsZero():
+		return b.Problem
+	}
+	return controllers.Problemf(b.Problem.Reason, "%s. The next try is at %s", strings.TrimSuffix(b.Problem.Message, "."), pki.Date(b.Until))
+}

@@ -1,0 +1,171 @@
+package acme
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"net"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// Order is the Secret certlet-order.<certificate>. The certificates controller
+// writes the request and the key, and deletes it. The orders controller writes the rest.
+type Order struct {
+	Certificate string  `json:"certificate"`
+	Request     Request `json:"request"`
+	CSR         []byte  `json:"csr"`
+
+	// Account is the URL of the one that has begun to place the order, and URL is the order's.
+	Account string `json:"account,omitempty"`
+	URL     string `json:"url,omitempty"`
+	// Challenges are the Secrets that must stay presented. Config is the Issuer
+	// that they were chosen by, and Expires is when they stop being of use.
+	Challenges []string  `json:"challenges,omitempty"`
+	Config     string    `json:"config,omitempty"`
+	Expires    time.Time `json:"expires,omitzero"`
+	// Accepted is when the CA was left to go on by itself.
+	Accepted time.Time `json:"accepted,omitzero"`
+	Backoff  Backoff   `json:"backoff,omitzero"`
+	// Chain is the result.
+	Chain []pki.DER `json:"chain,omitempty"`
+}
+
+// Request is what an order is for. A change of it begins another.
+type Request struct {
+	Issuer      string            `json:"issuer"`
+	Server      string            `json:"server"`
+	Profile     string            `json:"profile,omitempty"`
+	DNSNames    []string          `json:"dnsNames,omitempty"`
+	IPAddresses []net.IP          `json:"ipAddresses,omitempty"`
+	Subject     string            `json:"subject,omitempty"`
+	Lifetime    time.Duration     `json:"lifetime,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	// Replaces is the CertificateID of the certificate that is being renewed.
+	Replaces string `json:"replaces,omitempty"`
+}
+
+// Challenge is the Secret certlet-challenge.<hash>. The orders controller writes
+// the task. The challenges controller writes the rest, and deletes it once no
+// Order lists it. It holds all that is needed to clean up, even with its Issuer gone.
+type Challenge struct {
+	Name   string      `json:"name"`
+	Token  string      `json:"token"`
+	Answer string      `json:"answer"`
+	Solver spec.Solver `json:"solver"`
+
+	// Begun is set before anything is presented, with the place of a TXT record.
+	Begun time.Time `json:"begun,omitzero"`
+	FQDN  string    `json:"fqdn,omitempty"`
+	Zone  string    `json:"zone,omitempty"`
+	// Presented is when that last succeeded.
+	Presented time.Time `json:"presented,omitzero"`
+	// Unseen is why the self-check has not passed yet, and Ready means that it has.
+	Unseen  string  `json:"unseen,omitempty"`
+	Ready   bool    `json:"ready,omitempty"`
+	Backoff Backoff `json:"backoff,omitzero"`
+}
+
+// Domain is the name without a wildcard.
+func (c *Challenge) Domain() string { return strings.TrimPrefix(c.Name, "*.") }
+
+// OrderName is the name of a Certificate's Order.
+func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }
+
+// ReadOrder returns nil unless secret, which may be nil, is an Order.
+func ReadOrder(secret *corev1.Secret) *Order {
+	order := read[Order](secret, names.OrderPrefix)
+	if order == nil || OrderName(order.Certificate) != secret.Name {
+		return nil
+	}
+	return order
+}
+
+// ReadChallenge returns nil unless secret, which may be nil, is a Challenge.
+func ReadChallenge(secret *corev1.Secret) *Challenge {
+	challenge := read[Challenge](secret, names.ChallengePrefix)
+	if challenge == nil || (challenge.Solver.HTTP01 == nil) == (challenge.Solver.DNS01 == nil) {
+		return nil
+	}
+	return challenge
+}
+
+func read[T Order | Challenge](secret *corev1.Secret, prefix string) *T {
+	var record T
+	if secret == nil || !strings.HasPrefix(secret.Name, prefix) || json.Unmarshal(secret.Data[names.StateKey], &record) != nil {
+		return nil
+	}
+	return &record
+}
+
+// Secret returns a copy of current, or a new Secret if that is nil, that holds the record.
+func Secret[T Order | Challenge](current *corev1.Secret, name string, record *T) *corev1.Secret {
+	next := current.DeepCopy()
+	if next == nil {
+		next = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	if next.Data == nil {
+		next.Data = map[string][]byte{}
+	}
+	next.Data[names.StateKey] = encode(record)
+	return next
+}
+
+func encode[T any](value T) []byte {
+	text, err := json.Marshal(value)
+	utilruntime.Must(err) // The records hold nothing that JSON cannot.
+	return text
+}
+
+// Hash identifies a request or a solver.
+func Hash[T Request | spec.Solver](value T) string { return names.Hash(encode(value)) }
+
+// Advice is the annotation in which the orders controller passes on when the CA
+// would like a Secret's certificate renewed.
+type Advice struct {
+	Certificate string    `json:"certificate"`
+	Start       time.Time `json:"start,omitzero"`
+	End         time.Time `json:"end,omitzero"`
+	// AskAfter is set if the CA refused to answer before then.
+	AskAfter time.Time `json:"askAfter,omitzero"`
+}
+
+// ReadAdvice returns the Secret's advice for cert. It has no Start if there is none.
+func ReadAdvice(secret *corev1.Secret, cert *x509.Certificate) Advice {
+	var advice Advice
+	id := CertificateID(cert)
+	if json.Unmarshal([]byte(secret.Annotations[names.RenewalInfoAnnotation]), &advice) != nil || advice.Certificate != id {
+		return Advice{Certificate: id}
+	}
+	return advice
+}
+
+func (a Advice) String() string { return string(encode(a)) }
+
+// Workers is for a loop that waits on other people's servers. It is so many that
+// one that hangs cannot take them all; an idle worker costs nothing.
+const Workers = 4096
+
+// Named is a source of the names of the Secrets that begin with prefix.
+func Named(secrets *informers.Cache[*corev1.Secret], prefix string) informers.Source {
+	return secrets.Keys(func(secret *corev1.Secret) []string {
+		if strings.HasPrefix(secret.Name, prefix) {
+			return []string{secret.Name}
+		}
+		return nil
+	})
+}
+
+// NextPoll is when to look again at something that has been awaited since then:
+// soon at first, and later as it lasts.
+func NextPoll(since, now time.Time) time.Time {
+	return now.Add(min(max(now.Sub(since)/4, 250*time.Millisecond), 30*time.Second))
+}

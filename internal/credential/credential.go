@@ -1,0 +1,38 @@
+// Package credential reads passwords and tokens from Secrets, and keeps whoever
+// writes a spec from having one sent to a host of their choice.
+package credential
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/shell"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// Read returns a key of a Secret. If a spec names the host that gets it, sendTo
+// is that host, and the Secret must list it.
+func Read(ctx context.Context, secrets *informers.Store[*corev1.Secret], ref spec.KeyRef, sendTo string) ([]byte, error) {
+	secret, err := secrets.Get(ctx, ref.Name)
+	if err != nil {
+		return nil, err
+	}
+	if secret == nil || len(secret.Data[ref.Key]) == 0 {
+		return nil, controllers.Problemf("CredentialNotFound", "there is no Secret %s with a key %s; create it, or correct the reference", ref.Name, ref.Key)
+	}
+	hosts := strings.FieldsFunc(secret.Annotations[names.SendToAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if sendTo != "" && !slices.ContainsFunc(hosts, func(host string) bool {
+		return strings.EqualFold(strings.TrimSuffix(host, "."), strings.TrimSuffix(sendTo, "."))
+	}) {
+		return nil, controllers.Problemf("CredentialNotAllowed", "Secret %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s secret %s %s",
+			ref.Name, sendTo, secret.Namespace, ref.Name, shell.Quote(names.SendToAnnotation+"="+strings.Join(append(hosts, sendTo), ",")))
+	}
+	return secret.Data[ref.Key], nil
+}

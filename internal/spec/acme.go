@@ -1,0 +1,101 @@
+package spec
+
+import (
+	"crypto/x509"
+	"encoding/base64"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/pki"
+)
+
+// ACME gets certificates from a CA such as Let's Encrypt.
+type ACME struct {
+	Server                      string                  `json:"server"`
+	Email                       string                  `json:"email,omitempty"`
+	PrivateKeySecretRef         KeyRef                  `json:"privateKeySecretRef"`
+	DisableAccountKeyGeneration bool                    `json:"disableAccountKeyGeneration,omitempty"`
+	ExternalAccountBinding      *ExternalAccountBinding `json:"externalAccountBinding,omitempty"`
+	CABundle                    string                  `json:"caBundle,omitempty"`
+	SkipTLSVerify               bool                    `json:"skipTLSVerify,omitempty"`
+	PreferredChain              string                  `json:"preferredChain,omitempty"`
+	Profile                     string                  `json:"profile,omitempty"`
+	EnableDurationFeature       bool                    `json:"enableDurationFeature,omitempty"`
+	Solvers                     []Solver                `json:"solvers,omitempty"`
+
+	host  string
+	roots []*x509.Certificate
+}
+
+// ExternalAccountBinding ties the ACME account to one that the CA already knows.
+type ExternalAccountBinding struct {
+	KeyID        string `json:"keyID"`
+	KeySecretRef KeyRef `json:"keySecretRef"`
+	KeyAlgorithm string `json:"keyAlgorithm,omitempty"`
+}
+
+// Host is the server's name.
+func (a *ACME) Host() string { return a.host }
+
+// Roots are those of CABundle.
+func (a *ACME) Roots() []*x509.Certificate { return a.roots }
+
+func (a *ACME) check() (err error) {
+	if a.host, err = httpsHost("acme.server", a.Server, "https://acme-v02.api.letsencrypt.org/directory"); err != nil {
+		return err
+	}
+	if _, err := emailAddress(a.Email); err != nil && a.Email != "" {
+		return fieldError("acme.email", "%q %v", clip(a.Email), err)
+	}
+	if a.CABundle != "" && a.SkipTLSVerify {
+		return fieldError("acme.caBundle", "cannot be combined with skipTLSVerify; remove one")
+	}
+	if a.roots, err = caBundle("acme.caBundle", a.CABundle); err != nil {
+		return err
+	}
+	errs := []error{
+		targetSecret("acme.privateKeySecretRef.name", a.PrivateKeySecretRef.Name),
+		a.PrivateKeySecretRef.check("acme.privateKeySecretRef", corev1.TLSPrivateKeyKey),
+		a.ExternalAccountBinding.check("acme.externalAccountBinding"),
+	}
+	for i := range a.Solvers {
+		errs = append(errs, a.Solvers[i].check(index("acme.solvers", i)))
+	}
+	return firstError(errs...)
+}
+
+func (b *ExternalAccountBinding) check(path string) error {
+	if b == nil {
+		return nil
+	}
+	if b.KeyID == "" {
+		return fieldError(child(path, "keyID"), "is required")
+	}
+	// cert-manager, too, signs with HS256 whatever this says.
+	return firstError(oneOf(child(path, "keyAlgorithm"), &b.KeyAlgorithm, "HS256", "HS384", "HS512"), b.KeySecretRef.check(child(path, "keySecretRef"), ""))
+}
+
+func httpsHost(path, text, example string) (string, error) {
+	u, err := uri(text)
+	if err == nil && u.User != nil {
+		return "", fieldError(path, "holds a user name or password; remove it")
+	}
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" {
+		return "", fieldError(path, "must be an https URL, such as %s", example)
+	}
+	return strings.ToLower(u.Hostname()), nil
+}
+
+// caBundle reads PEM, or PEM in base64 as Kubernetes objects have it.
+func caBundle(path, text string) ([]*x509.Certificate, error) {
+	if text == "" {
+		return nil, nil
+	}
+	pem, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
+	if err != nil {
+		pem = []byte(text)
+	}
+	roots, err := pki.ParseCertificates(pem)
+	return roots, at(path, err)
+}

@@ -1,0 +1,196 @@
+// Package challenges presents ACME challenges, checks that they can be seen, and
+// sweeps them up. It never talks to a CA, and never reads an account key.
+package challenges
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+const (
+	// patience is how long a self-check may fail before that is worth a write.
+	patience = 2 * time.Second
+	// again is how often a challenge that cannot be seen is presented anew, in case it was removed.
+	again = 5 * time.Minute
+	// A clean-up is given up after so many failures: for a day, if there is known to be something to remove.
+	cleanUpTries, blindCleanUpTries = 150, 3
+)
+
+// solver is one way to put an answer where the CA will look. Its methods are idempotent.
+type solver interface {
+	present(context.Context) error
+	check(context.Context) error
+	cleanUp(context.Context) error
+}
+
+type controller struct {
+	*options
+	env       controllers.Env
+	secrets   *informers.Store[*corev1.Secret]
+	ordersFor func(ctx context.Context, challenge string) []*corev1.Secret
+	selfCheck *http.Client
+}
+
+func build(env controllers.Env, o *options) controllers.Controller {
+	c := &controller{options: o, env: env, secrets: env.Informers.Secrets(), selfCheck: newSelfCheckClient(o.httpNameservers)}
+	c.ordersFor = c.secrets.Own().Index("challenge", func(secret *corev1.Secret) []string {
+		if order := acme.ReadOrder(secret); order != nil {
+			return order.Challenges
+		}
+		return nil
+	})
+	sources := []informers.Source{acme.Named(c.secrets.Own(), names.ChallengePrefix)}
+	return controllers.Controller{
+		Loops: []controllers.Loop{{Name: "challenges", Sources: sources, Sync: c.sync, Workers: acme.Workers}},
+		Serve: newResponder(c.secrets.Own(), o.address).serve,
+	}
+}
+
+// run is one sync of one challenge.
+type run struct {
+	*controller
+	*acme.Challenge
+	record *corev1.Secret
+	// config changes with the credentials, and when the challenge is no longer wanted.
+	config string
+}
+
+func (c *controller) sync(ctx context.Context, name string) error {
+	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name), config: "present"}
+	if r.record == nil {
+		return nil
+	}
+	r.Challenge = acme.ReadChallenge(r.record)
+	wanted := len(c.ordersFor(ctx, name)) > 0
+	if r.Challenge == nil || !wanted && r.Begun.IsZero() {
+		return c.secrets.Delete(ctx, r.record)
+	}
+	if wanted && r.Ready {
+		return nil
+	}
+	if !wanted {
+		r.config = "clean up"
+	}
+	solver, err := r.solver(ctx)
+	if r.Backoff.Holds(ctx, c.env.Clock.Now(), r.config) {
+		return nil
+	}
+	if !wanted {
+		return r.sweep(ctx, solver, err)
+	}
+	if err == nil {
+		err = r.solve(ctx, solver)
+	}
+	if controllers.Stale(err) || ctx.Err() != nil {
+		return err
+	}
+	if err != nil {
+		r.Backoff = r.Backoff.After(err, "PresentFailed", c.env.Clock.Now(), r.config)
+		klog.FromContext(ctx).Info("Could not present a challenge", "name", r.Name, "cause", r.Backoff.Err())
+	}
+	return r.save(ctx)
+}
+
+func (r *run) solver(ctx context.Context) (solver, error) {
+	if r.Solver.DNS01 != nil {
+		return r.dnsSolver(ctx)
+	}
+	return r.httpSolver()
+}
+
+func (r *run) solve(ctx context.Context, solver solver) (err error) {
+	now := r.env.Clock.Now()
+	if r.Begun.IsZero() {
+		if r.Solver.DNS01 != nil {
+			if r.FQDN, r.Zone, err = r.resolver.Locate(ctx, r.Domain(), r.Solver.DNS01.FollowsCNAME()); err != nil {
+				return err
+			}
+		}
+		// Noted first, so that a successor knows that there may be something to remove, and where.
+		r.Begun = now.UTC()
+		if err := r.save(ctx); err != nil {
+			return err
+		}
+	}
+	wait := r.Solver.WaitInsteadOfSelfCheck
+	if r.Presented.IsZero() || wait == nil && now.Sub(r.Presented) >= again {
+		if err := solver.present(ctx); err != nil {
+			return err
+		}
+		if r.Presented.IsZero() {
+			r.env.Events.Normal(ctx, controllers.Ref("v1", "Secret", r.record), "Presented", "presented the challenge for "+r.Name)
+		}
+		r.Presented, r.Unseen = now.UTC(), ""
+	}
+	r.Backoff = acme.Backoff{}
+
+	if wait != nil {
+		due := r.Presented.Add(time.Duration(*wait))
+		if r.Ready = !now.Before(due); !r.Ready {
+			controllers.WakeAt(ctx, due)
+		}
+		return nil
+	}
+	unseen := solver.check(ctx)
+	if r.Ready = unseen == nil; !r.Ready {
+		controllers.WakeAt(ctx, acme.NextPoll(r.Begun, r.env.Clock.Now()))
+		if now.Sub(r.Begun) >= patience && gist(r.Unseen) != gist(unseen.Error()) {
+			r.Unseen = unseen.Error()
+		}
+	}
+	return nil
+}
+
+// sweep removes what was presented, and then the record. unusable is why there is no solver.
+func (r *run) sweep(ctx context.Context, solver solver, unusable error) error {
+	err := unusable
+	if err == nil {
+		err = solver.cleanUp(ctx)
+	}
+	if ctx.Err() != nil {
+		return err
+	}
+	if err != nil {
+		// As plain text, so that even a Problem is tried again and finally given up.
+		r.Backoff = r.Backoff.After(errors.New(err.Error()), "CleanUpFailed", r.env.Clock.Now(), r.config)
+		about := controllers.Ref("v1", "Secret", r.record)
+		if r.Backoff.Failures < blindCleanUpTries || r.Backoff.Failures < cleanUpTries && !r.Presented.IsZero() {
+			if r.Backoff.Failures == 1 {
+				r.env.Events.Warning(ctx, about, "CleanUpFailed", fmt.Sprintf("could not remove the challenge for %s: %v; certlet will try again", r.Name, err))
+			}
+			return r.save(ctx)
+		}
+		r.env.Events.Warning(ctx, about, "CleanUpAbandoned", fmt.Sprintf("gave up removing the challenge for %s: %v; if its TXT record or route exists, remove it by hand", r.Name, err))
+	}
+	return r.secrets.Delete(ctx, r.record)
+}
+
+func (r *run) save(ctx context.Context) error {
+	next := acme.Secret(r.record, r.record.Name, r.Challenge)
+	if bytes.Equal(next.Data[names.StateKey], r.record.Data[names.StateKey]) {
+		return nil
+	}
+	saved, err := r.secrets.Put(ctx, next)
+	if err == nil {
+		r.record = saved
+	}
+	return err
+}
+
+var addresses = regexp.MustCompile(`[\w.:\[\]]+:\d+`)
+
+// gist leaves out the addresses and ports, which differ between tries that fail alike.
+func gist(message string) string { return addresses.ReplaceAllString(message, "") }

@@ -1,0 +1,79 @@
+package challenges
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/certlet/certlet/internal/dns01"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+type options struct {
+	address         string
+	resolver        dns01.Resolver
+	httpNameservers []string
+	ambient         bool
+	gatewayAPI      bool
+	webhookGroups   []string
+}
+
+// Descriptor describes the challenges controller.
+func Descriptor() controllers.Descriptor {
+	o := new(options)
+	var flags *pflag.FlagSet
+	return controllers.Descriptor{
+		Name: "challenges",
+		AddFlags: func(f *pflag.FlagSet) {
+			flags = f
+			f.StringVar(&o.address, "http01-address", ":8089", "Where to answer ACME HTTP-01 challenges. Port 0 picks a free one.")
+			f.StringSliceVar(&o.resolver.Nameservers, "dns01-recursive-nameservers", nil, "The resolvers for DNS-01, as host:port. The default is resolv.conf's.")
+			f.BoolVar(&o.resolver.RecursiveOnly, "dns01-recursive-nameservers-only", false, "Check DNS-01 records with those resolvers, and never ask the authoritative servers.")
+			f.StringSliceVar(&o.httpNameservers, "acme-http01-solver-nameservers", nil, "The resolvers for the HTTP-01 self-check, as host:port. The default is resolv.conf's.")
+			f.BoolVar(&o.ambient, "issuer-ambient-credentials", false, "Let Issuers use the cloud credentials of certlet's pod.")
+			f.BoolVar(&o.gatewayAPI, "enable-gateway-api", false, "Let HTTP-01 use HTTPRoutes. On by default with the gateways controller.")
+			f.StringSliceVar(&o.webhookGroups, "dns01-webhook-groups", nil, "The API groups of the DNS-01 webhook solvers that Issuers may use. Takes a cluster grant.")
+		},
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
+			if !flags.Changed("enable-gateway-api") {
+				o.gatewayAPI = slices.Contains(instance.Controllers, "gateways")
+			}
+			return o.grant()
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, o), nil },
+	}
+}
+
+func (o *options) grant() (rbac.Grant, error) {
+	for _, servers := range [][]string{o.resolver.Nameservers, o.httpNameservers} {
+		for i, server := range servers {
+			address, err := spec.NameserverAddress(strings.TrimSpace(server))
+			if err != nil {
+				return rbac.Grant{}, fmt.Errorf("the nameserver %q %w", server, err)
+			}
+			servers[i] = address
+		}
+	}
+	grant := rbac.Grant{Rules: []rbacv1.PolicyRule{
+		rbac.Rule("secrets", "get", "list", "watch", "update", "delete"),
+		rbac.Rule("ingresses.networking.k8s.io", "get", "create", "update", "delete"),
+	}}
+	if o.gatewayAPI {
+		grant.Rules = append(grant.Rules, rbac.Rule(httpRoutes.GroupResource().String(), "create", "delete"))
+	}
+	for _, group := range o.webhookGroups {
+		// These would be the right to create anything in one of Kubernetes' own groups.
+		if len(validation.IsDNS1123Subdomain(group)) > 0 || !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") {
+			return grant, fmt.Errorf("--dns01-webhook-groups: %q is not a solver's groupName, such as acme.example.com", group)
+		}
+		// A solver's name is its resource, and is known only to the Issuers.
+		grant.ClusterRules = append(grant.ClusterRules, rbac.Rule("*."+group, "create"))
+	}
+	return grant, nil
+}

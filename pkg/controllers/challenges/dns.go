@@ -1,0 +1,58 @@
+package challenges
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/certlet/certlet/internal/credential"
+	"github.com/certlet/certlet/internal/dns01"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+const providerTimeout = 30 * time.Second
+
+type dnsSolver struct {
+	*run
+	provider dns01.Provider
+}
+
+// dnsSolver gives the provider its credentials, and no client of the API server.
+func (r *run) dnsSolver(ctx context.Context) (solver, error) {
+	if webhook := r.Solver.DNS01.Webhook; webhook != nil && !slices.Contains(r.webhookGroups, webhook.GroupName) {
+		return nil, controllers.Problemf("WebhookNotAllowed", "a webhook solver takes a cluster grant; run certlet with --dns01-webhook-groups=%s, and have a cluster admin apply what certlet rbac then prints", webhook.GroupName)
+	}
+	provider, err := dns01.New(ctx, r.Solver.DNS01, dns01.Env{
+		Secret: func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error) {
+			r.config += " " + r.secrets.Version(ctx, ref.Name)
+			return credential.Read(ctx, r.secrets, ref, sendTo)
+		},
+		HTTP:      &http.Client{Timeout: providerTimeout},
+		Ambient:   r.ambient,
+		Namespace: r.env.Namespace,
+		Check:     r.resolver.Check,
+		Webhook:   r.callWebhook,
+	})
+	return dnsSolver{r, provider}, err
+}
+
+func (c *controller) callWebhook(ctx context.Context, group, solver string, payload []byte) ([]byte, error) {
+	result := c.env.Client.Discovery().RESTClient().Post().AbsPath("/apis", group, "v1alpha1", solver).Timeout(providerTimeout).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).Body(payload).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, failure("calling the webhook solver "+solver+"."+group, err)
+	}
+	return result.Raw()
+}
+
+func (s dnsSolver) txt() dns01.Record {
+	return dns01.Record{Domain: s.Domain(), FQDN: s.FQDN, Zone: s.Zone, Value: s.Answer}
+}
+
+func (s dnsSolver) present(ctx context.Context) error { return s.provider.Present(ctx, s.txt()) }
+func (s dnsSolver) check(ctx context.Context) error   { return s.resolver.Check(ctx, s.txt()) }
+func (s dnsSolver) cleanUp(ctx context.Context) error { return s.provider.CleanUp(ctx, s.txt()) }

@@ -1,0 +1,88 @@
+// Package gateways keeps a Certificate for each TLS Secret of an annotated Gateway.
+package gateways
+
+import (
+	"cmp"
+	"fmt"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/certlet/certlet/internal/derived"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+var resource = schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}
+
+// Descriptor describes the gateways controller.
+func Descriptor() controllers.Descriptor {
+	return controllers.Descriptor{
+		Name:  "gateways",
+		OptIn: true,
+		Needs: func(controllers.Instance) (rbac.Grant, error) {
+			return rbac.Grant{Rules: []rbacv1.PolicyRule{derived.Rule(), rbac.Rule(resource.GroupResource().String(), "list", "watch")}}, nil
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) {
+			loop := derived.Parents[*gateway]{
+				Name: "gateways", APIVersion: resource.GroupVersion().String(), Kind: "Gateway",
+				Cache:  informers.Custom(env.Informers, resource, "", read),
+				Wanted: wanted,
+			}.Loop(env)
+			return controllers.Controller{Loops: []controllers.Loop{loop}}, nil
+		},
+	}
+}
+
+// gateway is the part of one that certlet reads.
+type gateway struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Listeners []struct {
+			Name     string `json:"name"`
+			Hostname string `json:"hostname"`
+			TLS      struct {
+				Mode            string `json:"mode"`
+				CertificateRefs []struct {
+					Group     string `json:"group"`
+					Kind      string `json:"kind"`
+					Namespace string `json:"namespace"`
+					Name      string `json:"name"`
+				} `json:"certificateRefs"`
+			} `json:"tls"`
+		} `json:"listeners"`
+	} `json:"spec"`
+}
+
+func read(obj *unstructured.Unstructured) *gateway {
+	g := new(gateway)
+	// The CRD's schema has checked the types, and a Gateway without listeners is reported.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, g)
+	return g
+}
+
+func wanted(g *gateway) ([]spec.Certificate, error) {
+	if !derived.NamesIssuer(g) {
+		return nil, nil
+	}
+	var hosts derived.Hosts
+	for _, listener := range g.Spec.Listeners {
+		for _, ref := range listener.TLS.CertificateRefs {
+			switch {
+			case listener.TLS.Mode == "Passthrough":
+			case ref.Group != "" && ref.Group != "core" || cmp.Or(ref.Kind, "Secret") != "Secret" || cmp.Or(ref.Namespace, g.Namespace) != g.Namespace:
+				hosts.Skip(fmt.Sprintf("listener %s names %s, which is not a Secret in this namespace", listener.Name, ref.Name))
+			case listener.Hostname == "":
+				hosts.Skip(fmt.Sprintf("listener %s needs a hostname", listener.Name))
+			default:
+				hosts.Add(ref.Name, listener.Hostname)
+			}
+		}
+	}
+	return hosts.Certificates("add a listener with a hostname and tls.certificateRefs")
+}

@@ -1,0 +1,48 @@
+// Package ingresses keeps a Certificate for each TLS Secret of an annotated Ingress.
+package ingresses
+
+import (
+	"fmt"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/certlet/certlet/internal/derived"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Descriptor describes the ingresses controller.
+func Descriptor() controllers.Descriptor {
+	return controllers.Descriptor{
+		Name: "ingresses",
+		Needs: func(controllers.Instance) (rbac.Grant, error) {
+			return rbac.Grant{Rules: []rbacv1.PolicyRule{derived.Rule(), rbac.Rule("ingresses.networking.k8s.io", "list", "watch")}}, nil
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) {
+			loop := derived.Parents[*networkingv1.Ingress]{
+				Name: "ingresses", APIVersion: "networking.k8s.io/v1", Kind: "Ingress",
+				Cache:  informers.For[*networkingv1.Ingress](env.Informers, informers.Resource{Group: env.Client.NetworkingV1().RESTClient(), Name: "ingresses"}),
+				Wanted: wanted,
+			}.Loop(env)
+			return controllers.Controller{Loops: []controllers.Loop{loop}}, nil
+		},
+	}
+}
+
+func wanted(ingress *networkingv1.Ingress) ([]spec.Certificate, error) {
+	if !derived.NamesIssuer(ingress) {
+		return nil, nil
+	}
+	var hosts derived.Hosts
+	for i, entry := range ingress.Spec.TLS {
+		if entry.SecretName == "" || len(entry.Hosts) == 0 {
+			hosts.Skip(fmt.Sprintf("spec.tls[%d] needs both hosts and secretName", i))
+			continue
+		}
+		hosts.Add(entry.SecretName, entry.Hosts...)
+	}
+	return hosts.Certificates("add spec.tls, with hosts and secretName")
+}

@@ -1,0 +1,191 @@
+package orders
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// advance takes the order as far as it goes without waiting. Each step starts from
+// what the CA says, so a crash anywhere resumes the same order.
+func (r *run) advance(ctx context.Context, session *acme.Session, config string) error {
+	order, err := r.fetch(ctx, session)
+	if err != nil {
+		return err
+	}
+	// The count stays until there is a certificate, or a failing order would never slow down.
+	r.Backoff = acme.Backoff{Failures: r.Backoff.Failures, Config: config}
+	if order.Status == acme.Pending && r.Accepted.IsZero() {
+		r.Config, r.Expires = config, pki.Latest(order.Expires, r.clock.Now().Add(time.Minute)).Truncate(time.Second).UTC()
+		return r.authorize(ctx, session, order)
+	}
+	if order.Status == acme.Ready {
+		if order, err = session.Finalize(order, r.CSR); err != nil {
+			r.Challenges = nil
+			return err
+		}
+	}
+	switch order.Status {
+	case acme.Pending, acme.Processing:
+		r.poll(ctx, session)
+		return nil
+	case acme.Valid:
+		r.Challenges = nil
+		return r.download(session, order)
+	}
+	r.abandon()
+	return session.Verdict(order)
+}
+
+// fetch returns the order, after placing it if need be.
+func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Placed, err error) {
+	account := r.signer.Account
+	switch {
+	case r.Account != account.URL:
+		// Noted first, so that a successor knows to look for an order whose URL was never stored.
+		r.abandon()
+		r.Account = account.URL
+		err = r.save(ctx)
+	case r.URL == "":
+		r.URL, err = session.Recover(account.Orders, r.Request, func(url string) bool { return len(r.placedAs(ctx, url)) > 0 })
+	}
+	if err != nil {
+		return order, err
+	}
+	if r.URL == "" {
+		order, err = session.Place(r.Request, r.clock.Now())
+		if failure, refused := errors.AsType[*acme.Failure](err); refused && failure.Type != "" {
+			r.abandon()
+		}
+		if r.URL = order.Location; r.URL != "" {
+			r.announce(ctx, "OrderPlaced", "placed the ACME order "+r.URL)
+		}
+		return order, err
+	}
+	if order, err = session.Order(r.URL); errors.Is(err, acme.ErrNotFound) {
+		r.abandon()
+	}
+	return order, err
+}
+
+// abandon has the next try place a new order.
+func (r *run) abandon() {
+	*r.Order = acme.Order{Certificate: r.Certificate, Request: r.Request, CSR: r.CSR, Backoff: r.Backoff}
+}
+
+// poll looks again soon, or when the CA said to.
+func (r *run) poll(ctx context.Context, session *acme.Session) {
+	now := r.clock.Now()
+	if r.Accepted.IsZero() {
+		r.Accepted = now.UTC()
+	}
+	if session.RetryAfter > 0 {
+		r.Backoff.Until = now.Add(session.RetryAfter).UTC()
+	}
+	controllers.WakeAt(ctx, pki.Latest(r.Backoff.Until, acme.NextPoll(r.Accepted, now)))
+}
+
+// authorize hands out the challenges and, once all are ready, has the CA validate them.
+func (r *run) authorize(ctx context.Context, session *acme.Session, order acme.Placed) error {
+	authorizations, err := session.Authorizations(order)
+	if err != nil {
+		return err
+	}
+	var offers []acme.Offer
+	tasks := map[string]*acme.Challenge{}
+	r.Challenges = nil
+	for _, authorization := range authorizations {
+		if authorization.Status != acme.Pending {
+			continue
+		}
+		offer, task, err := r.choose(authorization)
+		if err != nil {
+			r.Challenges = nil
+			return err
+		}
+		// Orders that share an authorization share its challenge.
+		name := names.ChallengePrefix + names.Hash([]byte(offer.URL+acme.Hash(task.Solver)))
+		offers, tasks[name], r.Challenges = append(offers, offer), task, append(r.Challenges, name)
+	}
+	slices.Sort(r.Challenges)
+	// A challenge that no stored order lists is swept up.
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	for name, task := range tasks {
+		if r.secrets.Own().Get(ctx, name) == nil {
+			if _, err := r.secrets.Put(ctx, acme.Secret(nil, name, task)); err != nil {
+				return storeError{err}
+			}
+		}
+	}
+	if r.awaitsChallenges(ctx) {
+		return nil
+	}
+	for _, offer := range offers {
+		if offer.Status == acme.Pending {
+			if err := session.Accept(offer); err != nil {
+				return err
+			}
+		}
+	}
+	r.poll(ctx, session)
+	return nil
+}
+
+// token is what RFC 8555 allows. It goes into a URL and an Ingress.
+var token = regexp.MustCompile(`^[\w-]+$`)
+
+func (r *run) choose(authorization acme.Authorization) (acme.Offer, *acme.Challenge, error) {
+	name := authorization.IdentifierValue()
+	offerFor := func(solver *spec.Solver) int {
+		return slices.IndexFunc(authorization.Challenges, func(offer acme.Offer) bool {
+			return offer.Type == "dns-01" && solver.DNS01 != nil || offer.Type == "http-01" && solver.HTTP01 != nil
+		})
+	}
+	solver := r.signer.Spec.ACME.SolverFor(name, r.Request.Labels, func(solver *spec.Solver) bool { return offerFor(solver) >= 0 })
+	if solver == nil {
+		return acme.Offer{}, nil, controllers.Problemf("NoSolver", "no solver of Issuer %s fits %s; add one whose selector matches it. A wildcard needs dns01", r.Request.Issuer, name)
+	}
+	offer := authorization.Challenges[offerFor(solver)]
+	if !token.MatchString(offer.Token) || !r.Request.Names(name) {
+		return offer, nil, &acme.Failure{Type: "something that breaks RFC 8555", Detail: "a challenge has a bad token, or is for a name that was not ordered"}
+	}
+	// The answer is worked out here, and never taken from the CA.
+	offer.KeyAuthorization = offer.Token + "." + acme.Thumbprint(r.signer.Account.Key)
+	task := &acme.Challenge{Name: name, Token: offer.Token, Answer: offer.KeyAuthorization, Solver: *solver}
+	if solver.DNS01 != nil {
+		task.Answer = offer.DNS01KeyAuthorization()
+	}
+	return offer, task, nil
+}
+
+// download takes the certificate, if it is what was asked for.
+func (r *run) download(session *acme.Session, order acme.Placed) error {
+	chain, err := session.Download(order, r.signer.Spec.ACME.PreferredChain)
+	if err != nil {
+		return err
+	}
+	csr, err := x509.ParseCertificateRequest(r.CSR)
+	if err != nil {
+		return err
+	}
+	asked := pki.Request{DNSNames: r.Request.DNSNames, IPAddresses: r.Request.IPAddresses, Key: pki.TypeOf(csr.PublicKey)}
+	if leaf := chain[0]; !pki.SameKey(csr.PublicKey, leaf.PublicKey) || asked.DiffersForACME(leaf) != "" || !r.clock.Now().Before(leaf.NotAfter) {
+		r.abandon()
+		return &acme.Failure{Type: "that the order is done", Detail: "but its certificate has expired, or has another key or other names than were asked for"}
+	}
+	for _, cert := range chain {
+		r.Chain = append(r.Chain, pki.DER{Certificate: cert})
+	}
+	return nil
+}

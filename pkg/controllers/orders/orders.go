@@ -1,0 +1,166 @@
+// Package orders takes each ACME order from request to certificate (advance.go),
+// and asks the CA when certificates should be renewed (advice.go).
+package orders
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Descriptor describes the orders controller.
+func Descriptor() controllers.Descriptor {
+	return controllers.Descriptor{
+		Name: "orders",
+		Needs: func(controllers.Instance) (rbac.Grant, error) {
+			return rbac.Grant{Rules: []rbacv1.PolicyRule{objects.ReadRule(), rbac.Rule("secrets", "get", "list", "watch", "create", "update")}}, nil
+		},
+		New: build,
+	}
+}
+
+type controller struct {
+	objects   *objects.Store
+	events    *controllers.Recorder
+	secrets   *informers.Store[*corev1.Secret]
+	placedAs  func(ctx context.Context, url string) []*corev1.Secret
+	directory *authority.Directory
+	servers   acme.Servers
+	clock     clock.PassiveClock
+	// nextAdvice holds when to ask about each certificate again.
+	nextAdvice *lru.Cache
+}
+
+func build(env controllers.Env) (controllers.Controller, error) {
+	store := objects.NewStore(env)
+	c := &controller{
+		objects:    store,
+		events:     env.Events,
+		secrets:    env.Informers.Secrets(),
+		directory:  authority.NewDirectory(env, store),
+		servers:    acme.NewServers(),
+		clock:      env.Clock,
+		nextAdvice: lru.New(1 << 16),
+	}
+	c.placedAs = c.secrets.Own().Index("orderURL", func(secret *corev1.Secret) []string {
+		if order := acme.ReadOrder(secret); order != nil {
+			return []string{order.URL}
+		}
+		return nil
+	})
+	return controllers.Controller{Loops: []controllers.Loop{
+		{Name: "orders", Sources: []informers.Source{acme.Named(c.secrets.Own(), names.OrderPrefix)}, Sync: c.sync, Workers: acme.Workers},
+		{Name: "renewal-info", Sources: []informers.Source{c.secrets.Own().Keys(fromACME)}, Sync: c.syncAdvice, Workers: acme.Workers},
+	}}, nil
+}
+
+// run is one sync of one order.
+type run struct {
+	*controller
+	*acme.Order
+	record *corev1.Secret
+	signer *authority.Signer
+}
+
+func (c *controller) sync(ctx context.Context, name string) error {
+	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name)}
+	if r.Order = acme.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
+		return nil
+	}
+	var err error
+	// The Certificate reports an Issuer that is not ready, and replaces an order that no longer fits.
+	if r.signer, err = c.directory.Signer(ctx, r.Request.Issuer); err != nil || r.signer.Account == nil || r.signer.Account.Server != r.Request.Server {
+		return err
+	}
+	config := r.signer.SpecHash + names.Hash([]byte(r.signer.Account.URL))
+	if r.Backoff.Holds(ctx, c.clock.Now(), config) || r.Config == config && r.awaitsChallenges(ctx) {
+		return nil
+	}
+
+	err = c.servers.Talk(ctx, r.signer.Spec.ACME, r.signer.Account.Key, r.signer.Account.URL, func(session *acme.Session) error {
+		return r.advance(ctx, session, config)
+	})
+	if _, ours := errors.AsType[storeError](err); ours || ctx.Err() != nil {
+		return err
+	}
+	if errors.Is(err, acme.ErrNoAccount) {
+		if err := r.registerAgain(ctx); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		r.Backoff = r.Backoff.After(err, "OrderFailed", c.clock.Now(), config)
+		klog.FromContext(ctx).Info("The order is held up", "certificate", r.Certificate, "cause", r.Backoff.Err())
+	}
+	return r.save(ctx)
+}
+
+// awaitsChallenges reports whether there is no need to ask the CA, since a challenge is not ready.
+func (r *run) awaitsChallenges(ctx context.Context) bool {
+	waiting := false
+	for _, name := range r.Challenges {
+		challenge := acme.ReadChallenge(r.secrets.Own().Get(ctx, name))
+		if challenge == nil {
+			return false
+		}
+		waiting = waiting || !challenge.Ready
+	}
+	if !waiting || !r.clock.Now().Before(r.Expires) {
+		return false
+	}
+	controllers.WakeAt(ctx, r.Expires)
+	return true
+}
+
+func (r *run) announce(ctx context.Context, reason, message string) {
+	// Not observed: a change to the Certificate is no reason to ask the CA again.
+	if obj := r.objects.Get(context.Background(), objects.ID{Kind: objects.Certificate, Name: r.Certificate}); obj != nil {
+		r.events.Normal(ctx, obj.Ref(), reason, message)
+	}
+}
+
+// storeError is the API server's, and no reason to back off from the CA.
+type storeError struct{ error }
+
+func (e storeError) Unwrap() error { return e.error }
+
+func (r *run) save(ctx context.Context) error {
+	next := acme.Secret(r.record, r.record.Name, r.Order)
+	if string(next.Data[names.StateKey]) == string(r.record.Data[names.StateKey]) {
+		return nil
+	}
+	saved, err := r.secrets.Put(ctx, next)
+	if err != nil {
+		return storeError{fmt.Errorf("storing the order of Certificate %s: %w", r.Certificate, err)}
+	}
+	r.record = saved
+	return nil
+}
+
+// registerAgain tells the issuers controller that the CA has forgotten the account.
+func (r *run) registerAgain(ctx context.Context) error {
+	state := r.secrets.Own().Get(ctx, authority.StateName(r.Request.Issuer))
+	if state == nil {
+		return nil
+	}
+	next := state.DeepCopy()
+	metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.RequestAnnotation, names.RequestRenew)
+	_, err := claim.Save(ctx, r.secrets, state, next)
+	return err
+}

@@ -1,0 +1,208 @@
+package integration
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/certlet/certlet/test/pebble"
+	"github.com/certlet/certlet/test/rig"
+)
+
+// The paths at which Pebble takes each step of an order.
+const (
+	newOrder    = "/order-plz"
+	challenge   = "/chalZ/"
+	finalize    = "/finalize-order/"
+	certificate = "/certZ/"
+	renewalInfo = "/renewalInfo/"
+)
+
+func at(path string, handle pebble.Interceptor) pebble.Interceptor {
+	return func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
+		if strings.Contains(r.URL.Path, path) {
+			handle(w, r, ca)
+		} else {
+			ca.ServeHTTP(w, r)
+		}
+	}
+}
+
+func hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+	// The server notices a client's going only once the body is read.
+	_, _ = io.Copy(io.Discard, r.Body)
+	<-r.Context().Done()
+}
+
+func unavailable(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	http.Error(w, "an inner page", http.StatusServiceUnavailable)
+}
+
+func TestAnOrderSurvivesAKillAfterEachWrite(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, certlet := withACME(team)
+	ref := internet.Issuer("public", ownIngress+", "+internet.RFC2136)
+	team.Ready("public.issuer")
+	certlet.Stop()
+
+	team.Put("web.certificate", wildcard("web", ref))
+	kills := killAfterEachWrite(team, certlet.Instance, func() bool {
+		secrets := team.Kubectl("get", "secrets", "-o", "name")
+		return strings.Contains(secrets, "secret/web\n") && !strings.Contains(secrets, "certlet-order.") && !strings.Contains(secrets, "certlet-challenge.")
+	})
+	team.Check(team.Verify(team.Pair("web"), rig.Must(internet.CA.Root(0))))
+	internet.AwaitSwept("web.example.test")
+	if orders := internet.Orders(); orders != 1 || kills < 10 {
+		t.Errorf("after %d kills, the CA has %d orders", kills, orders)
+	}
+}
+
+func TestAnOrderSurvivesAKillBeforeEachAnswer(t *testing.T) {
+	team := rig.Parallel(t)
+	internet := team.Internet(pebble.Config{})
+	certlet := team.Install(append(internet.Flags, "--leader-elect=false")...)
+	team.Put("web.certificate", wildcard("web", internet.Issuer("public", internet.RFC2136)))
+
+	for _, step := range []string{newOrder, challenge, finalize, certificate} {
+		var done atomic.Bool
+		internet.CA.Intercept(at(step, func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
+			answer := httptest.NewRecorder()
+			if ca.ServeHTTP(answer, r); answer.Code < http.StatusBadRequest {
+				done.Store(true)
+				<-r.Context().Done()
+				return
+			}
+			// Pebble rejects some good nonces on purpose.
+			rig.Replay(w, answer)
+		}))
+		replica := certlet.Start()
+		team.Eventually(func() error {
+			if !done.Load() {
+				return fmt.Errorf("certlet has not come to %s", step)
+			}
+			return nil
+		})
+		replica.Kill()
+	}
+	internet.CA.Intercept(nil)
+	certlet.Start()
+	team.Check(team.Verify(team.Pair("web"), rig.Must(internet.CA.Root(0))))
+	internet.AwaitSwept("web.example.test")
+	if orders := internet.Orders(); orders != 1 {
+		t.Errorf("the CA has %d orders", orders)
+	}
+}
+
+func TestRetryAfterOutlastsARestart(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Binary = rig.Testbed
+	internet, certlet := withACME(team)
+	ref := internet.Issuer("public", ownIngress)
+	old := issue(team, "web", ref)
+	internet.CA.Intercept(at(newOrder, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Content-Type", "application/problem+json")
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(http.StatusTooManyRequests)
+		_, _ = io.WriteString(w, `{"type": "urn:ietf:params:acme:error:rateLimited", "detail": "too many certificates"}`)
+	}))
+	team.Annotate("web", "certlet.io/request", "renew")
+	team.Await("web.certificate", "Issuing=True", "too many certificates", "The next try is at "+team.Now().Add(time.Hour).UTC().Format("2006-01-"))
+	team.Ready("web.certificate")
+
+	internet.CA.Intercept(nil)
+	certlet.Settle()
+	before := len(internet.CA.Requests())
+	internet.Issuer("public", ownIngress+", "+internet.RFC2136)
+	team.Advance(58 * time.Minute)
+	certlet.Restart().Settle()
+	for _, path := range internet.CA.Requests()[before:] {
+		if path != "/dir" && !strings.Contains(path, renewalInfo) {
+			t.Errorf("asked for %s before the hour was up", path)
+		}
+	}
+	team.Kept(old)
+	team.Advance(3 * time.Minute)
+	team.Reissued(old)
+}
+
+func TestRenewalFollowsTheCAsAdvice(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Binary = rig.Testbed
+	internet, certlet := withACME(team)
+	old := issue(team, "web", internet.Issuer("public", ownIngress, "profile: default"))
+	team.Eventually(func() error { return rig.Holds(team.Secret("web").Annotations["certlet.io/renewal-info"], "start") })
+	certlet.Quiet(func() { team.Advance(2 * day) })
+
+	start := team.Now().Add(10 * day).UTC()
+	internet.CA.Intercept(at(renewalInfo, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, `{"suggestedWindow": {"start": %q, "end": %q}}`, start.Format(time.RFC3339), start.Add(time.Hour).Format(time.RFC3339))
+	}))
+	team.Advance(day)
+	team.Eventually(func() error {
+		if renewal := team.Await("web.certificate", "Ready=True").RenewalTime; renewal.Sub(start).Abs() > time.Hour {
+			return fmt.Errorf("it renews at %s, and the CA said %s", renewal, start)
+		}
+		return nil
+	})
+	internet.CA.Intercept(at(renewalInfo, hang))
+	team.Advance(10 * day)
+	team.Reissued(old)
+	team.Contains(internet.CA.Log(), "replacement")
+}
+
+func TestAHungCAHoldsUpNoOther(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, _ := withACME(team)
+	hung, silent := team.Internet(pebble.Config{}), team.Internet(pebble.Config{})
+	hung.CA.Intercept(at(newOrder, hang))
+	silent.CA.Intercept(hang)
+	silent.Issuer("silent", ownIngress)
+	ref := hung.Issuer("hung", ownIngress)
+	for i := range 40 {
+		team.Put(fmt.Sprintf("c%d.certificate", i), leaf(fmt.Sprint("c", i), ref))
+	}
+	team.NotReady("c39.certificate", "Ordering")
+
+	issue(team, "web", internet.Issuer("public", ownIngress))
+	// Had it waited for them, their requests would have timed out first.
+	if slices.ContainsFunc(team.Events(), func(event string) bool { return strings.Contains(event, "no answer from") }) {
+		t.Error("the certificate waited for another CA")
+	}
+}
+
+func TestNothingIsLeftOfAnAbandonedOrder(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, certlet := withACME(team)
+	internet.CA.Intercept(at(challenge, unavailable))
+	ref := internet.Issuer("public", "{waitInsteadOfSelfCheck: 0s, http01: {ingress: {}}}, "+internet.RFC2136)
+	awaitRecords := func(name string, want int) {
+		team.Eventually(func() error {
+			if values := rig.Must(internet.DNS.TXT("_acme-challenge." + name + ".test")); len(values) != want {
+				return fmt.Errorf("%s has the TXT records %v", name, values)
+			}
+			return nil
+		})
+	}
+	team.Put("web.certificate", wildcard("before", ref))
+	awaitRecords("before.example", 1)
+	team.NotReady("web.certificate", "the server answered 503")
+	team.Confidential("an inner page")
+	team.Check(internet.DNS.Update("_acme-challenge.after.example.test. 60 IN CNAME _acme-challenge.far.delegated.test."))
+	team.Put("web.certificate", wildcard("after", ref))
+	awaitRecords("before.example", 0)
+	awaitRecords("far.delegated", 1)
+	team.Eventually(func() error { return rig.Holds(team.Kubectl("get", "ingresses"), "after.example.test") })
+
+	certlet.Stop()
+	team.Delete("web.certificate")
+	team.Delete("public.issuer")
+	certlet.Start()
+	internet.AwaitSwept("far.delegated.test")
+}
