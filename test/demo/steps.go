@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/test/programs"
 )
 
 func install(ctx context.Context, t *terminal) error {
@@ -27,7 +29,13 @@ func install(ctx context.Context, t *terminal) error {
 		return err
 	}
 	fmt.Println("There is no kubelet here, so certlet runs as a process with its ServiceAccount's token.")
-	return t.start(exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig, "--http-address=127.0.0.1:0", "--http01-address=127.0.0.1:0"))
+	if t.challengePort, err = programs.FreePort(); err != nil {
+		return err
+	}
+	challenges := fmt.Sprint("127.0.0.1:", t.challengePort)
+	cmd := exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig, "--http-address=127.0.0.1:0", "--http01-address="+challenges)
+	cmd.Env = []string{"HTTP_PROXY=http://" + challenges}
+	return t.start(cmd)
 }
 
 func serve(ctx context.Context, t *terminal) error {
@@ -35,19 +43,22 @@ func serve(ctx context.Context, t *terminal) error {
 	if err := t.enter(ctx,
 		"kubectl create service clusterip web --tcp=443",
 		"kubectl annotate service web certlet.io/serving-cert-secret=web-tls",
-		"until kubectl get secret web-tls 2>/dev/null; do ((SECONDS < 60)) || exit; sleep 0.1; done",
-		"kubectl get configmaps -l certlet.io/kind -L certlet.io/ready",
+		"certlet status web-tls --wait --timeout=1m",
+		"certlet status",
 	); err != nil {
 		return err
 	}
 
 	heading("A TLS handshake: the server has the Secret, and the client only the ConfigMap certlet-ca-bundle")
-	core := t.cluster.Client.CoreV1()
-	secret, err := core.Secrets(namespace).Get(ctx, "web-tls", metav1.GetOptions{})
+	bundle, err := t.cluster.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "certlet-ca-bundle", metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	bundle, err := core.ConfigMaps(namespace).Get(ctx, "certlet-ca-bundle", metav1.GetOptions{})
+	return t.handshake(ctx, "web-tls", []byte(bundle.Data["ca.crt"]), "web."+namespace+".svc")
+}
+
+func (t *terminal) handshake(ctx context.Context, secretName string, rootsPEM []byte, host string) error {
+	secret, err := t.cluster.Client.CoreV1().Secrets(namespace).Get(ctx, secretName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -56,11 +67,7 @@ func serve(ctx context.Context, t *terminal) error {
 		return err
 	}
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(bundle.Data["ca.crt"]))
-	return handshake(ctx, pair, roots, "web."+namespace+".svc")
-}
-
-func handshake(ctx context.Context, pair tls.Certificate, roots *x509.CertPool, host string) error {
+	roots.AppendCertsFromPEM(rootsPEM)
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}})
 	if err != nil {
 		return err

@@ -15,7 +15,9 @@ import (
 type terminal struct {
 	cluster                   *controlplane.ControlPlane
 	certlet, kubeconfig, path string
-	running                   []*programs.Process
+	challengePort             int
+	env                       []string
+	stops                     []func()
 }
 
 func newUser(ctx context.Context, cluster *controlplane.ControlPlane) (*terminal, error) {
@@ -46,6 +48,7 @@ func (t *terminal) enter(ctx context.Context, lines ...string) error {
 		fmt.Println("$", line)
 		cmd := exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", line)
 		cmd.Env = append(os.Environ(), "KUBECONFIG="+t.kubeconfig, "KUBECACHEDIR="+t.cluster.Dir, "PATH="+t.path+":"+os.Getenv("PATH"))
+		cmd.Env = append(cmd.Env, t.env...)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 		if err := cmd.Run(); err != nil {
 			return fmt.Errorf("%s: %w", line, err)
@@ -57,13 +60,15 @@ func (t *terminal) enter(ctx context.Context, lines ...string) error {
 func (t *terminal) start(cmd *exec.Cmd) error {
 	process, err := programs.Start(cmd, filepath.Join(t.cluster.Dir, filepath.Base(cmd.Path)+".log"))
 	if err == nil {
-		t.running = append(t.running, process)
+		t.atExit(process.Stop)
 	}
 	return err
 }
 
 func (t *terminal) stopAll() {
-	for _, process := range t.running {
-		process.Stop()
+	for _, stop := range t.stops {
+		stop()
 	}
 }
+
+func (t *terminal) atExit(stop func()) { t.stops = append(t.stops, stop) }

@@ -27,8 +27,13 @@ func wildcard(name, ref string) string {
 
 // useACME is the scenario of both orders and challenges.
 func useACME(team *rig.Team) ([]string, func()) {
+	internet, scenario := prepareACME(team)
+	return internet.Flags, scenario
+}
+
+func prepareACME(team *rig.Team) (*rig.Internet, func()) {
 	internet := team.Internet(pebble.Config{})
-	return internet.Flags, func() {
+	return internet, func() {
 		team.Kubectl("create", "ingress", "existing", "--rule=named.example.test/=web:80")
 		// A key that certlet did not make is not cached.
 		team.PutSecret("public-account", rig.Data{"tls.key": team.CA("account")["tls.key"]})

@@ -68,12 +68,11 @@ func TestGatewaysWaitsForItsCRD(t *testing.T) {
 
 func useHTTPRoutes(team *rig.Team) ([]string, func()) {
 	rig.GatewayAPI.Install(team)
-	flags, useOthers := useACME(team)
-	return append(flags, "--enable-gateway-api"), func() {
+	internet, useOthers := prepareACME(team)
+	return append(internet.Flags, "--enable-gateway-api"), func() {
 		useOthers()
-		spec := team.ConfigMap("public.issuer").Data["spec"]
 		const solver = "{waitInsteadOfSelfCheck: %s, http01: {gatewayHTTPRoute: {labels: {edge: public}, parentRefs: [{name: edge, sectionName: http}]}}}"
-		team.Put("public.issuer", strings.Replace(spec, ownIngress, fmt.Sprintf(solver, "1h"), 1))
+		internet.Issuer("public", fmt.Sprintf(solver, "1h"))
 		team.Put("routed.certificate", leaf("routed", "issuerRef: {name: public}"))
 		routes := func() string {
 			return team.Kubectl("get", "httproutes", "-o", "jsonpath={.items[*].spec}", "-l", "edge=public", team.AsClusterAdmin())
@@ -82,7 +81,7 @@ func useHTTPRoutes(team *rig.Team) ([]string, func()) {
 			return rig.Holds(routes(), "routed.example.test", "/.well-known/acme-challenge/", `"name":"certlet-http01","port":8089`)
 		})
 
-		team.Put("public.issuer", strings.Replace(spec, ownIngress, fmt.Sprintf(solver, "0s"), 1))
+		internet.Issuer("public", fmt.Sprintf(solver, "0s"))
 		team.Ready("routed.certificate")
 		team.NoSecret("certlet-challenge.")
 		if left := routes(); left != "" {

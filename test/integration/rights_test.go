@@ -37,6 +37,7 @@ func duties() []duty {
 		{controller: "orders", beside: "issuers,certificates,challenges", prepare: useACME},
 		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useACME},
 		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useHTTPRoutes, clusterAdmin: true},
+		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useWebhookSolver, clusterAdmin: true},
 		{controller: "bundles", prepare: plain(useBundles)},
 		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},

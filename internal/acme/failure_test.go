@@ -1,0 +1,53 @@
+package acme
+
+import (
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func TestBackoff(t *testing.T) {
+	for name, test := range map[string]struct {
+		err      error
+		failures int
+		wait     time.Duration
+		// imposed means that other settings must wait too.
+		imposed bool
+	}{
+		"no answer":         {errors.New("refused"), 1, 2 * time.Second, false},
+		"no answer again":   {errors.New("refused"), 3, 8 * time.Second, false},
+		"no answer ever":    {errors.New("refused"), 99, 10 * time.Minute, false},
+		"failed validation": {&Failure{Type: "dns"}, 2, 10 * time.Minute, false},
+		"refused for ever":  {&Failure{Type: "caa", Status: 403}, 99, 24 * time.Hour, false},
+		"rate limit":        {&Failure{Type: "rateLimited", Status: 429, RetryAfter: 72 * time.Hour}, 1, 72 * time.Hour, true},
+		"overload":          {&Failure{Status: 503, RetryAfter: time.Minute}, 1, time.Minute, true},
+	} {
+		var b Backoff
+		for range test.failures {
+			b = b.After(test.err, "Failed", now, "old")
+		}
+		almost, past := now.Add(test.wait), now.Add(test.wait+time.Second)
+		if !b.Holds(t.Context(), almost, "old") || b.Holds(t.Context(), past, "old") || b.Holds(t.Context(), almost, "new") != test.imposed {
+			t.Errorf("%s: %+v", name, b)
+		}
+	}
+	if b := (Backoff{}).After(controllers.Problemf("NoSolver", "add one"), "Failed", now, "old"); b.Holds(t.Context(), now, "old") || b.Err().Error() != "add one" {
+		t.Errorf("a Problem got a timer: %+v", b)
+	}
+}
+
+func TestRetryAfter(t *testing.T) {
+	for header, want := range map[string]time.Duration{
+		"": 0, "soon": 0, "-5": 0, " 120 ": 2 * time.Minute, "4000000000": maxRetryAfter,
+		now.Add(time.Hour).Format(http.TimeFormat): time.Hour, now.Add(-time.Hour).Format(http.TimeFormat): 0,
+	} {
+		if got := retryAfter(header, now); got != want {
+			t.Errorf("%q: got %s, want %s", header, got, want)
+		}
+	}
+}

@@ -1,0 +1,27 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/certlet/certlet/test/pebble"
+	"github.com/certlet/certlet/test/rig"
+)
+
+func BenchmarkWildcardAndApex(b *testing.B) {
+	for _, count := range []int{1, 50} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			team := rig.New(b)
+			internet := team.Internet(pebble.Config{})
+			team.Run(internet.Flags...)
+			ref := internet.Issuer("public", internet.RFC2136)
+			team.Ready("public.issuer")
+			took := until(team, "configmaps", count, readyCertificate, func() {
+				for i := range count {
+					team.Put(name(i)+".certificate", fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test, '*.%[1]s.example.test']\n%s", name(i), ref))
+				}
+			})
+			report(b, map[string]float64{"s": took.Seconds()})
+		})
+	}
+}
