@@ -70,6 +70,23 @@ const (
 	CompromisedAnnotation = Prefix + "compromised"
 )
 
+// Set by cluster admins on the targets of injection.
+const (
+	InjectFromAnnotation          = Prefix + "inject-ca-from"
+	InjectFromSecretAnnotation    = InjectFromAnnotation + "-secret"
+	InjectFromConfigMapAnnotation = InjectFromAnnotation + "-configmap"
+)
+
+// For Kubeconfigs.
+const (
+	// KubeconfigPrefix begins the names of their ServiceAccounts, Roles and bindings.
+	KubeconfigPrefix = "certlet-kubeconfig."
+	// KubeconfigAnnotation, on those, names the Kubeconfig.
+	KubeconfigAnnotation = Prefix + "kubeconfig"
+	// CredentialAnnotation, on the Secret, has the credential's dates.
+	CredentialAnnotation = Prefix + "credential"
+)
+
 // Set by certlet on workloads.
 const (
 	// RunningAnnotation has a hash of each value that the pods were started with.

@@ -25,11 +25,12 @@ const (
 	Issuer      Kind = "Issuer"
 	Certificate Kind = "Certificate"
 	Bundle      Kind = "Bundle"
+	Kubeconfig  Kind = "Kubeconfig"
 	Unknown     Kind = "Unknown"
 )
 
 // Kinds lists those that users can write.
-var Kinds = []Kind{Issuer, Certificate, Bundle}
+var Kinds = []Kind{Issuer, Certificate, Bundle, Kubeconfig}
 
 // ParseKind reads a kind in any letter case.
 func ParseKind(text string) Kind {
@@ -76,6 +77,7 @@ type Object struct {
 	Issuer      *spec.Issuer
 	Certificate *spec.Certificate
 	Bundle      *spec.Bundle
+	Kubeconfig  *spec.Kubeconfig
 
 	// DerivedFrom is the Kind/name of what it stands for, if certlet wrote it.
 	DerivedFrom string
@@ -105,6 +107,8 @@ func FromConfigMap(cm *corev1.ConfigMap) *Object {
 		obj.Certificate, err = spec.ParseCertificate(text)
 	case Bundle:
 		obj.Bundle, err = spec.ParseBundle(text)
+	case Kubeconfig:
+		obj.Kubeconfig, err = spec.ParseKubeconfig(text)
 	default:
 		err = fmt.Errorf("the label %s is %q; it must be one of %v", names.KindLabel, cm.Labels[names.KindLabel], Kinds)
 	}
@@ -143,6 +147,8 @@ func (o *Object) Issuers() []string {
 	switch {
 	case o.Certificate != nil:
 		issuers = append(issuers, o.Certificate.IssuerRef.Name)
+	case o.Kubeconfig != nil && o.Kubeconfig.ClientCertificate != nil:
+		issuers = append(issuers, o.Kubeconfig.ClientCertificate.IssuerRef.Name)
 	case o.Bundle != nil:
 		for _, source := range o.Bundle.Sources {
 			if source.Issuer != "" {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/metrics"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -119,4 +120,22 @@ func (w Waiting) Unwrap() error { return w.error }
 // hand-over between two controllers costs no write.
 func Waitingf(reason, format string, args ...any) error {
 	return Waiting{controllers.Problemf(reason, format, args...)}
+}
+
+// IsReady reports whether the status says so, of the present spec.
+func (o *Object) IsReady() bool {
+	status := o.Status()
+	return status.SpecHash == o.SpecHash && meta.IsStatusConditionTrue(status.Conditions, Ready)
+}
+
+// track exports the status of a kind's objects as metrics.
+func (s *Store) track(kind Kind) {
+	ofKind := s.Index("kind", func(obj *Object) []string { return []string{string(obj.ID.Kind)} })
+	metrics.Track(func() (all []metrics.Object) {
+		for _, obj := range ofKind(context.Background(), string(kind)) {
+			status := obj.Status()
+			all = append(all, metrics.Object{Kind: string(kind), Name: obj.ID.Name, Ready: obj.IsReady(), Expiry: status.NotAfter, Renewal: status.RenewalTime})
+		}
+		return all
+	})
 }

@@ -32,6 +32,7 @@ type Handler struct {
 // Loop returns a loop over the names of the handler's objects, and any that
 // more yields. It writes an object's status once a sync, if it changed.
 func (s *Store) Loop(h Handler, more ...informers.Source) controllers.Loop {
+	s.track(h.Kind)
 	ofKind := s.Keys(func(obj *Object) []string {
 		if obj.ID.Kind != h.Kind {
 			return nil

@@ -40,6 +40,8 @@ func (cp *ControlPlane) newAPIServer(port int, etcdURL string) (*component, erro
 			"--authorization-mode=Node,RBAC",
 			"--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement",
 
+			"--service-account-max-token-expiration=48h",
+
 			// These let it proxy to an APIService.
 			"--proxy-client-cert-file=" + cp.path("front-proxy-client.crt"),
 			"--proxy-client-key-file=" + cp.path("front-proxy-client.key"),

@@ -31,7 +31,7 @@ func (cp *ControlPlane) withCertificate(base *rest.Config, name string, groups .
 	return config, nil
 }
 
-// ServiceAccount returns a config with a year-long token for a ServiceAccount,
+// ServiceAccount returns a config with a token of two days for a ServiceAccount,
 // which must exist.
 func (cp *ControlPlane) ServiceAccount(ctx context.Context, namespace, name string) (*rest.Config, error) {
 	request, err := cp.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, &authenticationv1.TokenRequest{

@@ -47,7 +47,8 @@ func unavailable(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 func TestAnOrderSurvivesAKillAfterEachWrite(t *testing.T) {
 	team := rig.Parallel(t)
 	internet, certlet := withACME(team)
-	ref := internet.Issuer("public", ownIngress+", "+internet.RFC2136)
+	// HTTP-01 would need a second replica, to answer while this one is dead.
+	ref := internet.Issuer("public", internet.RFC2136)
 	team.Ready("public.issuer")
 	certlet.Stop()
 

@@ -40,7 +40,10 @@ func duties() []duty {
 		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useWebhookSolver, clusterAdmin: true},
 		{controller: "bundles", prepare: plain(useBundles)},
 		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
+		{controller: "kubeconfigs", prepare: useKubeconfigs},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
+		{controller: "cainjector", beside: "issuers,certificates", prepare: useInjector, clusterAdmin: true},
+		{controller: "csrapprover", prepare: useApprover, clusterAdmin: true, unaudited: []string{"approve signers"}},
 	}
 }
 

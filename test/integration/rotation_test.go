@@ -279,8 +279,14 @@ func TestYearsOfRenewalsAndRotations(t *testing.T) {
 				team.Reissued(first)
 			}
 		}
+		nudged := time.Now()
 		team.Eventually(func() error {
 			var due error
+			if time.Since(nudged) > 3*time.Second {
+				// A timer that was set just as the clock jumped is up to an hour late.
+				team.Advance(time.Hour)
+				nudged = time.Now()
+			}
 			for name, issuer := range issuerOf {
 				pair, roots := team.Pair(name), []byte(team.ConfigMap("by-" + issuer).Data["ca.crt"])
 				if err := pair.Verify(roots, team.Now()); err != nil || len(rig.Certificates(roots)) > 5 {

@@ -4,9 +4,11 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -18,11 +20,14 @@ import (
 
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/controllers/bundles"
+	"github.com/certlet/certlet/pkg/controllers/cainjector"
 	"github.com/certlet/certlet/pkg/controllers/certificates"
 	"github.com/certlet/certlet/pkg/controllers/challenges"
+	"github.com/certlet/certlet/pkg/controllers/csrapprover"
 	"github.com/certlet/certlet/pkg/controllers/gateways"
 	"github.com/certlet/certlet/pkg/controllers/ingresses"
 	"github.com/certlet/certlet/pkg/controllers/issuers"
+	"github.com/certlet/certlet/pkg/controllers/kubeconfigs"
 	"github.com/certlet/certlet/pkg/controllers/orders"
 	"github.com/certlet/certlet/pkg/controllers/rollouts"
 	"github.com/certlet/certlet/pkg/controllers/services"
@@ -46,7 +51,10 @@ func builtinControllers() []controllers.Descriptor {
 		challenges.Descriptor(),
 		bundles.Descriptor(),
 		rollouts.Descriptor(),
+		kubeconfigs.Descriptor(),
 		gateways.Descriptor(),
+		cainjector.Descriptor(),
+		csrapprover.Descriptor(),
 	}
 }
 
@@ -60,10 +68,18 @@ func Main(config Config) int {
 
 	if err := newCommand(config).ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "certlet:", err)
+		if errors.As(err, new(finding)) {
+			return 2
+		}
 		return 1
 	}
 	return 0
 }
+
+// finding is a command's answer "no", which scripts can tell from a failure to answer by the exit status 2.
+type finding string
+
+func (f finding) Error() string { return string(f) }
 
 func newCommand(config Config) *cobra.Command {
 	if config.Clock == nil {
@@ -81,12 +97,17 @@ func newCommand(config Config) *cobra.Command {
 		SilenceErrors: true,
 		RunE:          func(cmd *cobra.Command, _ []string) error { return runDaemon(cmd.Context(), o, config.Clock) },
 	}
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
+		// No one means to start a daemon by typing kubectl certlet.
+		root.Annotations, root.RunE = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl certlet"}, nil
+	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().AddFlagSet(o.connection.flags)
 	root.Flags().AddFlagSet(o.flags)
-	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newRenewCommand(o.connection), newRotateCommand(o.connection))
+	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newStatusCommand(o.connection),
+		newRenewCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection))
 	return root
 }
 

@@ -15,10 +15,11 @@ import (
 
 func newRenewCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "renew NAME",
-		Short:   "Have a Certificate reissued, and wait for that",
-		Example: "  certlet renew web -n team",
-		Args:    cobra.ExactArgs(1),
+		Use:               "renew NAME",
+		Short:             "Have a Certificate reissued, and wait for that",
+		Example:           "  certlet renew web -n team",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeObjects(c, objects.Certificate),
 	}
 	return waiting(c, cmd, func(ctx context.Context, e errand, args []string) error {
 		obj, err := e.Valid(ctx, objects.ParseID(args[0], objects.Certificate))

@@ -58,7 +58,7 @@ func (e errand) await(ctx context.Context, pending func(context.Context) (string
 		return state == "", err
 	})
 	if err != nil && ctx.Err() != nil && shown != "" {
-		return fmt.Errorf("stopped waiting: %s", shown)
+		return finding("stopped waiting: " + shown)
 	}
 	return err
 }

@@ -25,7 +25,8 @@ func newRotateCommand(c *connection) *cobra.Command {
 		Short: "Give an Issuer a new CA, and wait until its certificates have followed",
 		Example: `  certlet rotate-ca -n team
   certlet rotate-ca corp --drop-previous`,
-		Args: cobra.MaximumNArgs(1),
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeObjects(c, objects.Issuer),
 	}
 	compromised := cmd.Flags().Bool("compromised", false, "Drop the old roots at once, and cross-sign nothing. Connections fail until both ends have reloaded.")
 	drop := cmd.Flags().Bool("drop-previous", false, "Make no new CA; stop publishing the previous roots.")

@@ -1,0 +1,122 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/certlet/certlet/internal/inspect"
+	"github.com/certlet/certlet/internal/objects"
+)
+
+func newStatusCommand(c *connection) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [KIND/NAME]",
+		Short: "Show every object, or explain one down to its cause",
+		Long:  "Show every object, or explain one down to its cause. A bare NAME is a Certificate's.\nThe exit status is 0 if all that is shown is Ready, 2 if not, and 1 if that could not be found out.",
+		Example: `  certlet status -n team
+  certlet status web-tls --wait
+  certlet status issuer/letsencrypt -o json`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeObjects(c, ""),
+	}
+	wait := cmd.Flags().Bool("wait", false, "Wait until it is Ready for its current spec.")
+	format := cmd.Flags().StringP("output", "o", "", "json, or by default text.")
+
+	return waiting(c, cmd, func(ctx context.Context, e errand, args []string) error {
+		if *format != "" && *format != "json" {
+			return fmt.Errorf("--output: %q is not json", *format)
+		}
+		var entries []inspect.Entry
+		pending := func(ctx context.Context) (string, error) {
+			found, err := e.look(ctx, args)
+			if absent := new(finding); errors.As(err, absent) {
+				return absent.Error(), nil
+			} else if err != nil {
+				return "", err
+			}
+			entries = found
+			if i := slices.IndexFunc(entries, func(e inspect.Entry) bool { return !e.Ready }); i >= 0 {
+				return entries[i].Summary(), nil
+			}
+			return "", nil
+		}
+		var verdict error
+		if *wait {
+			verdict = e.await(ctx, pending)
+		} else if state, err := pending(ctx); state != "" && len(args) > 0 && entries != nil {
+			verdict = finding("not ready")
+		} else if verdict = err; state != "" {
+			verdict = finding(state)
+		}
+		if entries == nil {
+			return verdict
+		}
+		return errors.Join(writeStatus(cmd.OutOrStdout(), entries, len(args) > 0, *format), verdict)
+	})
+}
+
+// look describes every object, or explains the one in args.
+func (e errand) look(ctx context.Context, args []string) ([]inspect.Entry, error) {
+	all, err := e.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entries, now := []inspect.Entry{}, time.Now()
+	if len(args) == 0 {
+		for _, obj := range all.Sorted() {
+			entries = append(entries, inspect.Describe(obj, now))
+		}
+		return entries, nil
+	}
+	obj, err := all.Find(objects.ParseID(args[0], objects.Certificate))
+	if err != nil {
+		return nil, finding(err.Error())
+	}
+	entry, err := e.Explain(ctx, all, obj, now)
+	return append(entries, entry), err
+}
+
+func writeStatus(w io.Writer, entries []inspect.Entry, named bool, format string) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	switch {
+	case format == "json" && named:
+		return encoder.Encode(entries[0])
+	case format == "json":
+		return encoder.Encode(entries)
+	case named:
+		_, err := io.WriteString(w, entries[0].Tree(time.Now()))
+		return err
+	}
+	return inspect.WriteTable(w, entries, time.Now())
+}
+
+// completeObjects offers the names of one kind or, with none, every Kind/name.
+func completeObjects(c *connection, kind objects.Kind) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		namespace, err := c.inspect()
+		if err != nil || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		// A shell has no place for an error.
+		all, _ := namespace.Objects(cmd.Context())
+		var offers []string
+		for _, obj := range all.Sorted() {
+			if obj.ID.Kind == cmp.Or(kind, objects.Certificate) {
+				offers = append(offers, obj.ID.Name)
+			} else if kind == "" {
+				offers = append(offers, strings.ToLower(obj.ID.String()))
+			}
+		}
+		return offers, cobra.ShellCompDirectiveNoFileComp
+	}
+}

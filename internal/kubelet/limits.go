@@ -1,0 +1,63 @@
+package kubelet
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// nodePlaceholder stands for the Node's name in a pattern.
+const nodePlaceholder = "{node}"
+
+// Limits are the operator's. They matter because a node reports its own addresses.
+type Limits struct {
+	ipRanges    []string
+	dnsPattern  string
+	maxDuration time.Duration
+
+	ranges []netip.Prefix
+	// apiServer is the address of the API server's Service, which no node may claim.
+	apiServer netip.Addr
+}
+
+// AddFlags declares them.
+func (l *Limits) AddFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&l.ipRanges, "csr-ip-ranges", nil, "The ranges that nodes' addresses are in, such as 10.0.0.0/16. csrapprover requires them.")
+	flags.StringVar(&l.dnsPattern, "csr-dns-pattern", "", "A regular expression that a node's DNS names must match whole; "+nodePlaceholder+" is its name. By default: that name, its first label, or that name in any domain.")
+	flags.DurationVar(&l.maxDuration, "csr-max-duration", 365*24*time.Hour, "The longest life that a kubelet may ask for.")
+}
+
+// Parse checks the flags.
+func (l *Limits) Parse() error {
+	if l.ranges = nil; len(l.ipRanges) == 0 {
+		return errors.New("--csr-ip-ranges is required, since a node reports its own addresses; give the nodes' ranges, and not that of Services")
+	}
+	for _, text := range l.ipRanges {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return fmt.Errorf("--csr-ip-ranges: %q is not a range such as 10.0.0.0/16", text)
+		}
+		l.ranges = append(l.ranges, prefix)
+	}
+	// Outside a pod there is none, and the ranges alone keep it out.
+	l.apiServer, _ = netip.ParseAddr(os.Getenv("KUBERNETES_SERVICE_HOST"))
+	if _, err := l.pattern("node"); err != nil {
+		return fmt.Errorf("--csr-dns-pattern: %w", err)
+	}
+	return nil
+}
+
+func (l *Limits) pattern(node string) (*regexp.Regexp, error) {
+	text := l.dnsPattern
+	if text == "" {
+		short, _, _ := strings.Cut(node, ".")
+		text = nodePlaceholder + `(\..+)?|` + regexp.QuoteMeta(short)
+	}
+	return regexp.Compile(`(?i)^(?:` + strings.ReplaceAll(text, nodePlaceholder, regexp.QuoteMeta(node)) + `)$`)
+}

@@ -1,0 +1,114 @@
+package spec
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"strings"
+	"time"
+	"unicode"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/certlet/certlet/internal/pki"
+)
+
+const (
+	// minValidity is the least that the API server grants a token.
+	minValidity = 10 * time.Minute
+	maxRoles    = 32
+)
+
+// Kubeconfig asks for a credential with rights in the namespace.
+type Kubeconfig struct {
+	SecretName        string             `json:"secretName"`
+	Roles             []string           `json:"roles"`
+	Validity          Duration           `json:"validity,omitempty"`
+	Server            string             `json:"server,omitempty"`
+	CABundle          string             `json:"caBundle,omitempty"`
+	SelfRefresh       bool               `json:"selfRefresh,omitempty"`
+	ClientCertificate *ClientCertificate `json:"clientCertificate,omitempty"`
+
+	roles []rbacv1.RoleRef
+	roots []*x509.Certificate
+}
+
+// ClientCertificate takes the place of a token.
+type ClientCertificate struct {
+	IssuerRef IssuerRef `json:"issuerRef"`
+	Username  string    `json:"username"`
+	Groups    []string  `json:"groups,omitempty"`
+}
+
+// ParseKubeconfig reads a Kubeconfig's spec.
+func ParseKubeconfig(text string) (*Kubeconfig, error) { return parse(text, (*Kubeconfig).check) }
+
+// RoleRefs are those of Roles.
+func (k *Kubeconfig) RoleRefs() []rbacv1.RoleRef { return k.roles }
+
+// Roots are those of CABundle.
+func (k *Kubeconfig) Roots() []*x509.Certificate { return k.roots }
+
+func (k *Kubeconfig) check() error {
+	if k.Validity = cmp.Or(k.Validity, Duration(day)); k.Validity < Duration(minValidity) {
+		return fieldError("validity", "must be at least 10m")
+	}
+	if len(k.Roles) == 0 || len(k.Roles) > maxRoles {
+		return fieldError("roles", "give from 1 to %d, such as [view]", maxRoles)
+	}
+	var errs [3]error
+	k.roles, errs[0] = convertAll("roles", k.Roles, RoleRef)
+	k.roots, errs[1] = caBundle("caBundle", k.CABundle)
+	if k.Server != "" {
+		_, errs[2] = httpsHost("server", k.Server, "https://api.example.com:6443")
+	}
+	return firstError(targetSecret("secretName", k.SecretName), firstError(errs[:]...), k.ClientCertificate.check())
+}
+
+func (c *ClientCertificate) check() (err error) {
+	if c == nil {
+		return nil
+	}
+	if c.IssuerRef.Name == "" {
+		return fieldError("clientCertificate.issuerRef.name", "is required; name a ca Issuer that the API server trusts for clients")
+	}
+	if _, err := SubjectName(c.Username); err != nil {
+		return fieldError("clientCertificate.username", "%q %v", clip(c.Username), err)
+	}
+	c.Groups, err = convertAll("clientCertificate.groups", c.Groups, SubjectName)
+	return firstError(err, c.IssuerRef.check("clientCertificate.issuerRef"))
+}
+
+// RoleRef reads "view", which is a ClusterRole, or "role/deployer".
+func RoleRef(text string) (rbacv1.RoleRef, error) {
+	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: strings.TrimSpace(text)}
+	if kind, name, ok := strings.Cut(ref.Name, "/"); ok && strings.EqualFold(kind, "role") {
+		ref.Kind, ref.Name = "Role", name
+	} else if ok && strings.EqualFold(kind, "clusterrole") {
+		ref.Name = name
+	}
+	if !printableASCII(ref.Name) || strings.Contains(ref.Name, "*") || len(content.IsPathSegmentName(ref.Name)) > 0 {
+		return ref, errors.New("is neither a ClusterRole, such as view, nor a Role, such as role/deployer")
+	}
+	return ref, nil
+}
+
+// RoleName is the reverse of RoleRef.
+func RoleName(ref rbacv1.RoleRef) string {
+	if ref.Kind == "Role" {
+		return "role/" + ref.Name
+	}
+	return ref.Name
+}
+
+// SubjectName checks the name of a user or group for a client certificate.
+func SubjectName(name string) (string, error) {
+	switch {
+	case name == "" || len(name) > pki.MaxCommonName || strings.ContainsFunc(name, unicode.IsControl):
+		return "", errors.New("must be from 1 to 64 printable bytes")
+	case strings.HasPrefix(strings.ToLower(name), "system:"):
+		return "", errors.New("is one of Kubernetes' own names, which certlet never gives out")
+	}
+	return name, nil
+}

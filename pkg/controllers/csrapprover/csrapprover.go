@@ -1,0 +1,118 @@
+// Package csrapprover approves kubelets' requests for serving certificates. One
+// that fails a check stays pending: it is never denied, and it is looked at again.
+package csrapprover
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/feed"
+	"github.com/certlet/certlet/internal/kubelet"
+	"github.com/certlet/certlet/internal/metrics"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// A pending request is looked at again after a quarter of its age, within these bounds.
+const soonest, latest = time.Second, 2 * time.Minute
+
+// Descriptor describes the csrapprover controller.
+func Descriptor() controllers.Descriptor {
+	limits := new(kubelet.Limits)
+	return controllers.Descriptor{
+		Name:     "csrapprover",
+		OptIn:    true,
+		AddFlags: limits.AddFlags,
+		Needs: func(controllers.Instance) (rbac.Grant, error) {
+			return rbac.Grant{ClusterRules: []rbacv1.PolicyRule{
+				rbac.Rule("certificatesigningrequests.certificates.k8s.io", "watch"),
+				rbac.Rule("certificatesigningrequests.certificates.k8s.io/approval", "update"),
+				rbac.Named(rbac.Rule("signers.certificates.k8s.io", "approve"), certificatesv1.KubeletServingSignerName),
+				rbac.Rule("nodes", "get"),
+			}}, limits.Parse()
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, limits), nil },
+	}
+}
+
+type controller struct {
+	env     controllers.Env
+	limits  *kubelet.Limits
+	pending *feed.Feed[*certificatesv1.CertificateSigningRequest]
+	// said is the last outcome of each request, by UID.
+	said *lru.Cache
+}
+
+func build(env controllers.Env, limits *kubelet.Limits) controllers.Controller {
+	c := &controller{env: env, limits: limits, said: lru.New(8192), pending: &feed.Feed[*certificatesv1.CertificateSigningRequest]{
+		What: "certificatesigningrequests",
+		Keep: kubelet.Pending,
+		Open: func(ctx context.Context) (watch.Interface, error) {
+			return env.Client.CertificatesV1().CertificateSigningRequests().Watch(ctx, metav1.ListOptions{FieldSelector: "spec.signerName=" + certificatesv1.KubeletServingSignerName})
+		},
+	}}
+	return controllers.Controller{
+		Loops: []controllers.Loop{{Name: "csrapprover", Sources: []informers.Source{c.pending.Source}, Sync: c.sync}},
+		Serve: func(ctx context.Context) error {
+			c.pending.Run(ctx)
+			return nil
+		},
+	}
+}
+
+func (c *controller) sync(ctx context.Context, name string) error {
+	csr := c.pending.Get(name)
+	if csr == nil {
+		return nil
+	}
+	results, err := c.limits.Judge(ctx, csr, kubelet.Nodes(c.env.Client))
+	if failed := results.Failed(); failed != nil {
+		now := c.env.Clock.Now()
+		controllers.WakeAt(ctx, now.Add(min(max(now.Sub(csr.CreationTimestamp.Time)/4, soonest), latest)))
+		c.say(ctx, csr, "Pending", failed.Check, fmt.Sprintf("stays pending, since it fails the check %q: %s", failed.Check, failed.Failure))
+		return nil
+	}
+	if err == nil {
+		err = c.approve(ctx, csr.DeepCopy())
+	}
+	if err == nil {
+		c.say(ctx, csr, "Approved", "", "is approved: it is from "+csr.Spec.Username+", for that Node's own names and addresses")
+	} else if !controllers.Stale(err) && ctx.Err() == nil {
+		c.say(ctx, csr, "Failed", "", "could not be decided, and certlet will try again: "+err.Error())
+	}
+	return err
+}
+
+func (c *controller) approve(ctx context.Context, csr *certificatesv1.CertificateSigningRequest) error {
+	csr.Status.Conditions = append(csr.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
+		Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue,
+		Reason: "CertletApproved", Message: "every name and address is the requesting Node's own",
+	})
+	_, err := c.env.Client.CertificatesV1().CertificateSigningRequests().UpdateApproval(ctx, csr.Name, csr, metav1.UpdateOptions{})
+	return err
+}
+
+// say gives each new outcome a log line, an Event and a count.
+func (c *controller) say(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, outcome, check, message string) {
+	if last, _ := c.said.Get(csr.UID); last == message {
+		return
+	}
+	c.said.Add(csr.UID, message)
+	metrics.KubeletRequests.WithLabelValues(outcome, check).Inc()
+	// An Event about the request itself would land in the namespace "default".
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: c.env.Namespace, Name: c.env.Name}
+	record := c.env.Events.Warning
+	if outcome == "Approved" {
+		record = c.env.Events.Normal
+	}
+	record(ctx, about, "Request"+outcome, "the request "+csr.Name+" "+message)
+}

@@ -1,0 +1,91 @@
+package kubeconfigs
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Descriptor describes the kubeconfigs controller.
+func Descriptor() controllers.Descriptor {
+	var roles, subjects []string
+	var limits grantable
+	return controllers.Descriptor{
+		Name:  "kubeconfigs",
+		OptIn: true,
+		AddFlags: func(flags *pflag.FlagSet) {
+			flags.StringSliceVar(&roles, "grantable-roles", nil, "What a Kubeconfig may ask for: view is a ClusterRole, role/x a Role. certlet is given these itself.")
+			flags.StringSliceVar(&subjects, "grantable-subjects", nil, "Who a client certificate may name: user/x, group/y.")
+		},
+		Needs: func(controllers.Instance) (grant rbac.Grant, err error) {
+			limits, err = parseGrantable(roles, subjects)
+			return rbac.Grant{Roles: limits.roles, Rules: []rbacv1.PolicyRule{
+				objects.ReportRule(),
+				rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete"),
+				rbac.Rule("serviceaccounts", "list", "watch", "create", "delete"),
+				rbac.Rule("serviceaccounts/token", "create"),
+				rbac.Rule("roles.rbac.authorization.k8s.io", "list", "watch", "create", "delete"),
+				rbac.Rule("rolebindings.rbac.authorization.k8s.io", "list", "watch", "create", "delete"),
+			}}, err
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, limits), nil },
+	}
+}
+
+// grantable is the operator's limit on what a Kubeconfig can get.
+type grantable struct {
+	roles    []rbacv1.RoleRef
+	subjects []string
+}
+
+func parseGrantable(roles, subjects []string) (g grantable, err error) {
+	for _, text := range roles {
+		role, err := spec.RoleRef(text)
+		if err != nil {
+			return g, fmt.Errorf("--grantable-roles: %q %w", text, err)
+		}
+		g.roles = append(g.roles, role)
+	}
+	for _, text := range subjects {
+		kind, name, _ := strings.Cut(strings.TrimSpace(text), "/")
+		if kind = strings.ToLower(kind); kind != "user" && kind != "group" {
+			return g, fmt.Errorf("--grantable-subjects: %q is neither user/NAME nor group/NAME", text)
+		}
+		if _, err := spec.SubjectName(name); err != nil {
+			return g, fmt.Errorf("--grantable-subjects: %q %w", name, err)
+		}
+		g.subjects = append(g.subjects, kind+"/"+name)
+	}
+	return g, nil
+}
+
+// allowed returns the roles that k may have, and why that is not all that it asks for.
+func (g grantable) allowed(k *spec.Kubeconfig) (roles []rbacv1.RoleRef, refusal error) {
+	if client := k.ClientCertificate; client != nil {
+		asked := []string{"user/" + client.Username}
+		for _, group := range client.Groups {
+			asked = append(asked, "group/"+group)
+		}
+		for _, subject := range asked {
+			if !slices.Contains(g.subjects, subject) {
+				return nil, controllers.Problemf("NotGrantable", "%s is not grantable; remove it, or add it to certlet's --grantable-subjects", subject)
+			}
+		}
+	}
+	for _, role := range k.RoleRefs() {
+		if slices.Contains(g.roles, role) {
+			roles = append(roles, role)
+		} else {
+			refusal = controllers.Problemf("NotGrantable", "the role %s is not grantable; remove it, or add it to certlet's --grantable-roles and apply what certlet rbac then prints", spec.RoleName(role))
+		}
+	}
+	return roles, refusal
+}
