@@ -24,7 +24,7 @@ import (
 // maxChain ends the reissuing that Issuers which sign each other would keep up.
 const maxChain = 9
 
-// Directory looks up Issuers. It needs objects.ReadRule, and get, list and watch on secrets.
+// Directory looks up Issuers. It needs objects.Reading, and get, list and watch on secrets.
 type Directory struct {
 	objects *objects.Store
 	secrets *informers.Store[*corev1.Secret]

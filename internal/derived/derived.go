@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/certlet/certlet/internal/certmanager"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/spec"
@@ -23,9 +24,9 @@ import (
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
-// Rule is what a Loop needs, beside list and watch on its own resource.
-func Rule() rbacv1.PolicyRule {
-	return rbac.Rule("configmaps", "list", "watch", "create", "patch", "delete")
+// Needs is the grant of a Loop, given list and watch on its own resource.
+func Needs(instance controllers.Instance, own rbacv1.PolicyRule) rbac.Grant {
+	return objects.Reading(instance, own, rbac.Rule("configmaps", "create", "patch", "delete"))
 }
 
 type parent interface {
@@ -39,6 +40,8 @@ type Parents[T parent] struct {
 	Name             string
 	APIVersion, Kind string
 	Cache            *informers.Cache[T]
+	// Asks is the annotation with which a parent asks for certificates.
+	Asks string
 	// Wanted returns a parent's Certificates, with secretName and names. Along
 	// with an error, it returns those that the error does not concern.
 	Wanted func(T) ([]spec.Certificate, error)
@@ -47,7 +50,7 @@ type Parents[T parent] struct {
 // Loop returns the loop that keeps the parents' Certificates.
 func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
 	store := objects.NewStore(env)
-	k := keeper{store: store, events: env.Events}
+	k := keeper{store: store, events: env.Events, compat: env.CertManagerCompat}
 	childrenOf := store.Index("derivedFrom", func(obj *objects.Object) []string {
 		return slices.DeleteFunc([]string{obj.DerivedFrom}, func(parent string) bool { return parent == "" })
 	})
@@ -68,24 +71,42 @@ func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
 				return k.prune(ctx, children, nil)
 			}
 			ref := controllers.Ref(p.APIVersion, p.Kind, parent)
-			wanted, err := p.Wanted(parent)
-			for _, certificate := range wanted {
-				if failed := k.keep(ctx, ref, parent, certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
-					err = failed
-				}
-			}
-			// Not after an error: a slip of the pen must not cost a certificate.
-			if err == nil {
-				err = k.prune(ctx, children, wanted)
-			}
-			return env.Events.Outcome(ctx, ref, err)
+			return env.Events.Outcome(ctx, ref, p.sync(ctx, k, ref, parent, children))
 		},
 	}
+}
+
+func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReference, parent T, children []*objects.Object) (err error) {
+	meta := metav1.ObjectMeta{Labels: parent.GetLabels(), Annotations: parent.GetAnnotations()}
+	var notes []string
+	if k.compat && p.Asks == names.IssuerAnnotation {
+		if meta.Annotations, notes, err = certmanager.Annotations(meta.Annotations); err != nil {
+			return controllers.Problemf("InvalidAnnotation", "%v", err)
+		}
+	}
+	if _, asks := meta.Annotations[p.Asks]; !asks {
+		return k.prune(ctx, children, nil)
+	}
+	wanted, err := p.Wanted(parent)
+	for _, certificate := range wanted {
+		if failed := k.keep(ctx, ref, &meta, certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
+			err = failed
+		}
+	}
+	// Not after an error: a slip of the pen must not cost a certificate.
+	if err == nil {
+		err = k.prune(ctx, children, wanted)
+	}
+	if err == nil && len(notes) > 0 {
+		return controllers.Problemf("IdleAnnotation", "%s", strings.Join(notes, "; "))
+	}
+	return err
 }
 
 type keeper struct {
 	store  *objects.Store
 	events *controllers.Recorder
+	compat bool
 }
 
 func (k keeper) prune(ctx context.Context, children []*objects.Object, wanted []spec.Certificate) error {
@@ -111,7 +132,8 @@ func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, meta me
 	}
 	current, owner := k.store.Get(ctx, id), &objects.Parent{Ref: parent, Labels: string(labels)}
 	switch {
-	case current == nil:
+	case current == nil, current.CertManagers && metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID}):
+		// One that cert-manager made for this parent would no longer follow its hosts.
 		err = k.store.Create(ctx, id, text, owner)
 	case current.DerivedFrom != parent.Kind+"/"+parent.Name:
 		return controllers.Problemf("SecretInUse", "%s exists already, made by %s; name another Secret, or share that one and remove this annotation", id, cmp.Or(current.DerivedFrom, "a user"))
@@ -123,6 +145,12 @@ func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, meta me
 	if err == nil {
 		k.events.Normal(ctx, parent, "CertificateWritten", fmt.Sprintf("wrote %s; follow it with: kubectl describe configmap %s", id, id.ConfigMapName()))
 	}
+	return err
+}
+
+// Check returns what is wrong with a parent's annotations.
+func Check(secretName string, annotations map[string]string) error {
+	_, err := render(spec.Certificate{SecretName: secretName, DNSNames: []string{"example.com"}}, annotations)
 	return err
 }
 

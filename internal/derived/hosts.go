@@ -5,18 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
-
-// NamesIssuer reports whether an Ingress or Gateway asks for certificates.
-func NamesIssuer(parent metav1.Object) bool {
-	_, asked := parent.GetAnnotations()[names.IssuerAnnotation]
-	return asked
-}
 
 // Hosts gathers the hosts of an Ingress or Gateway into one Certificate for each Secret.
 type Hosts struct {

@@ -12,7 +12,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -29,12 +31,16 @@ type Namespace struct {
 	Name     string
 	Client   kubernetes.Interface
 	metadata metadata.Interface
+	dynamic  dynamic.Interface
 }
 
 // Connect returns a Namespace. It makes no request.
 func Connect(config *rest.Config, name string) (n *Namespace, err error) {
 	n = &Namespace{Name: name}
 	if n.Client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if n.dynamic, err = dynamic.NewForConfig(config); err != nil {
 		return nil, err
 	}
 	n.metadata, err = metadata.NewForConfig(config)
@@ -45,6 +51,7 @@ func Connect(config *rest.Config, name string) (n *Namespace, err error) {
 type Objects map[objects.ID]*objects.Object
 
 // Objects reads them. Of two spellings of a name, the suffixed one counts.
+// cert-manager's count once a certlet has served them.
 func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
 	list, err := n.Client.CoreV1().ConfigMaps(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.KindLabel})
 	if err != nil {
@@ -54,6 +61,19 @@ func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
 	for i := range list.Items {
 		if obj := objects.FromConfigMap(&list.Items[i]); all[obj.ID] == nil || obj.Name == obj.ID.ConfigMapName() {
 			all[obj.ID] = obj
+		}
+	}
+	for _, kind := range objects.CertManagerKinds {
+		list, err := n.dynamic.Resource(kind.Resource()).Namespace(n.Name).List(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		for i := range list.Items {
+			if obj := objects.FromCertManager(&list.Items[i]); all[obj.ID] == nil && obj.Served {
+				all[obj.ID] = obj
+			}
 		}
 	}
 	return all, nil

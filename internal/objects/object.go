@@ -1,5 +1,5 @@
 // Package objects reads certlet's objects from the ConfigMaps that carry them,
-// and writes their status.
+// or from cert-manager's resources, and writes their status.
 package objects
 
 import (
@@ -79,6 +79,12 @@ type Object struct {
 	Bundle      *spec.Bundle
 	Kubeconfig  *spec.Kubeconfig
 
+	// CertManagers means that it is one of cert-manager's resources, and no ConfigMap.
+	CertManagers bool
+	// Served means that such a resource has a status from certlet.
+	Served    bool
+	contested bool
+
 	// DerivedFrom is the Kind/name of what it stands for, if certlet wrote it.
 	DerivedFrom string
 	// ParentLabels are that object's, as JSON.
@@ -90,27 +96,30 @@ type Object struct {
 func FromConfigMap(cm *corev1.ConfigMap) *Object {
 	// A key is in one or the other. kubectl puts a UTF-16 file in the second.
 	kind, text := ParseKind(cm.Labels[names.KindLabel]), cm.Data[names.SpecKey]+string(cm.BinaryData[names.SpecKey])
-	obj := &Object{
-		ObjectMeta:   cm.ObjectMeta,
-		ID:           ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())},
-		SpecHash:     names.Hash([]byte(text)),
-		DerivedFrom:  cm.Annotations[names.DerivedFromAnnotation],
-		ParentLabels: cm.Annotations[names.ParentLabelsAnnotation],
-		status:       cm.Annotations[names.StatusAnnotation],
-	}
-	obj.Annotations = nil
 	var err error
-	switch kind {
-	case Issuer:
-		obj.Issuer, err = spec.ParseIssuer(text)
-	case Certificate:
-		obj.Certificate, err = spec.ParseCertificate(text)
-	case Bundle:
-		obj.Bundle, err = spec.ParseBundle(text)
-	case Kubeconfig:
-		obj.Kubeconfig, err = spec.ParseKubeconfig(text)
-	default:
+	if kind == Unknown {
 		err = fmt.Errorf("the label %s is %q; it must be one of %v", names.KindLabel, cm.Labels[names.KindLabel], Kinds)
+	}
+	obj := parse(cm.ObjectMeta, ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())}, text, err)
+	obj.DerivedFrom, obj.ParentLabels = cm.Annotations[names.DerivedFromAnnotation], cm.Annotations[names.ParentLabelsAnnotation]
+	obj.status = cm.Annotations[names.StatusAnnotation]
+	return obj
+}
+
+// parse reads a spec, unless there is already an error.
+func parse(meta metav1.ObjectMeta, id ID, text string, err error) *Object {
+	obj := &Object{ObjectMeta: meta, ID: id, SpecHash: names.Hash([]byte(text))}
+	obj.Annotations = nil
+	switch kind := id.Kind; {
+	case err != nil:
+	case kind == Issuer:
+		obj.Issuer, err = spec.ParseIssuer(text)
+	case kind == Certificate:
+		obj.Certificate, err = spec.ParseCertificate(text)
+	case kind == Bundle:
+		obj.Bundle, err = spec.ParseBundle(text)
+	case kind == Kubeconfig:
+		obj.Kubeconfig, err = spec.ParseKubeconfig(text)
 	}
 	if err != nil {
 		obj.Invalid = controllers.Problemf("InvalidSpec", "%v", err)
@@ -119,7 +128,12 @@ func FromConfigMap(cm *corev1.ConfigMap) *Object {
 }
 
 // Ref identifies the object to a Recorder.
-func (o *Object) Ref() corev1.ObjectReference { return controllers.Ref("v1", "ConfigMap", o) }
+func (o *Object) Ref() corev1.ObjectReference {
+	if o.CertManagers {
+		return controllers.Ref(o.ID.Kind.Resource().GroupVersion().String(), string(o.ID.Kind), o)
+	}
+	return controllers.Ref("v1", "ConfigMap", o)
+}
 
 // Status returns the stored status. It is output only, since anyone may erase
 // or forge it: no controller may act on it.

@@ -73,7 +73,7 @@ func (r *Report) Degraded(reason, message string) {
 
 // Dates records when the result expires and when it will be renewed.
 func (r *Report) Dates(notAfter, renewal time.Time) {
-	r.status.NotAfter, r.status.RenewalTime = notAfter.UTC(), renewal.UTC()
+	r.status.NotAfter, r.status.RenewalTime = notAfter.Truncate(time.Second).UTC(), renewal.Truncate(time.Second).UTC()
 }
 
 // Did announces a write. It stands in for the Event that says the object is Ready.

@@ -3,37 +3,35 @@ package objects
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
-	"github.com/certlet/certlet/pkg/rbac"
 )
-
-// ReadRule lets a controller read objects.
-func ReadRule() rbacv1.PolicyRule { return rbac.Rule("configmaps", "list", "watch") }
-
-// ReportRule lets a controller read objects and write their status.
-func ReportRule() rbacv1.PolicyRule { return rbac.Rule("configmaps", "list", "watch", "patch") }
 
 // Store is a controller's access to the namespace's objects.
 type Store struct {
-	cache    *informers.Cache[*Object]
-	client   typedcorev1.ConfigMapInterface
-	events   *controllers.Recorder
-	clock    clock.PassiveClock
-	instance string
+	cache        *informers.Cache[*Object]
+	certManagers map[Kind]*informers.Cache[*Object]
+	dynamic      dynamic.Interface
+	client       typedcorev1.ConfigMapInterface
+	events       *controllers.Recorder
+	clock        clock.PassiveClock
+	instance     string
 
 	mu           sync.Mutex
 	waitingSince map[ID]time.Time
@@ -45,7 +43,15 @@ type Store struct {
 // NewStore returns a Store over the cache that all controllers share.
 func NewStore(env controllers.Env) *Store {
 	resource := informers.Resource{Group: env.Client.CoreV1().RESTClient(), Name: "configmaps", Selector: names.KindLabel}
+	certManagers := map[Kind]*informers.Cache[*Object]{}
+	if env.CertManagerCompat {
+		for _, kind := range CertManagerKinds {
+			certManagers[kind] = informers.Custom(env.Informers, kind.Resource(), "", FromCertManager)
+		}
+	}
 	return &Store{
+		certManagers: certManagers,
+		dynamic:      env.Dynamic,
 		cache:        informers.Converted(env.Informers, resource, FromConfigMap),
 		client:       env.Client.CoreV1().ConfigMaps(env.Namespace),
 		events:       env.Events,
@@ -56,7 +62,8 @@ func NewStore(env controllers.Env) *Store {
 	}
 }
 
-// Get returns the object, or nil. Of two spellings, the suffixed one counts.
+// Get returns the object, or nil. Of two spellings, the suffixed one counts, and
+// either counts before cert-manager's resource.
 func (s *Store) Get(ctx context.Context, id ID) *Object {
 	if all := s.spellings(ctx, id); len(all) > 0 {
 		return all[0]
@@ -71,7 +78,16 @@ func (s *Store) spellings(ctx context.Context, id ID) []*Object {
 			found = append(found, obj)
 		}
 	}
+	if cache := s.certManagers[id.Kind]; cache != nil {
+		if obj := cache.Get(ctx, id.Name); obj != nil {
+			found = append(found, obj)
+		}
+	}
 	return found
+}
+
+func (s *Store) caches() []*informers.Cache[*Object] {
+	return append(slices.Collect(maps.Values(s.certManagers)), s.cache)
 }
 
 // Carries reports whether the named ConfigMap is one of certlet's objects.
@@ -81,12 +97,17 @@ func (s *Store) Carries(ctx context.Context, configMap string) bool {
 
 // Index is informers.Cache.Index, less objects that their other spelling overrides.
 func (s *Store) Index(name string, values func(*Object) []string) func(context.Context, string) []*Object {
-	lookup := s.cache.Index(name, values)
+	var lookups []func(context.Context, string) []*Object
+	for _, cache := range s.caches() {
+		lookups = append(lookups, cache.Index(name, values))
+	}
 	return func(ctx context.Context, value string) []*Object {
 		var found []*Object
-		for _, obj := range lookup(ctx, value) {
-			if winner := s.Get(ctx, obj.ID); winner != nil && winner.Name == obj.Name {
-				found = append(found, obj)
+		for _, lookup := range lookups {
+			for _, obj := range lookup(ctx, value) {
+				if winner := s.Get(ctx, obj.ID); winner != nil && winner.UID == obj.UID {
+					found = append(found, obj)
+				}
 			}
 		}
 		return found
@@ -94,7 +115,14 @@ func (s *Store) Index(name string, values func(*Object) []string) func(context.C
 }
 
 // Keys is informers.Cache.Keys.
-func (s *Store) Keys(keysOf func(*Object) []string) informers.Source { return s.cache.Keys(keysOf) }
+func (s *Store) Keys(keysOf func(*Object) []string) informers.Source {
+	return func(add func(string)) (err error) {
+		for _, cache := range s.caches() {
+			err = errors.Join(err, cache.Keys(keysOf)(add))
+		}
+		return err
+	}
+}
 
 // Parent is what an object stands for.
 type Parent struct {

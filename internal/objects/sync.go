@@ -55,12 +55,15 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 		}
 		return h.Gone(ctx, id.Name)
 	}
-	if len(found) > 1 {
-		report := s.newReport(found[1])
+	for _, overridden := range found[1:] {
+		report := s.newReport(overridden)
 		report.fail(controllers.Problemf("DuplicateName", "the ConfigMap %s is also %s, and takes precedence; delete or rename one of the two", found[0].Name, id))
 		if err := s.publish(ctx, report); err != nil {
 			return err
 		}
+	}
+	if found[0].contested {
+		return s.events.Outcome(ctx, found[0].Ref(), leftToCertManager(found[0]))
 	}
 
 	report, err := s.newReport(found[0]), found[0].Invalid
@@ -105,7 +108,13 @@ func (s *Store) stillPatient(ctx context.Context, id ID, err error) bool {
 // publish writes the status and an Event for each condition that changed.
 func (s *Store) publish(ctx context.Context, r *Report) error {
 	obj, before := r.object, r.object.Status()
-	s.noticeRival(ctx, obj, before)
+	if obj.contested {
+		return nil
+	} else if !obj.CertManagers {
+		s.noticeRival(ctx, obj, before)
+	} else if obj.ID.Kind == Issuer {
+		r.Dates(time.Time{}, time.Time{})
+	}
 	var changed []metav1.Condition
 	for i := range r.status.Conditions {
 		now := &r.status.Conditions[i]
@@ -126,18 +135,11 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 	ready := strconv.FormatBool(r.status.Condition(Ready).Status == metav1.ConditionTrue)
 	// Who wrote a status is no reason to write it again.
 	r.status.Instance = before.Instance
-	if same, err := json.Marshal(r.status); err != nil || string(same) == obj.status && obj.Labels[names.ReadyLabel] == ready {
+	if same, err := json.Marshal(r.status); err != nil || string(same) == obj.status && (obj.CertManagers || obj.Labels[names.ReadyLabel] == ready) {
 		return err
 	}
 	r.status.Instance = s.instance
-	text, err := json.Marshal(r.status)
-	if err != nil {
-		return err
-	}
-	if err := s.patch(ctx, obj, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Labels:      map[string]string{names.ReadyLabel: ready},
-		Annotations: map[string]string{names.StatusAnnotation: string(text)},
-	}}); err != nil {
+	if err := s.writeStatus(ctx, obj, r.status, ready); err != nil {
 		return err
 	}
 
@@ -152,6 +154,20 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 		}
 	}
 	return nil
+}
+
+func (s *Store) writeStatus(ctx context.Context, obj *Object, status Status, ready string) error {
+	if obj.CertManagers {
+		return s.patchResource(ctx, obj, status)
+	}
+	text, err := json.Marshal(status)
+	if err != nil {
+		return err
+	}
+	return s.patch(ctx, obj, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Labels:      map[string]string{names.ReadyLabel: ready},
+		Annotations: map[string]string{names.StatusAnnotation: string(text)},
+	}})
 }
 
 // noticeRival warns, once, of an instance that has written a status since this one began to.

@@ -47,6 +47,8 @@ type Instance struct {
 	Name string
 	// Controllers are the names of those enabled.
 	Controllers []string
+	// CertManagerCompat is --cert-manager-compat.
+	CertManagerCompat bool
 }
 
 // Env is what a controller is built from. Its clients refuse a request outside

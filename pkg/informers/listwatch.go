@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
@@ -50,7 +51,10 @@ func (p paged) ListWithContext(ctx context.Context, options metav1.ListOptions) 
 
 // trim drops what no controller reads.
 func trim(obj metav1.Object) {
-	obj.SetManagedFields(nil)
+	// Those of a custom resource show whether its own controller is at work too.
+	if _, custom := obj.(*unstructured.Unstructured); !custom {
+		obj.SetManagedFields(nil)
+	}
 	if _, partial := obj.(*metav1.PartialObjectMetadata); partial {
 		// Annotations can repeat the payload, and not only kubectl's do.
 		obj.SetAnnotations(nil)

@@ -3,6 +3,7 @@ package rbac
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/component-helpers/auth/rbac/validation"
 )
 
 // Missing returns the rules of g that the client does not hold, or nil if it
@@ -44,4 +46,25 @@ func denied(ctx context.Context, client kubernetes.Interface, namespace string, 
 		}
 	}
 	return rulesFor(refused), nil
+}
+
+// Surplus returns what the client holds in the namespace beyond g, or nil.
+func (g Grant) Surplus(ctx context.Context, client kubernetes.Interface, namespace string) (*Grant, error) {
+	review, err := client.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
+		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("asking the API server for certlet's rights: %w", err)
+	}
+	var held []rbacv1.PolicyRule
+	for _, rule := range review.Status.ResourceRules {
+		// Kubernetes gives these to every ServiceAccount.
+		if !slices.ContainsFunc(rule.Resources, func(r string) bool { return strings.HasPrefix(r, "selfsubject") || r == "clustertrustbundles" }) {
+			held = append(held, rbacv1.PolicyRule{APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames, Verbs: rule.Verbs})
+		}
+	}
+	if covered, beyond := validation.Covers(slices.Concat(g.Rules, g.ClusterRules), held); !covered {
+		return &Grant{Rules: beyond}, nil
+	}
+	return nil, nil
 }

@@ -106,7 +106,8 @@ func newCommand(config Config) *cobra.Command {
 	})
 	root.PersistentFlags().AddFlagSet(o.connection.flags)
 	root.Flags().AddFlagSet(o.flags)
-	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newStatusCommand(o.connection),
+	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newCheckCommand(o), newValidateCommand(), newConvertCommand(o.connection),
+		newStatusCommand(o.connection),
 		newRenewCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection))
 	return root
 }

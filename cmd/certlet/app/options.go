@@ -32,6 +32,7 @@ type options struct {
 
 	name              string
 	selection         []string
+	compat            bool
 	httpAddress       string
 	resourceNamespace string
 	election          config.LeaderElectionConfiguration
@@ -67,6 +68,7 @@ func newOptions(known []controllers.Descriptor) *options {
 		"The controllers to run: a name adds one, -name takes one away, and * is %s. Opt-in: %s.", strings.Join(defaults, ", "), strings.Join(optIn, ", ")))
 	o.flags.StringVar(&o.name, "name", "certlet", "Names the ServiceAccount, Role, RoleBinding, Lease and Deployment.")
 	o.flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
+	o.flags.BoolVar(&o.compat, "cert-manager-compat", false, "Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{
@@ -112,7 +114,7 @@ func (o *options) plan() (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{Instance: controllers.Instance{Namespace: o.namespace, Name: o.name}, enabled: enabled}
+	p := &plan{Instance: controllers.Instance{Namespace: o.namespace, Name: o.name, CertManagerCompat: o.compat}, enabled: enabled}
 	for _, d := range enabled {
 		p.Controllers = append(p.Controllers, d.Name)
 	}

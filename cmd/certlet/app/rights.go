@@ -3,13 +3,16 @@ package app
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/certlet/certlet/internal/certmanager"
 	"github.com/certlet/certlet/internal/shell"
 	"github.com/certlet/certlet/pkg/rbac"
 )
@@ -47,7 +50,10 @@ func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) 
 
 func lacking(o *options, missing *rbac.Grant) error {
 	who := "Anyone with the admin role in the namespace"
-	if len(missing.ClusterRules) > 0 {
+	// The admin role knows nothing of other projects' CRDs.
+	if len(missing.ClusterRules) > 0 || slices.ContainsFunc(missing.Rules, func(rule rbacv1.PolicyRule) bool {
+		return rule.APIGroups[0] == certmanager.Group || strings.HasPrefix(rule.APIGroups[0], "gateway.")
+	}) {
 		who = "A cluster admin"
 	}
 	words := []string{"certlet", "rbac", "--namespace=" + o.namespace}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/authority"
@@ -23,12 +22,11 @@ import (
 func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name: "bundles",
-		Needs: func(controllers.Instance) (rbac.Grant, error) {
-			return rbac.Grant{Rules: []rbacv1.PolicyRule{
-				objects.ReportRule(),
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
+			return objects.Serving(instance, objects.Bundle,
 				rbac.Rule("configmaps", "get", "create", "update"),
 				rbac.Rule("secrets", "get", "list", "watch", "create", "update"),
-			}}, nil
+			), nil
 		},
 		New: build,
 	}

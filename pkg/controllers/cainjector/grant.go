@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -16,7 +15,7 @@ import (
 
 // grant is the right to patch the targets, and a policy that narrows it to caBundle.
 func grant(instance controllers.Instance, targets []target) rbac.Grant {
-	g := rbac.Grant{Rules: []rbacv1.PolicyRule{objects.ReadRule(), rbac.Rule("configmaps", "get"), rbac.Rule("secrets", "get", "list", "watch")}}
+	g := objects.Reading(instance, rbac.Rule("configmaps", "get"), rbac.Rule("secrets", "get", "list", "watch"))
 	for _, t := range targets {
 		g.ClusterRules = append(g.ClusterRules, rbac.Named(rbac.Rule(t.GroupResource().String(), "get", "watch", "patch"), t.name))
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/certmanager"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/spec"
@@ -17,6 +18,12 @@ import (
 
 // roots reads the source that a target's annotation names.
 func (c *controller) roots(ctx context.Context, annotations map[string]string) ([]*x509.Certificate, error) {
+	if c.env.CertManagerCompat {
+		var err error
+		if annotations, _, err = certmanager.Annotations(annotations); err != nil {
+			return nil, controllers.Problemf("InvalidAnnotation", "%v", err)
+		}
+	}
 	given := slices.DeleteFunc([]string{names.InjectFromAnnotation, names.InjectFromSecretAnnotation, names.InjectFromConfigMapAnnotation},
 		func(key string) bool { return annotations[key] == "" })
 	if len(given) != 1 {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/authority"
@@ -38,8 +37,8 @@ func Descriptor() controllers.Descriptor {
 		AddFlags: func(flags *pflag.FlagSet) {
 			flags.BoolVar(&ownSecrets, "enable-certificate-owner-ref", false, "Delete a Secret with its Certificate.")
 		},
-		Needs: func(controllers.Instance) (rbac.Grant, error) {
-			return rbac.Grant{Rules: []rbacv1.PolicyRule{objects.ReportRule(), rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete")}}, nil
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
+			return objects.Serving(instance, objects.Certificate, rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete")), nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, ownSecrets), nil },
 	}

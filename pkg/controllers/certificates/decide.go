@@ -148,8 +148,8 @@ func (s situation) kept(ctx context.Context) tlssecret.Content {
 	content.Pair = &pair
 	if !content.Recorded {
 		content.Issuer, content.Signer = s.signer.Name, s.signer.ID
-		if s.signer.CA != nil && !s.signedByCA() {
-			// It is of an earlier CA, which it must leave like any other leaf.
+		if s.signer.CA != nil && !s.signedByCA() && s.stored.Verify(s.signer.Trust.Roots(), s.now) == nil {
+			// It is of an earlier CA whose root is on its way out, so it moves like any other leaf.
 			content.Signer = tlssecret.ByCA("unknown")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/certmanager"
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
@@ -80,7 +81,8 @@ func (c *controller) setOwner(secret *corev1.Secret, obj *objects.Object) {
 	owner := objects.OwnerReference(obj.Ref())
 	owned := c.ownSecrets && !claim.Shared(secret)
 	secret.OwnerReferences = slices.DeleteFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool {
-		return ref.UID == owner.UID || owned && ref.Controller != nil && *ref.Controller
+		// Else removing cert-manager's Certificate would take the Secret along.
+		return ref.UID == owner.UID || ref.APIVersion == certmanager.Group+"/v1" || owned && ref.Controller != nil && *ref.Controller
 	})
 	if owned {
 		secret.OwnerReferences = append(secret.OwnerReferences, owner)

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"fmt"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/certlet/certlet/internal/derived"
+	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -25,13 +25,14 @@ func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name:  "gateways",
 		OptIn: true,
-		Needs: func(controllers.Instance) (rbac.Grant, error) {
-			return rbac.Grant{Rules: []rbacv1.PolicyRule{derived.Rule(), rbac.Rule(resource.GroupResource().String(), "list", "watch")}}, nil
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
+			return derived.Needs(instance, rbac.Rule(resource.GroupResource().String(), "list", "watch")), nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) {
 			loop := derived.Parents[*gateway]{
 				Name: "gateways", APIVersion: resource.GroupVersion().String(), Kind: "Gateway",
 				Cache:  informers.Custom(env.Informers, resource, "", read),
+				Asks:   names.IssuerAnnotation,
 				Wanted: wanted,
 			}.Loop(env)
 			return controllers.Controller{Loops: []controllers.Loop{loop}}, nil
@@ -63,13 +64,11 @@ func read(obj *unstructured.Unstructured) *gateway {
 	g := new(gateway)
 	// The CRD's schema has checked the types, and a Gateway without listeners is reported.
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, g)
+	g.ManagedFields = nil
 	return g
 }
 
 func wanted(g *gateway) ([]spec.Certificate, error) {
-	if !derived.NamesIssuer(g) {
-		return nil, nil
-	}
 	var hosts derived.Hosts
 	for _, listener := range g.Spec.Listeners {
 		for _, ref := range listener.TLS.CertificateRefs {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	networkingv1 "k8s.io/api/networking/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/certlet/certlet/internal/derived"
+	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -18,13 +18,14 @@ import (
 func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name: "ingresses",
-		Needs: func(controllers.Instance) (rbac.Grant, error) {
-			return rbac.Grant{Rules: []rbacv1.PolicyRule{derived.Rule(), rbac.Rule("ingresses.networking.k8s.io", "list", "watch")}}, nil
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
+			return derived.Needs(instance, rbac.Rule("ingresses.networking.k8s.io", "list", "watch")), nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) {
 			loop := derived.Parents[*networkingv1.Ingress]{
 				Name: "ingresses", APIVersion: "networking.k8s.io/v1", Kind: "Ingress",
 				Cache:  informers.For[*networkingv1.Ingress](env.Informers, informers.Resource{Group: env.Client.NetworkingV1().RESTClient(), Name: "ingresses"}),
+				Asks:   names.IssuerAnnotation,
 				Wanted: wanted,
 			}.Loop(env)
 			return controllers.Controller{Loops: []controllers.Loop{loop}}, nil
@@ -33,9 +34,6 @@ func Descriptor() controllers.Descriptor {
 }
 
 func wanted(ingress *networkingv1.Ingress) ([]spec.Certificate, error) {
-	if !derived.NamesIssuer(ingress) {
-		return nil, nil
-	}
 	var hosts derived.Hosts
 	for i, entry := range ingress.Spec.TLS {
 		if entry.SecretName == "" || len(entry.Hosts) == 0 {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/acme"
@@ -31,16 +30,15 @@ func Descriptor() controllers.Descriptor {
 		AddFlags: func(flags *pflag.FlagSet) {
 			flags.DurationVar(&propagation, "ca-propagation", 10*time.Minute, "How long a replaced CA's new root is published before leaves move to it.")
 		},
-		Needs: func(controllers.Instance) (rbac.Grant, error) {
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if propagation < 0 {
 				return rbac.Grant{}, errors.New("--ca-propagation cannot be negative")
 			}
-			return rbac.Grant{Rules: []rbacv1.PolicyRule{
-				objects.ReportRule(),
+			return objects.Serving(instance, objects.Issuer,
 				rbac.Rule("configmaps", "create"),
 				rbac.Named(rbac.Rule("configmaps", "get", "update"), names.BuiltinBundle),
 				rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete"),
-			}}, nil
+			), nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, propagation), nil },
 	}

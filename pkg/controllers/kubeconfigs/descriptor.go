@@ -25,16 +25,17 @@ func Descriptor() controllers.Descriptor {
 			flags.StringSliceVar(&roles, "grantable-roles", nil, "What a Kubeconfig may ask for: view is a ClusterRole, role/x a Role. certlet is given these itself.")
 			flags.StringSliceVar(&subjects, "grantable-subjects", nil, "Who a client certificate may name: user/x, group/y.")
 		},
-		Needs: func(controllers.Instance) (grant rbac.Grant, err error) {
+		Needs: func(instance controllers.Instance) (grant rbac.Grant, err error) {
 			limits, err = parseGrantable(roles, subjects)
-			return rbac.Grant{Roles: limits.roles, Rules: []rbacv1.PolicyRule{
-				objects.ReportRule(),
+			grant = objects.Serving(instance, objects.Kubeconfig,
 				rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete"),
 				rbac.Rule("serviceaccounts", "list", "watch", "create", "delete"),
 				rbac.Rule("serviceaccounts/token", "create"),
 				rbac.Rule("roles.rbac.authorization.k8s.io", "list", "watch", "create", "delete"),
 				rbac.Rule("rolebindings.rbac.authorization.k8s.io", "list", "watch", "create", "delete"),
-			}}, err
+			)
+			grant.Roles = limits.roles
+			return grant, err
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, limits), nil },
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -28,8 +27,8 @@ import (
 func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name: "orders",
-		Needs: func(controllers.Instance) (rbac.Grant, error) {
-			return rbac.Grant{Rules: []rbacv1.PolicyRule{objects.ReadRule(), rbac.Rule("secrets", "get", "list", "watch", "create", "update")}}, nil
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
+			return objects.Reading(instance, rbac.Rule("secrets", "get", "list", "watch", "create", "update")), nil
 		},
 		New: build,
 	}

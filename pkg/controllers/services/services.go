@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/derived"
@@ -28,17 +27,18 @@ func Descriptor() controllers.Descriptor {
 		AddFlags: func(flags *pflag.FlagSet) {
 			flags.StringVar(&domain, "cluster-domain", "", "The cluster's DNS domain. By default it is read from resolv.conf, or else "+defaultDomain+".")
 		},
-		Needs: func(controllers.Instance) (rbac.Grant, error) {
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if _, valid := parseDomain(domain); domain != "" && !valid {
 				return rbac.Grant{}, fmt.Errorf("--cluster-domain: %q is not a domain such as %s", domain, defaultDomain)
 			}
-			return rbac.Grant{Rules: []rbacv1.PolicyRule{derived.Rule(), rbac.Rule("services", "list", "watch")}}, nil
+			return derived.Needs(instance, rbac.Rule("services", "list", "watch")), nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) {
 			domain := clusterDomain(domain)
 			loop := derived.Parents[*corev1.Service]{
 				Name: "services", APIVersion: "v1", Kind: "Service",
 				Cache:  informers.For[*corev1.Service](env.Informers, informers.Resource{Group: env.Client.CoreV1().RESTClient(), Name: "services"}),
+				Asks:   names.ServingCertAnnotation,
 				Wanted: func(service *corev1.Service) ([]spec.Certificate, error) { return wanted(service, domain), nil },
 			}.Loop(env)
 			return controllers.Controller{Loops: []controllers.Loop{loop}}, nil
@@ -61,10 +61,6 @@ func clusterDomain(given string) string {
 }
 
 func wanted(service *corev1.Service, domain string) []spec.Certificate {
-	secretName, asked := service.Annotations[names.ServingCertAnnotation]
-	if !asked {
-		return nil
-	}
 	inNamespace := service.Name + "." + service.Namespace
 	hosts := []string{service.Name, inNamespace, inNamespace + ".svc", inNamespace + ".svc." + domain}
 	if service.Spec.ClusterIP == corev1.ClusterIPNone {
@@ -73,7 +69,7 @@ func wanted(service *corev1.Service, domain string) []spec.Certificate {
 		}
 	}
 	return []spec.Certificate{{
-		SecretName: strings.TrimSpace(secretName),
+		SecretName: strings.TrimSpace(service.Annotations[names.ServingCertAnnotation]),
 		DNSNames:   hosts,
 		Usages:     []string{"digital signature", "server auth", "client auth"},
 		PrivateKey: spec.PrivateKey{Algorithm: pki.ECDSA},

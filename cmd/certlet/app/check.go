@@ -1,0 +1,65 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+func newCheckCommand(o *options) *cobra.Command {
+	return describing(o, &cobra.Command{
+		Use:     "check",
+		Short:   "Compare the rights that certlet holds with those that these flags need",
+		Long:    "Compare the rights that certlet's ServiceAccount holds with those that these flags need.\nThe exit status is 2 if one is missing or surplus.",
+		Example: "  certlet check -n team --controllers=issuers,certificates",
+	}, func(cmd *cobra.Command, p *plan) error {
+		client, err := asServiceAccount(cmd.Context(), o.connection, p.Name)
+		if err != nil {
+			return err
+		}
+		missing, err := p.grant.Missing(cmd.Context(), client, p.Namespace)
+		if err != nil {
+			return err
+		}
+		surplus, err := p.grant.Surplus(cmd.Context(), client, p.Namespace)
+		if err != nil {
+			return err
+		}
+		report, verdict := "certlet holds every right that it needs, and no more\n", error(nil)
+		if surplus != nil && len(p.grant.Roles) > 0 {
+			report = fmt.Sprintf("certlet also holds these, some or all through --grantable-roles:\n%s", surplus)
+		} else if surplus != nil {
+			report, verdict = fmt.Sprintf("these rights are surplus:\n%s", surplus), finding("certlet holds more than it needs; apply what certlet rbac prints, and remove its other bindings")
+		} else if missing != nil {
+			report = ""
+		}
+		if missing != nil {
+			verdict = finding(lacking(o, missing).Error())
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), report)
+		return cmp.Or(err, verdict)
+	})
+}
+
+// asServiceAccount impersonates it, as the admin role may, unless the user is it.
+func asServiceAccount(ctx context.Context, c *connection, name string) (kubernetes.Interface, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	config.Impersonate.UserName = "system:serviceaccount:" + c.namespace + ":" + name
+	me, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil || me.Status.UserInfo.Username == config.Impersonate.UserName {
+		return client, err
+	}
+	return kubernetes.NewForConfig(config)
+}

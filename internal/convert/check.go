@@ -1,0 +1,55 @@
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/certlet/certlet/internal/certmanager"
+	"github.com/certlet/certlet/internal/derived"
+	"github.com/certlet/certlet/internal/documents"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+)
+
+// Check finds what the daemon would refuse, with the daemon's own code. It reports whether certlet has any use for the object.
+func Check(obj documents.Node) (ours bool, err error) {
+	kind, name, annotations := obj.Get("kind").Text(), obj.Get("metadata", "name").Text(), obj.Get("metadata", "annotations").Strings()
+	secretName, serving := annotations[names.ServingCertAnnotation]
+	_, issued := annotations[names.IssuerAnnotation]
+	switch {
+	case kind == "ConfigMap" && obj.Get("metadata", "labels", names.KindLabel).Node != nil:
+		_, err = read(obj)
+	case kind == "ConfigMap" && obj.Get("data", names.SpecKey).Node != nil && objects.ParseID(name, objects.Unknown).Kind != objects.Unknown:
+		err = fmt.Errorf("it lacks the label %s, so certlet would not see it", names.KindLabel)
+	case kind == "Service" && serving:
+		err = derived.Check(strings.TrimSpace(secretName), annotations)
+	case (kind == "Ingress" || kind == "Gateway") && issued:
+		err = derived.Check("any", annotations)
+	case obj.Get("apiVersion").Text() == certmanager.Group+"/v1" && (kind == "Issuer" || kind == "Certificate"):
+		_, err = new(Converter).toConfigMap(obj, kind)
+	default:
+		return false, nil
+	}
+	return true, err
+}
+
+func read(configMap documents.Node) (*objects.Object, error) {
+	name, spec := configMap.Get("metadata", "name").Text(), configMap.Get("data", names.SpecKey)
+	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
+		return nil, errors.New("metadata.name must be at most 253 lower-case letters, digits, '-' and '.'")
+	}
+	if spec.Node != nil && spec.Kind != yaml.ScalarNode {
+		return nil, errors.New("data.spec must be text; write spec: | and indent the fields below it")
+	}
+	obj := objects.FromConfigMap(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: configMap.Get("metadata", "labels").Strings()},
+		Data:       map[string]string{names.SpecKey: spec.Text()},
+	})
+	return obj, obj.Invalid
+}

@@ -1,0 +1,205 @@
+// Package convert turns cert-manager's manifests into certlet's, and checks certlet's.
+package convert
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/certmanager"
+	"github.com/certlet/certlet/internal/documents"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/shell"
+	"github.com/certlet/certlet/internal/spec"
+)
+
+// Result is what became of one object.
+type Result struct {
+	// Object has no Node if it is left out.
+	Object documents.Node
+	Notes  []string
+}
+
+// Converter converts the objects of one run.
+type Converter struct {
+	// Namespace, if set, is where ClusterIssuers go.
+	Namespace string
+	// issuers holds the kind that each Issuer's name came from.
+	issuers map[string]string
+}
+
+// Convert returns the object as it is, along with an error, if it cannot be converted.
+func (c *Converter) Convert(obj documents.Node) (Result, error) {
+	group, version, _ := strings.Cut(obj.Get("apiVersion").Text(), "/")
+	kind := obj.Get("kind").Text()
+	var result Result
+	var err error
+	switch {
+	case group == "trust."+certmanager.Group:
+		err = errors.New("trust-manager's objects are cluster-wide; write a certlet Bundle with the same sources")
+	case group == "acme."+certmanager.Group || group == certmanager.Group && kind == "CertificateRequest" && owner(obj) != "":
+		return Result{Notes: []string{"left out, since it is a record of cert-manager's own work"}}, nil
+	case group != certmanager.Group:
+		result, err = reannotate(obj)
+	case version != "v1":
+		err = errors.New("only cert-manager.io/v1 can be converted; bring it up to that with cmctl convert")
+	case kind == "Certificate" && slices.Contains([]string{"Ingress", "Gateway"}, owner(obj)):
+		return Result{Notes: []string{"left out, since certlet makes it from its " + owner(obj) + "; convert that too"}}, nil
+	case kind == "Certificate" || kind == "Issuer" || kind == "ClusterIssuer":
+		result, err = c.toConfigMap(obj, kind)
+	default:
+		err = errors.New("certlet has no such kind; write a Certificate instead")
+	}
+	if err != nil {
+		return Result{Object: obj}, err
+	}
+	return result, nil
+}
+
+func owner(obj documents.Node) string {
+	for _, ref := range obj.Get("metadata", "ownerReferences").Items() {
+		if ref.Get("controller").Text() == "true" {
+			return ref.Get("kind").Text()
+		}
+	}
+	return ""
+}
+
+func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error) {
+	id := objects.ID{Kind: objects.ParseKind(strings.TrimPrefix(kind, "Cluster")), Name: obj.Get("metadata", "name").Text()}
+	spec, dropped, err := certmanager.Spec(obj.Get("spec"))
+	if err != nil {
+		return Result{}, err
+	}
+	metadata := documents.Mapping()
+	metadata.Set("name", documents.Text(id.ConfigMapName()))
+	if namespace := obj.Get("metadata", "namespace").Text(); namespace != "" || kind == "ClusterIssuer" && c.Namespace != "" {
+		metadata.Set("namespace", documents.Text(cmp.Or(namespace, c.Namespace)))
+	}
+	labels := obj.Get("metadata", "labels").Strings()
+	labels[names.KindLabel] = string(id.Kind)
+	setStrings(metadata, "labels", labels)
+	annotations := obj.Get("metadata", "annotations").Strings()
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	setStrings(metadata, "annotations", annotations)
+
+	result, data := Result{Object: documents.Mapping()}, documents.Mapping()
+	data.Set(names.SpecKey, documents.Text(spec))
+	result.Object.Set("apiVersion", documents.Text("v1"))
+	result.Object.Set("kind", documents.Text("ConfigMap"))
+	result.Object.Set("metadata", metadata)
+	result.Object.Set("data", data)
+	parsed, err := read(result.Object)
+	if err != nil {
+		return Result{}, err
+	}
+
+	for _, field := range dropped {
+		result.Notes = append(result.Notes, field+" is left out, since certlet has nothing that it would steer")
+	}
+	if parsed.Issuer == nil {
+		return result, nil
+	}
+	if earlier := c.issuers[id.Name]; earlier != "" && earlier != kind {
+		return Result{}, errors.New("an Issuer and a ClusterIssuer have this name, and would become one; rename either")
+	}
+	if c.issuers == nil {
+		c.issuers = map[string]string{}
+	}
+	c.issuers[id.Name] = kind
+	if secrets := secretsOf(obj.Get("spec"), ""); kind == "ClusterIssuer" && len(secrets) > 0 {
+		result.Notes = append(result.Notes, "it is now an Issuer; before you apply it, copy these Secrets from cert-manager's namespace to yours: "+strings.Join(secrets, ", "))
+	}
+	result.Notes = append(result.Notes, sendTo(parsed.Issuer)...)
+	return result, nil
+}
+
+// secretsOf returns the Secrets that an Issuer's spec names.
+func secretsOf(node documents.Node, field string) (secrets []string) {
+	if name := node.Get("name").Text(); strings.HasSuffix(field, "SecretRef") && name != "" {
+		return []string{name}
+	} else if field == "secretName" {
+		return []string{node.Text()}
+	}
+	for key, value := range node.Fields() {
+		secrets = append(secrets, secretsOf(value, key)...)
+	}
+	for _, item := range node.Items() {
+		secrets = append(secrets, secretsOf(item, field)...)
+	}
+	slices.Sort(secrets)
+	return slices.Compact(secrets)
+}
+
+// sendTo returns a note for each credential that goes to a host which the Issuer names.
+func sendTo(issuer *spec.Issuer) (notes []string) {
+	note := func(secret, host string) {
+		notes = append(notes, fmt.Sprintf("allow its credential to be used: kubectl annotate secret %s %s", secret, shell.Quote(names.SendToAnnotation+"="+host)))
+	}
+	if issuer.ACME == nil {
+		return nil
+	}
+	if binding := issuer.ACME.ExternalAccountBinding; binding != nil {
+		note(binding.KeySecretRef.Name, issuer.ACME.Host())
+	}
+	for _, solver := range issuer.ACME.Solvers {
+		// Parsing has checked both addresses.
+		switch dns := cmp.Or(solver.DNS01, new(spec.DNS01)); {
+		case dns.RFC2136 != nil && dns.RFC2136.TSIGSecret != nil:
+			host, _, _ := net.SplitHostPort(dns.RFC2136.Nameserver)
+			note(dns.RFC2136.TSIGSecret.Name, host)
+		case dns.AcmeDNS != nil:
+			server, _ := url.Parse(dns.AcmeDNS.Host)
+			note(dns.AcmeDNS.AccountSecret.Name, server.Hostname())
+		case dns.Webhook != nil:
+			notes = append(notes, "its solver takes a cluster grant: run certlet with --dns01-webhook-groups="+dns.Webhook.GroupName)
+		}
+	}
+	return notes
+}
+
+// reannotate rewrites cert-manager's annotations. An object without them passes through.
+func reannotate(obj documents.Node) (Result, error) {
+	before := obj.Get("metadata", "annotations").Strings()
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(before)), func(key string) bool {
+		return certmanager.Renamed[key] != "" || key == certmanager.Group+"/inject-apiserver-ca"
+	}) {
+		if before["kubernetes.io/tls-acme"] == "true" && before[names.IssuerAnnotation] == "" {
+			return Result{}, errors.New("certlet has no default Issuer for kubernetes.io/tls-acme; name one in the annotation " + names.IssuerAnnotation)
+		}
+		return Result{Object: obj}, nil
+	}
+	after, notes, err := certmanager.Annotations(before)
+	if err != nil {
+		return Result{}, err
+	}
+	if after[names.InjectFromAnnotation]+after[names.InjectFromSecretAnnotation] != "" {
+		notes = append(notes, "injection takes a cluster grant: run cainjector with --inject-targets="+strings.ToLower(obj.Name()))
+	}
+	// What the API server added would only be in the way of applying it.
+	obj = obj.Clone()
+	obj.Delete("status")
+	obj.Get("metadata").Delete("managedFields", "resourceVersion", "uid", "creationTimestamp", "generation")
+	delete(after, corev1.LastAppliedConfigAnnotation)
+	setStrings(obj.Get("metadata"), "annotations", after)
+	_, err = Check(obj)
+	return Result{obj, notes}, err
+}
+
+func setStrings(metadata documents.Node, field string, values map[string]string) {
+	mapping := documents.Mapping()
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		mapping.Set(key, documents.Text(values[key]))
+	}
+	if len(values) > 0 {
+		metadata.Set(field, mapping)
+	}
+}

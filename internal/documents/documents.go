@@ -1,0 +1,141 @@
+// Package documents reads and writes files of Kubernetes manifests, and keeps
+// the order of their fields and the line of each.
+package documents
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits on a file.
+const (
+	maxSize  = 32 << 20
+	maxDepth = 100
+	// maxValues counts what anchors expand to.
+	maxValues = 2_000_000
+)
+
+// Node is a YAML value without anchors, merge keys or comments. Its methods accept nil.
+type Node struct{ *yaml.Node }
+
+// Read returns the objects in YAML or JSON, with those of a List in its place.
+func Read(r io.Reader) (objects []Node, err error) {
+	text, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxSize {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB; split it", maxSize>>20)
+	}
+	f := flattener{values: maxValues, bytes: 2 * maxSize}
+	for stream := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("it is not valid YAML: %.200s", strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		if len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {
+			continue
+		}
+		root, err := f.flatten(document.Content[0], 0)
+		if err != nil {
+			return nil, err
+		}
+		found := []Node{{root}}
+		if items := found[0].Get("items"); strings.HasSuffix(found[0].Get("kind").Text(), "List") && items.Node != nil {
+			found = items.Items()
+		}
+		for _, obj := range found {
+			if obj.Get("kind").Text() == "" {
+				return nil, fmt.Errorf("line %d: this is not a Kubernetes object, since it has no kind", obj.Line)
+			}
+		}
+		objects = append(objects, found...)
+	}
+}
+
+type flattener struct{ values, bytes int }
+
+// needsNoQuotes leaves out the short words that kubectl's YAML takes for true or false.
+var needsNoQuotes = regexp.MustCompile(`^[A-Za-z][\w./-][\w./-][\w./-]+$`)
+
+func (f *flattener) flatten(node *yaml.Node, depth int) (*yaml.Node, error) {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	if f.values, f.bytes = f.values-1, f.bytes-len(node.Value); f.values < 0 || f.bytes < 0 {
+		return nil, fmt.Errorf("line %d: with its anchors expanded, the file is past the limit of %d values or %d MiB", node.Line, maxValues, 2*maxSize>>20)
+	}
+	if depth > maxDepth {
+		return nil, fmt.Errorf("line %d: it is nested deeper than the limit of %d", node.Line, maxDepth)
+	}
+	flat := &yaml.Node{Kind: node.Kind, Tag: node.Tag, Value: node.Value, Line: node.Line}
+	if node.Kind == yaml.ScalarNode && !needsNoQuotes.MatchString(node.Value) {
+		flat.Style = node.Style
+	}
+	for _, child := range node.Content {
+		child, err := f.flatten(child, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		flat.Content = append(flat.Content, child)
+	}
+	if flat.Kind != yaml.MappingNode {
+		return flat, nil
+	}
+	return flat, merge(flat)
+}
+
+// merge replaces a mapping's "<<" with the fields that it stands for.
+func merge(mapping *yaml.Node) error {
+	var own, inherited []*yaml.Node
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		switch key, value := pair[0], pair[1]; {
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.MappingNode:
+			inherited = append(inherited, value.Content...)
+		case key.ShortTag() == "!!merge":
+			for _, source := range value.Content {
+				if source.Kind == yaml.MappingNode {
+					inherited = append(inherited, source.Content...)
+				}
+			}
+		case seen[key.Value]:
+			return fmt.Errorf("line %d: %.80q is given twice; if another object begins here, put --- before it", key.Line, key.Value)
+		default:
+			seen[key.Value], own = true, append(own, pair...)
+		}
+	}
+	mapping.Content = nil
+	for pair := range slices.Chunk(inherited, 2) {
+		if !seen[pair[0].Value] {
+			seen[pair[0].Value], mapping.Content = true, append(mapping.Content, pair...)
+		}
+	}
+	mapping.Content = append(mapping.Content, own...)
+	return nil
+}
+
+// Write writes objects as a YAML stream.
+func Write(w io.Writer, objects ...Node) error {
+	if len(objects) == 0 {
+		return nil
+	}
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	for _, obj := range objects {
+		if err := encoder.Encode(obj.Node); err != nil {
+			return err
+		}
+	}
+	return encoder.Close()
+}

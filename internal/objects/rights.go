@@ -1,0 +1,29 @@
+package objects
+
+import (
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Reading is the grant of a controller that has a Store, and needs more rules.
+func Reading(instance controllers.Instance, more ...rbacv1.PolicyRule) rbac.Grant {
+	rules := append(more, rbac.Rule("configmaps", "list", "watch"))
+	if instance.CertManagerCompat {
+		for _, kind := range CertManagerKinds {
+			rules = append(rules, rbac.Rule(kind.Resource().GroupResource().String(), "list", "watch"))
+		}
+	}
+	return rbac.Grant{Rules: rules}
+}
+
+// Serving is Reading for a controller that also runs the Loop of a kind.
+func Serving(instance controllers.Instance, kind Kind, more ...rbacv1.PolicyRule) rbac.Grant {
+	if more = append(more, rbac.Rule("configmaps", "patch")); instance.CertManagerCompat && slices.Contains(CertManagerKinds, kind) {
+		more = append(more, rbac.Rule(kind.Resource().GroupResource().String()+"/status", "patch"))
+	}
+	return Reading(instance, more...)
+}
