@@ -1,8 +1,9 @@
 # The test harness is a module of its own, so that its dependencies are not the product's.
 MODULES := . test
 which = $(shell cd test && go run ./programs/which $(1))
+release = cd test && go run ./release -version='$(VERSION)' -platforms='$(PLATFORMS)'
 
-.PHONY: help build demo test unit lint bench generate
+.PHONY: help build demo test unit lint bench soak generate image release
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
@@ -26,5 +27,14 @@ lint: ## Run go vet and golangci-lint
 bench: ## Measure speed and memory; RUN=regexp picks some benchmarks
 	cd test && go test -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 2h ./bench
 
+soak: ## Run the fault campaign under the race detector; FAULTS=n and SEED=n change it
+	cd test && CERTLET_SOAK_FAULTS=$(or $(FAULTS),500) CERTLET_SOAK_SEED=$(SEED) CERTLET_SOAK_RACE=1 go test -count=1 -v -timeout 2h ./soak
+
 generate: ## Rewrite the generated files in manifests/
 	go test ./cmd/certlet/app -run Generated -update
+
+image: ## Build the image into dist/image; IMAGE=registry.example.com/certlet PUSH=1 pushes it instead
+	@$(release) -image='$(IMAGE)' $(if $(filter-out 0 false no,$(PUSH)),-push) image
+
+release: ## Build checksummed archives into dist; VERSION=v1.2.3 and PLATFORMS=os/arch,... change them
+	@$(release) archives

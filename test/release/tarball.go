@@ -1,0 +1,41 @@
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"strings"
+	"time"
+)
+
+// entry is a file, a symbolic link, or a folder if its name ends in a slash.
+type entry struct {
+	name    string
+	mode    int64
+	content []byte
+	link    string
+}
+
+// tarball returns a .tar.gz that depends on nothing but its entries.
+func tarball(entries ...entry) ([]byte, error) {
+	var out bytes.Buffer
+	compressed := gzip.NewWriter(&out)
+	archive := tar.NewWriter(compressed)
+	for _, e := range entries {
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Mode: e.mode, Size: int64(len(e.content)), Linkname: e.link, ModTime: time.Unix(0, 0)}
+		if e.link != "" {
+			header.Typeflag = tar.TypeSymlink
+		} else if strings.HasSuffix(e.name, "/") {
+			header.Typeflag = tar.TypeDir
+		}
+		if err := archive.WriteHeader(header); err != nil {
+			return nil, err
+		}
+		if _, err := archive.Write(e.content); err != nil {
+			return nil, err
+		}
+	}
+	err := errors.Join(archive.Close(), compressed.Close())
+	return out.Bytes(), err
+}
