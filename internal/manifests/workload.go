@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,9 @@ type Workload struct {
 	HTTPAddress     string
 	// HTTP01Address is empty unless it answers challenges.
 	HTTP01Address string
+	NetworkPolicy bool
+	// Alone means that there is no leader election, so two pods must never run at once.
+	Alone bool
 }
 
 // Objects returns the Deployment and what goes with it.
@@ -55,10 +59,16 @@ func (w Workload) Objects() ([]runtime.Object, error) {
 			}},
 		}},
 	}}
+	if w.Alone {
+		deployment.Spec.Replicas, deployment.Spec.Strategy.Type = new(int32(1)), appsv1.RecreateDeploymentStrategyType
+	}
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: policyv1.PodDisruptionBudgetSpec{
 		Selector: pods, MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 	}}
 	objects := []runtime.Object{deployment, budget}
+	if w.NetworkPolicy {
+		objects = append(objects, networkPolicy(meta, container.Ports))
+	}
 	if w.HTTP01Address != "" {
 		meta.Name += names.HTTP01Suffix
 		objects = append(objects, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
@@ -103,6 +113,23 @@ func (w Workload) container() (corev1.Container, error) {
 		// The start-up check's message then shows in kubectl describe.
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}, err
+}
+
+// networkPolicy lets certlet work in a namespace that denies by default. Egress is
+// open, since the API server, ACME servers and DNS may be at any address and port.
+func networkPolicy(meta metav1.ObjectMeta, ports []corev1.ContainerPort) *networkingv1.NetworkPolicy {
+	policy := &networkingv1.NetworkPolicy{ObjectMeta: meta, Spec: networkingv1.NetworkPolicySpec{
+		PodSelector: metav1.LabelSelector{MatchLabels: meta.Labels},
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
+		Egress:      []networkingv1.NetworkPolicyEgressRule{{}},
+	}}
+	// A rule for each port, so that an overlay can narrow one of them.
+	for _, port := range ports {
+		policy.Spec.Ingress = append(policy.Spec.Ingress, networkingv1.NetworkPolicyIngressRule{
+			Ports: []networkingv1.NetworkPolicyPort{{Port: new(intstr.FromInt32(port.ContainerPort))}},
+		})
+	}
+	return policy
 }
 
 func containerPort(name, flag, address string) (corev1.ContainerPort, error) {

@@ -36,13 +36,14 @@ func newRBACCommand(o *options) *cobra.Command {
 }
 
 func newManifestsCommand(o *options) *cobra.Command {
-	var image string
+	var workload manifests.Workload
 	cmd := describing(o, &cobra.Command{
 		Use:     "manifests",
 		Short:   "Print a whole installation for these flags",
 		Example: "  certlet manifests -n team --image=registry.example.com/certlet:v1 | kubectl apply -f -",
 	}, func(cmd *cobra.Command, p *plan) error {
-		workload := manifests.Workload{Namespace: p.Namespace, Name: p.Name, Image: image, Args: o.arguments(), HTTPAddress: o.httpAddress}
+		workload.Namespace, workload.Name, workload.Args, workload.HTTPAddress = p.Namespace, p.Name, o.arguments(), o.httpAddress
+		workload.Alone = !o.election.LeaderElect
 		if slices.Contains(p.Controllers, "challenges") {
 			workload.HTTP01Address = o.flags.Lookup("http01-address").Value.String()
 		}
@@ -52,6 +53,7 @@ func newManifestsCommand(o *options) *cobra.Command {
 		}
 		return manifests.Print(cmd.OutOrStdout(), append(p.grant.Objects(p.Namespace, p.Name), objects...))
 	})
-	cmd.Flags().StringVar(&image, "image", "certlet", "The image to run.")
+	cmd.Flags().StringVar(&workload.Image, "image", "certlet", "The image to run.")
+	cmd.Flags().BoolVar(&workload.NetworkPolicy, "network-policy", false, "Add a NetworkPolicy that admits traffic to certlet's ports alone, and lets it reach out.")
 	return cmd
 }

@@ -1,0 +1,69 @@
+# Prometheus rules for certlet; see docs/monitoring.md. They expect a namespace
+# label, and a job whose name holds "certlet". Every replica exports the object
+# gauges, so each rule first reduces them to one series for an object.
+groups:
+- name: certlet
+  rules:
+  - alert: CertletObjectNotReady
+    expr: max by (namespace, kind, name) (certlet_object_ready) == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.kind }} {{ $labels.name }} is not ready. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
+
+  - alert: CertletRenewalOverdue
+    expr: max by (namespace, kind, name) (certlet_object_renewal_timestamp_seconds) < time()
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.kind }} {{ $labels.name }} is overdue for renewal. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
+
+  # Lifetimes run from minutes to years, so "soon" is the last third of the time
+  # from renewal to expiry. For what certlet does not renew it is 14 days.
+  - alert: CertletExpiringSoon
+    expr: |
+      max by (namespace, kind, name) (certlet_object_expiry_timestamp_seconds) - time()
+      < (
+        max by (namespace, kind, name) (certlet_object_expiry_timestamp_seconds - certlet_object_renewal_timestamp_seconds) / 3
+        or
+        max by (namespace, kind, name) (certlet_object_expiry_timestamp_seconds) * 0 + 14 * 86400
+      )
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.kind }} {{ $labels.name }} expires soon, or has expired. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
+
+  - alert: CertletNoLeader
+    expr: max by (namespace, name) (leader_election_master_status{job=~".*certlet.*"}) == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "No replica holds the Lease {{ $labels.name }} in {{ $labels.namespace }}, so nothing is renewed."
+
+  # With no replica to scrape, every other rule is silent.
+  - alert: CertletDown
+    expr: max by (namespace, job) (up{job=~".*certlet.*"}) == 0 or absent(up{job=~".*certlet.*"})
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of certlet can be scraped.
+
+  # Other 4xx answers are part of the protocol, or show as an object that is not ready.
+  - alert: CertletACMEErrors
+    expr: sum by (namespace, host) (increase(certlet_acme_requests_total{code=~"0|429|5.."}[1h])) > 3
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "The ACME server {{ $labels.host }} is unreachable, failing, or limiting requests from {{ $labels.namespace }}."
+
+  - alert: CertletQueueStuck
+    expr: |
+      max by (namespace, name) (
+        workqueue_longest_running_processor_seconds{job=~".*certlet.*"} > 600
+        or
+        workqueue_depth{job=~".*certlet.*"} > 0 and rate(workqueue_work_duration_seconds_count{job=~".*certlet.*"}[10m]) == 0
+      )
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "The queue {{ $labels.name }} in {{ $labels.namespace }} is stuck. Read the leader's log."

@@ -1,0 +1,115 @@
+# For promtool test rules. Each case has a series that must fire and one that must not.
+rule_files: [alerts.yaml]
+tests:
+- name: not ready, once for two replicas
+  interval: 1m
+  input_series:
+  - {series: 'certlet_object_ready{namespace="team",pod="a",kind="Certificate",name="web"}', values: 0x30}
+  - {series: 'certlet_object_ready{namespace="team",pod="b",kind="Certificate",name="web"}', values: 0x30}
+  - {series: 'certlet_object_ready{namespace="team",pod="a",kind="Certificate",name="new"}', values: 0x5 1x25}
+  alert_rule_test:
+  - {alertname: CertletObjectNotReady, eval_time: 14m}
+  - alertname: CertletObjectNotReady
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: team, kind: Certificate, name: web}
+      exp_annotations: {summary: "Certificate web is not ready. Run: certlet status -n team Certificate/web"}
+
+- name: an hour's certificate that is not renewed, and one that is
+  interval: 1m
+  input_series:
+  - {series: 'certlet_object_renewal_timestamp_seconds{namespace="team",pod="a",kind="Certificate",name="web"}', values: 2400x70}
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",pod="a",kind="Certificate",name="web"}', values: 3600x70}
+  - {series: 'certlet_object_renewal_timestamp_seconds{namespace="team",pod="b",kind="Certificate",name="web"}', values: 2400x70}
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",pod="b",kind="Certificate",name="web"}', values: 3600x70}
+  - {series: 'certlet_object_renewal_timestamp_seconds{namespace="team",pod="a",kind="Certificate",name="fine"}', values: 2400x41 4800x29}
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",pod="a",kind="Certificate",name="fine"}', values: 3600x41 6000x29}
+  alert_rule_test:
+  - {alertname: CertletRenewalOverdue, eval_time: 50m}
+  - {alertname: CertletExpiringSoon, eval_time: 50m}
+  - alertname: CertletRenewalOverdue
+    eval_time: 57m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: team, kind: Certificate, name: web}
+      exp_annotations: {summary: "Certificate web is overdue for renewal. Run: certlet status -n team Certificate/web"}
+  - alertname: CertletExpiringSoon
+    eval_time: 57m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, kind: Certificate, name: web}
+      exp_annotations: {summary: "Certificate web expires soon, or has expired. Run: certlet status -n team Certificate/web"}
+
+- name: CAs that certlet does not renew, with 13 and 15 days left
+  interval: 1m
+  input_series:
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",kind="Issuer",name="old"}', values: 1123200x10}
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",kind="Issuer",name="fine"}', values: 1296000x10}
+  alert_rule_test:
+  - alertname: CertletExpiringSoon
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, kind: Issuer, name: old}
+      exp_annotations: {summary: "Issuer old expires soon, or has expired. Run: certlet status -n team Issuer/old"}
+
+- name: a takeover, then no leader; another program's Lease is not ours
+  interval: 1m
+  input_series:
+  - {series: 'leader_election_master_status{job="team/certlet",namespace="team",pod="a",name="certlet"}', values: 1x4 0x25}
+  - {series: 'leader_election_master_status{job="team/certlet",namespace="team",pod="b",name="certlet"}', values: 0x5 1x9 0x14}
+  - {series: 'leader_election_master_status{job="other",namespace="team",name="other"}', values: 0x30}
+  alert_rule_test:
+  - {alertname: CertletNoLeader, eval_time: 15m}
+  - alertname: CertletNoLeader
+    eval_time: 25m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, name: certlet}
+      exp_annotations: {summary: "No replica holds the Lease certlet in team, so nothing is renewed."}
+
+- name: one replica down, then both, then no target
+  interval: 1m
+  input_series:
+  - {series: 'up{job="certlet",namespace="team",pod="a"}', values: 0x20 stale}
+  - {series: 'up{job="certlet",namespace="team",pod="b"}', values: 1x10 0x9 stale}
+  alert_rule_test:
+  - {alertname: CertletDown, eval_time: 10m}
+  - alertname: CertletDown
+    eval_time: 18m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, job: certlet}
+      exp_annotations: {summary: No replica of certlet can be scraped.}
+  - alertname: CertletDown
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: No replica of certlet can be scraped.}
+
+- name: a failing ACME server; bad nonces and one blip are normal
+  interval: 1m
+  input_series:
+  - {series: 'certlet_acme_requests_total{namespace="team",host="bad.example.com",code="503"}', values: 0+1x30}
+  - {series: 'certlet_acme_requests_total{namespace="team",host="good.example.com",code="400"}', values: 0+1x30}
+  - {series: 'certlet_acme_requests_total{namespace="team",host="good.example.com",code="0"}', values: 0 1x29}
+  alert_rule_test:
+  - alertname: CertletACMEErrors
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: team, host: bad.example.com}
+      exp_annotations: {summary: "The ACME server bad.example.com is unreachable, failing, or limiting requests from team."}
+
+- name: a queue that stands and a sync that hangs; a busy queue and an idle one are fine
+  interval: 1m
+  input_series:
+  - {series: 'workqueue_depth{job="certlet",namespace="team",name="orders"}', values: 3x30}
+  - {series: 'workqueue_work_duration_seconds_count{job="certlet",namespace="team",name="orders"}', values: 7x30}
+  - {series: 'workqueue_longest_running_processor_seconds{job="certlet",namespace="team",name="issuers"}', values: 0+60x30}
+  - {series: 'workqueue_depth{job="certlet",namespace="team",name="certificates"}', values: 90x30}
+  - {series: 'workqueue_work_duration_seconds_count{job="certlet",namespace="team",name="certificates"}', values: 0+50x30}
+  - {series: 'workqueue_depth{job="certlet",namespace="team",name="bundles"}', values: 0x30}
+  - {series: 'workqueue_work_duration_seconds_count{job="certlet",namespace="team",name="bundles"}', values: 7x30}
+  alert_rule_test:
+  - alertname: CertletQueueStuck
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: team, name: orders}
+      exp_annotations: {summary: "The queue orders in team is stuck. Read the leader's log."}
+    - exp_labels: {severity: warning, namespace: team, name: issuers}
+      exp_annotations: {summary: "The queue issuers in team is stuck. Read the leader's log."}
