@@ -75,7 +75,9 @@ const (
 type Backoff struct {
 	Problem  *controllers.Problem `json:"problem,omitempty"`
 	Failures int                  `json:"failures,omitempty"`
-	Until    time.Time            `json:"until,omitzero"`
+	// Refusals are counted apart, so that an outage does not lengthen the wait after one.
+	Refusals int       `json:"refusals,omitempty"`
+	Until    time.Time `json:"until,omitzero"`
 	// Config is a hash of the settings that failed. Others may be tried at once,
 	// unless it is empty: then the CA itself asked for the wait.
 	Config string `json:"config,omitempty"`
@@ -94,20 +96,21 @@ func (b Backoff) Holds(ctx context.Context, now time.Time, config string) bool {
 // only a change will cure it.
 func (b Backoff) After(err error, reason string, now time.Time, config string) Backoff {
 	if problem := controllers.AsProblem(err); problem != nil {
-		return Backoff{Problem: problem, Failures: b.Failures, Config: config}
+		return Backoff{Problem: problem, Failures: b.Failures, Refusals: b.Refusals, Config: config}
 	}
-	next := Backoff{Problem: &controllers.Problem{Reason: reason, Message: err.Error()}, Failures: 1, Config: config}
+	next := Backoff{Problem: &controllers.Problem{Reason: reason, Message: err.Error()}, Config: config}
 	if b.Config == config || b.Config == "" {
-		next.Failures += b.Failures
+		next.Failures, next.Refusals = b.Failures, b.Refusals
 	}
-	doubled := time.Duration(1) << min(next.Failures-1, 16)
-	wait := min(firstRetry*doubled, lastRetry)
+	wait := min(firstRetry<<min(next.Failures, 16), lastRetry)
+	next.Failures++
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		switch {
 		case failure.RetryAfter > 0 && failure.transient():
 			wait, next.Config = max(wait, failure.RetryAfter), ""
 		case failure.Type != "" && failure.Status < http.StatusInternalServerError && !failure.Is(ErrNoAccount):
-			wait = min(firstRefusalRetry*doubled, lastRefusalRetry)
+			wait = min(firstRefusalRetry<<min(next.Refusals, 16), lastRefusalRetry)
+			next.Refusals++
 		}
 	}
 	next.Until = now.Add(wait + time.Second).Truncate(time.Second).UTC()

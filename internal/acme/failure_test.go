@@ -41,6 +41,13 @@ func TestBackoff(t *testing.T) {
 	}
 }
 
+func TestAnOutageDoesNotLengthenTheWaitAfterARefusal(t *testing.T) {
+	b := Backoff{Failures: 9, Config: "same"}.After(&Failure{Type: "dns"}, "Failed", now, "same")
+	if b.Holds(t.Context(), now.Add(6*time.Minute), "same") {
+		t.Errorf("it waits until %s", b.Until)
+	}
+}
+
 func TestRetryAfter(t *testing.T) {
 	for header, want := range map[string]time.Duration{
 		"": 0, "soon": 0, "-5": 0, " 120 ": 2 * time.Minute, "4000000000": maxRetryAfter,

@@ -1,6 +1,7 @@
 package acme
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -119,9 +120,9 @@ func (s *Session) Authorizations(order Placed) (all []Authorization, err error) 
 	return all, nil
 }
 
-// Verdict returns why an order has ended without a certificate.
-func (s *Session) Verdict(order Placed) *Failure {
-	// The order's own error serves if these cannot be had.
+// ChallengeFailure returns the first error on an order's challenges, or nil.
+func (s *Session) ChallengeFailure(order Placed) *Failure {
+	// It only adds detail, so it can do without.
 	authorizations, _ := s.Authorizations(order)
 	for _, authorization := range authorizations {
 		for _, offer := range authorization.Challenges {
@@ -129,6 +130,14 @@ func (s *Session) Verdict(order Placed) *Failure {
 				return &Failure{Type: failureOf(offer.Error).Type, Detail: fmt.Sprintf("%s for %s: %s", offer.Type, authorization.IdentifierValue(), offer.Error.Detail)}
 			}
 		}
+	}
+	return nil
+}
+
+// Verdict returns why an order has ended without a certificate.
+func (s *Session) Verdict(order Placed) *Failure {
+	if failure := s.ChallengeFailure(order); failure != nil {
+		return failure
 	}
 	if order.Error != nil {
 		failure := failureOf(order.Error)
@@ -146,7 +155,10 @@ func (s *Session) Accept(offer Offer) error {
 
 // Finalize sends the request for the certificate, and waits a little for that.
 func (s *Session) Finalize(order Placed, csr []byte) (Placed, error) {
-	order, err := s.client.FinalizeOrder(s.ctx, s.account, order, csr)
+	// The library would sleep through any Retry-After.
+	ctx, cancel := context.WithTimeout(s.ctx, finalizeTimeout)
+	defer cancel()
+	order, err := s.client.FinalizeOrder(ctx, s.account, order, csr)
 	if err = s.explain(err); order.Status != Ready && s.ctx.Err() == nil {
 		// The order's new state says the rest.
 		return order, nil

@@ -50,7 +50,7 @@ func (s Servers) get(config *spec.ACME) *server {
 		base.TLSClientConfig.RootCAs = pki.Pool(roots)
 	}
 	made := &server{slots: make(chan struct{}, maxSessions), client: &acmez.Client{
-		Directory: config.Server, UserAgent: "certlet", PollTimeout: finalizeTimeout, HTTPClient: &http.Client{Transport: transport{base}},
+		Directory: config.Server, UserAgent: "certlet", HTTPClient: &http.Client{Transport: transport{base}},
 	}}
 	s.known.Add(key, made)
 	return made

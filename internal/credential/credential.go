@@ -27,12 +27,22 @@ func Read(ctx context.Context, secrets *informers.Store[*corev1.Secret], ref spe
 	if secret == nil || len(secret.Data[ref.Key]) == 0 {
 		return nil, controllers.Problemf("CredentialNotFound", "there is no Secret %s with a key %s; create it, or correct the reference", ref.Name, ref.Key)
 	}
-	hosts := strings.FieldsFunc(secret.Annotations[names.SendToAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	if sendTo != "" && !slices.ContainsFunc(hosts, func(host string) bool {
-		return strings.EqualFold(strings.TrimSuffix(host, "."), strings.TrimSuffix(sendTo, "."))
-	}) {
-		return nil, controllers.Problemf("CredentialNotAllowed", "Secret %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s secret %s %s",
-			ref.Name, sendTo, secret.Namespace, ref.Name, shell.Quote(names.SendToAnnotation+"="+strings.Join(append(hosts, sendTo), ",")))
+	if sendTo != "" {
+		if err := MayGoTo(secret, sendTo); err != nil {
+			return nil, err
+		}
 	}
 	return secret.Data[ref.Key], nil
+}
+
+// MayGoTo returns a Problem unless the Secret lists host.
+func MayGoTo(secret *corev1.Secret, host string) error {
+	hosts := strings.FieldsFunc(secret.Annotations[names.SendToAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if slices.ContainsFunc(hosts, func(listed string) bool {
+		return strings.EqualFold(strings.TrimSuffix(listed, "."), strings.TrimSuffix(host, "."))
+	}) {
+		return nil
+	}
+	return controllers.Problemf("CredentialNotAllowed", "Secret %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s secret %s %s",
+		secret.Name, host, secret.Namespace, secret.Name, shell.Quote(names.SendToAnnotation+"="+strings.Join(append(hosts, host), ",")))
 }

@@ -43,7 +43,8 @@ type Parents[T parent] struct {
 	// Asks is the annotation with which a parent asks for certificates.
 	Asks string
 	// Wanted returns a parent's Certificates, with secretName and names. Along
-	// with an error, it returns those that the error does not concern.
+	// with an error, it returns those that the error does not concern. One without
+	// names is left as it is.
 	Wanted func(T) ([]spec.Certificate, error)
 }
 
@@ -87,15 +88,18 @@ func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReferen
 	if _, asks := meta.Annotations[p.Asks]; !asks {
 		return k.prune(ctx, children, nil)
 	}
-	wanted, err := p.Wanted(parent)
+	wanted, skipped := p.Wanted(parent)
 	for _, certificate := range wanted {
+		if len(certificate.DNSNames)+len(certificate.IPAddresses) == 0 {
+			continue
+		}
 		if failed := k.keep(ctx, ref, &meta, certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
 			err = failed
 		}
 	}
 	// Not after an error: a slip of the pen must not cost a certificate.
 	if err == nil {
-		err = k.prune(ctx, children, wanted)
+		err = cmp.Or(k.prune(ctx, children, wanted), skipped)
 	}
 	if err == nil && len(notes) > 0 {
 		return controllers.Problemf("IdleAnnotation", "%s", strings.Join(notes, "; "))

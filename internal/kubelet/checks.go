@@ -152,7 +152,7 @@ func (l *Limits) dnsNames(request *x509.CertificateRequest, node *corev1.Node) s
 		switch {
 		case err != nil || strings.HasPrefix(name, "*"):
 			return fmt.Sprintf("%q is not the name of one host", asked)
-		case ofAService(name):
+		case ofAService(name, node.Name):
 			return fmt.Sprintf("%s is the name of a Service, which no node may claim", name)
 		case !slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { own, _ := spec.DNSName(a.Address); return own == name }):
 			return fmt.Sprintf("%s is not among the addresses of Node %s; certlet will look again", name, node.Name)
@@ -163,9 +163,11 @@ func (l *Limits) dnsNames(request *x509.CertificateRequest, node *corev1.Node) s
 	return ""
 }
 
-func ofAService(name string) bool {
+func ofAService(name, node string) bool {
 	labels := strings.Split(name, ".")
-	return name == "kubernetes" || name == "kubernetes.default" || len(labels) > 2 && labels[2] == "svc" || len(labels) > 3 && labels[3] == "svc"
+	// A Node's own name may be in some other domain that begins with svc.
+	shaped := len(labels) > 2 && labels[2] == "svc" && (name != node || len(labels) == 3 || labels[0] == "kubernetes")
+	return shaped || name == "kubernetes" || name == "kubernetes.default"
 }
 
 func (l *Limits) addresses(request *x509.CertificateRequest, node *corev1.Node) string {

@@ -29,7 +29,7 @@ type Limits struct {
 // AddFlags declares them.
 func (l *Limits) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&l.ipRanges, "csr-ip-ranges", nil, "The ranges that nodes' addresses are in, such as 10.0.0.0/16. csrapprover requires them.")
-	flags.StringVar(&l.dnsPattern, "csr-dns-pattern", "", "A regular expression that a node's DNS names must match whole; "+nodePlaceholder+" is its name. By default: that name, its first label, or that name in any domain.")
+	flags.StringVar(&l.dnsPattern, "csr-dns-pattern", "", "A regular expression that a node's DNS names must match whole; "+nodePlaceholder+" is its name. By default: that name, or its first label.")
 	flags.DurationVar(&l.maxDuration, "csr-max-duration", 365*24*time.Hour, "The longest life that a kubelet may ask for.")
 }
 
@@ -57,7 +57,7 @@ func (l *Limits) pattern(node string) (*regexp.Regexp, error) {
 	text := l.dnsPattern
 	if text == "" {
 		short, _, _ := strings.Cut(node, ".")
-		text = nodePlaceholder + `(\..+)?|` + regexp.QuoteMeta(short)
+		text = nodePlaceholder + "|" + regexp.QuoteMeta(short)
 	}
 	return regexp.Compile(`(?i)^(?:` + strings.ReplaceAll(text, nodePlaceholder, regexp.QuoteMeta(node)) + `)$`)
 }

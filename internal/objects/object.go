@@ -3,6 +3,7 @@
 package objects
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -119,7 +120,9 @@ func parse(meta metav1.ObjectMeta, id ID, text string, err error) *Object {
 	case kind == Bundle:
 		obj.Bundle, err = spec.ParseBundle(text)
 	case kind == Kubeconfig:
-		obj.Kubeconfig, err = spec.ParseKubeconfig(text)
+		if obj.Kubeconfig, err = spec.ParseKubeconfig(text); err != nil {
+			err = fmt.Errorf("%w. Any rights that it had stay until this is mended", err)
+		}
 	}
 	if err != nil {
 		obj.Invalid = controllers.Problemf("InvalidSpec", "%v", err)
@@ -177,4 +180,9 @@ func (o *Object) Issuers() []string {
 // owner's deletion, which would take a right that admin cannot grant.
 func OwnerReference(ref corev1.ObjectReference) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID, Controller: new(true)}
+}
+
+// Older orders objects by age, which settles who keeps what two of them want.
+func Older(a, b *Object) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }

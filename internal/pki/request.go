@@ -163,7 +163,16 @@ func (r *Request) Identifiers() (dnsNames []string, ips []net.IP) {
 	case ip == nil && name != "" && !slices.Contains(dnsNames, name):
 		dnsNames = append(dnsNames, name)
 	}
-	return dnsNames, ips
+	return uncovered(dnsNames, strings.ToLower(subject.CommonName)), ips
+}
+
+// uncovered leaves out the names, but for keep, that a wildcard among them covers.
+// Let's Encrypt refuses an order that has both.
+func uncovered(names []string, keep string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		label, parent, _ := strings.Cut(name, ".")
+		return name != keep && label != "*" && slices.Contains(names, "*."+parent)
+	})
 }
 
 func sign(template, parent *x509.Certificate, parentKey crypto.Signer) (*x509.Certificate, error) {

@@ -31,6 +31,7 @@ type Kubeconfig struct {
 	ClientCertificate *ClientCertificate `json:"clientCertificate,omitempty"`
 
 	roles []rbacv1.RoleRef
+	host  string
 	roots []*x509.Certificate
 }
 
@@ -47,6 +48,9 @@ func ParseKubeconfig(text string) (*Kubeconfig, error) { return parse(text, (*Ku
 // RoleRefs are those of Roles.
 func (k *Kubeconfig) RoleRefs() []rbacv1.RoleRef { return k.roles }
 
+// Host is the name in Server.
+func (k *Kubeconfig) Host() string { return k.host }
+
 // Roots are those of CABundle.
 func (k *Kubeconfig) Roots() []*x509.Certificate { return k.roots }
 
@@ -54,14 +58,14 @@ func (k *Kubeconfig) check() error {
 	if k.Validity = cmp.Or(k.Validity, Duration(day)); k.Validity < Duration(minValidity) {
 		return fieldError("validity", "must be at least 10m")
 	}
-	if len(k.Roles) == 0 || len(k.Roles) > maxRoles {
-		return fieldError("roles", "give from 1 to %d, such as [view]", maxRoles)
+	if len(k.Roles) > maxRoles {
+		return fieldError("roles", "the limit is %d", maxRoles)
 	}
 	var errs [3]error
 	k.roles, errs[0] = convertAll("roles", k.Roles, RoleRef)
 	k.roots, errs[1] = caBundle("caBundle", k.CABundle)
 	if k.Server != "" {
-		_, errs[2] = httpsHost("server", k.Server, "https://api.example.com:6443")
+		k.host, errs[2] = httpsHost("server", k.Server, "https://api.example.com:6443")
 	}
 	return firstError(targetSecret("secretName", k.SecretName), firstError(errs[:]...), k.ClientCertificate.check())
 }

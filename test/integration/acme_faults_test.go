@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,8 +70,22 @@ func TestAnOrderSurvivesAKillBeforeEachAnswer(t *testing.T) {
 	internet := team.Internet(pebble.Config{})
 	certlet := team.Install(append(internet.Flags, "--leader-elect=false")...)
 	team.Put("web.certificate", wildcard("web", internet.Issuer("public", internet.RFC2136)))
+	killAtEach(team, internet, certlet, newOrder, challenge, finalize, certificate)
+	first := team.Pair("web")
+	team.Check(team.Verify(first, rig.Must(internet.CA.Root(0))))
 
-	for _, step := range []string{newOrder, challenge, finalize, certificate} {
+	// The names are still validated, so this order is ready from the start.
+	team.Annotate("web", "certlet.io/request", "renew")
+	killAtEach(team, internet, certlet, finalize, certificate)
+	team.Reissued(first)
+	if orders := internet.Orders(); orders != 2 {
+		t.Errorf("for two certificates, the CA has %d orders", orders)
+	}
+}
+
+// killAtEach kills certlet when the CA has done each step and not yet answered, and then lets it finish.
+func killAtEach(team *rig.Team, internet *rig.Internet, certlet *rig.Instance, steps ...string) {
+	for _, step := range steps {
 		var done atomic.Bool
 		internet.CA.Intercept(at(step, func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
 			answer := httptest.NewRecorder()
@@ -92,12 +107,35 @@ func TestAnOrderSurvivesAKillBeforeEachAnswer(t *testing.T) {
 		replica.Kill()
 	}
 	internet.CA.Intercept(nil)
-	certlet.Start()
-	team.Check(team.Verify(team.Pair("web"), rig.Must(internet.CA.Root(0))))
+	defer certlet.Start().Stop()
 	internet.AwaitSwept("web.example.test")
-	if orders := internet.Orders(); orders != 1 {
-		t.Errorf("the CA has %d orders", orders)
+}
+
+func TestTwoCertificatesForTheSameNames(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, _ := withACME(team)
+	// Like Let's Encrypt, answer with the order that is open, until that is finalized.
+	var mu sync.Mutex
+	var open *httptest.ResponseRecorder
+	internet.CA.Intercept(func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
+		mu.Lock()
+		defer mu.Unlock()
+		answer := httptest.NewRecorder()
+		if r.URL.Path == newOrder && open != nil {
+			answer = open
+		} else if ca.ServeHTTP(answer, r); r.URL.Path == newOrder && answer.Code == http.StatusCreated {
+			open = answer
+		} else if strings.Contains(r.URL.Path, finalize) && answer.Code == http.StatusOK {
+			open = nil
+		}
+		rig.Replay(w, answer)
+	})
+	ref := internet.Issuer("public", internet.RFC2136)
+	team.Ready("public.issuer")
+	for _, algorithm := range []string{"ecdsa", "rsa"} {
+		team.Put(algorithm+".certificate", fmt.Sprintf("secretName: %s\ndnsNames: [web.example.test]\nprivateKey: {algorithm: %[1]s}\n%s", algorithm, ref))
 	}
+	team.Ready("ecdsa.certificate", "rsa.certificate")
 }
 
 func TestRetryAfterOutlastsARestart(t *testing.T) {
@@ -200,6 +238,16 @@ func TestNothingIsLeftOfAnAbandonedOrder(t *testing.T) {
 	awaitRecords("before.example", 0)
 	awaitRecords("far.delegated", 1)
 	team.Eventually(func() error { return rig.Holds(team.Kubectl("get", "ingresses"), "after.example.test") })
+
+	orders := internet.Orders()
+	team.Kubectl("label", "configmap", "web.certificate", "version=2")
+	if certlet.Settle(); internet.Orders() != orders {
+		t.Error("a label that no solver selects began another order")
+	}
+	team.Put("web.certificate", wildcard("after", "issuerRef: {name: missing}"))
+	internet.AwaitSwept("far.delegated.test")
+	team.Put("web.certificate", wildcard("after", ref))
+	awaitRecords("far.delegated", 1)
 
 	certlet.Stop()
 	team.Delete("web.certificate")

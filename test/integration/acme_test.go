@@ -38,9 +38,12 @@ func prepareACME(team *rig.Team) (*rig.Internet, func()) {
 		// A key that certlet did not make is not cached.
 		team.PutSecret("public-account", rig.Data{"tls.key": team.CA("account")["tls.key"]})
 		ref := internet.Issuer("public", ownIngress+", "+internet.RFC2136+", {selector: {dnsNames: [named.example.test]}, http01: {ingress: {name: existing}}}")
-		team.Put("public.certificate", "secretName: public\ndnsNames: [own.example.test, named.example.test, '*.example.test']\n"+ref)
+		team.Put("public.certificate", "secretName: public\ndnsNames: [own.example.test, named.example.test, '*.w.example.test', covered.w.example.test]\n"+ref)
 		team.Check(team.Verify(team.Pair("public"), rig.Must(internet.CA.Root(0))))
-		internet.AwaitSwept("example.test")
+		internet.AwaitSwept("w.example.test")
+		if names := team.Pair("public").Leaf.DNSNames; len(names) != 3 {
+			team.Errorf("the certificate is for %v", names)
+		}
 		if rules := team.Kubectl("get", "ingress", "existing", "-o", "jsonpath={..path}"); rules != "/" {
 			team.Errorf("the user's Ingress is left with the paths %s", rules)
 		}

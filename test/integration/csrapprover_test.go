@@ -86,6 +86,11 @@ func awaitSigned(team *rig.Team, name string) {
 func useApprover(team *rig.Team) ([]string, func()) {
 	return []string{"--csr-ip-ranges=203.0.113.0/24"}, func() {
 		awaitSigned(team, newNode(team, "lone", "203.0.113.1").ask("203.0.113.1"))
+		n := newNode(team, "n1.eu.svc.example.test", "n1", "n1.eu.svc.example.test", "n1.prod")
+		awaitSigned(team, n.ask("n1 n1.eu.svc.example.test"))
+		pending := n.ask("n1.prod")
+		team.AwaitEvent("RequestPending", pending, "--csr-dns-pattern")
+		team.Kubectl("delete", "csr", pending, team.AsClusterAdmin())
 	}
 }
 
@@ -93,11 +98,11 @@ func useApprover(team *rig.Team) ([]string, func()) {
 func TestKubeletRequests(t *testing.T) {
 	team := rig.New(t)
 	team.Env = append(team.Env, "KUBERNETES_SERVICE_HOST=192.0.2.254")
-	const ranges = "--csr-ip-ranges=192.0.2.0/24,2001:db8::/32"
+	const ranges, pattern = "--csr-ip-ranges=192.0.2.0/24,2001:db8::/32", `--csr-dns-pattern={node}(\.example\.test)?`
 	one := newNode(team, "one", "192.0.2.1", "2001:db8::1", "one", "one.example.test", "kubernetes.default.svc", "192.0.2.254", "198.51.100.1", "api.example.test")
 	newNode(team, "two", "192.0.2.2")
 	early := one.ask("192.0.2.1")
-	instance := team.InstallAsClusterAdmin("--controllers=csrapprover", ranges)
+	instance := team.InstallAsClusterAdmin("--controllers=csrapprover", ranges, pattern)
 	certlet := instance.Start()
 
 	for _, name := range []string{early, one.ask("192.0.2.1 2001:DB8:0::1"), one.ask("ONE one.example.test"), one.ask("one 192.0.2.1", func(spec *certificatesv1.CertificateSigningRequestSpec) {
@@ -122,7 +127,7 @@ func TestKubeletRequests(t *testing.T) {
 	} {
 		team.AwaitEvent("Warning RequestPending", name, reason)
 		certlet.AwaitLog("the request " + name + " stays pending")
-		team.Contains(team.Fails("explain-csr", name, ranges, team.AsClusterAdmin()), "passed  signer", "FAILED", reason)
+		team.Contains(team.Fails("explain-csr", name, ranges, pattern, team.AsClusterAdmin()), "passed  signer", "FAILED", reason)
 		if conditions := fetchRequest(team, name).Status.Conditions; len(conditions) > 0 {
 			t.Errorf("%s: %v", reason, conditions)
 		}

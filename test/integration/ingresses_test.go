@@ -30,8 +30,10 @@ func useIngresses(team *rig.Team) {
 	team.AwaitEvent("Warning NoCertificate Ingress/site", "spec.tls[2]")
 	put("{secretName: site, hosts: [d.test]}")
 	awaitSpec(team, "site.certificate", "dnsNames:\n- d.test\nissuerRef")
-	team.Kubectl("annotate", "ingress", "site", "certlet.io/issuer-")
+	put("{secretName: next, hosts: [d.test]}, {hosts: [c.test]}")
 	team.NoConfigMap("site.certificate")
+	team.Kubectl("annotate", "ingress", "site", "certlet.io/issuer-")
+	team.NoConfigMap("next.certificate")
 }
 
 func putGateway(team *rig.Team, hostname string) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -170,4 +171,43 @@ func TestACredentialGoesToNoServerThatASpecNames(t *testing.T) {
 	team.Put("ci.kubeconfig", "secretName: ci\nroles: [view]\nserver: "+server.URL)
 	team.Await("ci.kubeconfig", "Ready=True", server.URL+" is unverified")
 	team.Contains(string(team.Secret("ci").Data["kubeconfig"]), "server: "+server.URL)
+
+	team.Put("ci.kubeconfig", "secretName: ci\nroles: [view]\nserver: https://api.example.test")
+	team.NotReady("ci.kubeconfig", "certlet.io/send-to=api.example.test")
+	team.Annotate("ci", "certlet.io/send-to", "api.example.test")
+	team.Ready("ci.kubeconfig")
+}
+
+func TestAccessEndsWhenItShould(t *testing.T) {
+	team := rig.Parallel(t)
+	withKubeconfigs(team)
+	team.Put("ci.kubeconfig", "secretName: ci\nroles: [view]\nselfRefresh: true")
+	team.Ready("ci.kubeconfig")
+	thief, stolen := clientOf(team, "ci"), team.Secret("ci").Data["token"]
+	fetch := func(client kubernetes.Interface) (*corev1.Secret, error) {
+		return client.CoreV1().Secrets(team.Namespace).Get(t.Context(), "ci", metav1.GetOptions{})
+	}
+	rig.Must(fetch(thief))
+	team.Kubectl("delete", "serviceaccount", "certlet-kubeconfig.ci")
+	team.Eventually(func() error {
+		if secret, err := fetch(thief); err == nil && !bytes.Equal(secret.Data["token"], stolen) {
+			t.Fatal("a revoked token fetched its successor")
+		}
+		if bytes.Equal(team.Secret("ci").Data["token"], stolen) {
+			return errors.New("there is no new token")
+		}
+		return nil
+	})
+
+	holder := clientOf(team, "ci")
+	team.EditSecret("ci", func(s *corev1.Secret) { s.Data["password"] = []byte("mine") })
+	team.Eventually(func() error { _, err := fetch(holder); return rig.Holds(fmt.Sprint(err), "forbidden") })
+	team.Put("ci.kubeconfig", "secretName: ci\nroles: []")
+	awaitRefusal(team, holder, apierrors.IsForbidden)
+
+	certificate := clusterClientCA(team)
+	team.Put("a.kubeconfig", "secretName: a\nroles: [role/deployer]\n"+certificate)
+	team.Put("b.kubeconfig", "secretName: b\nroles: [view]\n"+certificate)
+	team.NotReady("b.kubeconfig", "Kubeconfig/a already has the username")
+	awaitRefusal(team, clientOf(team, "a"), apierrors.IsForbidden)
 }

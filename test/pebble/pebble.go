@@ -130,7 +130,7 @@ func (ca *CA) Restart(ctx context.Context) (err error) {
 		ca.process.Kill()
 	}
 	cmd := exec.Command(ca.path, "-config=pebble.json", "-dnsserver="+ca.dns)
-	cmd.Dir, cmd.Env = ca.dir, []string{"PEBBLE_VA_NOSLEEP=1", "PEBBLE_AUTHZREUSE=0", "PEBBLE_ALTERNATE_ROOTS=1"}
+	cmd.Dir, cmd.Env = ca.dir, []string{"PEBBLE_VA_NOSLEEP=1", "PEBBLE_AUTHZREUSE=100", "PEBBLE_ALTERNATE_ROOTS=1"}
 	if ca.process, err = programs.Start(cmd, filepath.Join(ca.dir, "pebble.log")); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/test/controlplane"
@@ -58,7 +59,23 @@ func (i *Instance) Quiet(do func()) {
 }
 
 // Confidential has the test fail if text shows in a log, an Event or a ConfigMap.
-func (t *Team) Confidential(text string) { t.secrets = append(t.secrets, text) }
+func (t *Team) Confidential(text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.secrets = append(t.secrets, text)
+}
+
+// ConfidentialIn does that for the keys and the token in a Secret.
+func (t *Team) ConfidentialIn(secret *corev1.Secret) {
+	for _, value := range secret.Data {
+		if block, _ := pem.Decode(value); block != nil && strings.HasSuffix(block.Type, "PRIVATE KEY") && len(block.Bytes) >= 48 {
+			t.Confidential(base64.StdEncoding.EncodeToString(block.Bytes[:48]))
+		}
+	}
+	if token := secret.Data["token"]; len(token) > 16 {
+		t.Confidential(string(token))
+	}
+}
 
 func (t *Team) finish() {
 	instances := map[*Instance]bool{}
@@ -107,12 +124,7 @@ func (t *Team) checkNothingLeaked(said *strings.Builder) {
 	}
 	secrets := Must(core.Secrets(t.Namespace).List(ctx, metav1.ListOptions{Limit: 200})).Items
 	for _, secret := range secrets {
-		if block, _ := pem.Decode(secret.Data["tls.key"]); block != nil && strings.HasSuffix(block.Type, "PRIVATE KEY") && len(block.Bytes) >= 48 {
-			t.Confidential(base64.StdEncoding.EncodeToString(block.Bytes[:48]))
-		}
-		if token := secret.Data["token"]; len(token) > 16 {
-			t.Confidential(string(token))
-		}
+		t.ConfidentialIn(&secret)
 	}
 	for _, secret := range t.secrets {
 		if strings.Contains(said.String(), secret) {

@@ -24,6 +24,8 @@ var (
 	CertManager = &CRDs{module: "github.com/cert-manager/cert-manager@v1.21.3", files: []string{
 		"deploy/crds/cert-manager.io_certificates.yaml", "deploy/crds/cert-manager.io_issuers.yaml",
 	}}
+	// AllOfCertManager is what its own controller needs.
+	AllOfCertManager = &CRDs{module: CertManager.module, files: []string{"deploy/crds"}}
 )
 
 // Files downloads the module, and returns the paths.

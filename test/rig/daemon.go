@@ -147,5 +147,29 @@ func (t *Team) Advance(d time.Duration) {
 	t.Check(os.Rename(t.File("clock.next", []byte(t.ahead.String())), filepath.Join(t.Dir, "clock")))
 }
 
+// TravelTo sets that clock, also to the past.
+func (t *Team) TravelTo(moment time.Time) { t.Advance(moment.Sub(t.Now())) }
+
 // Now is the time on that clock.
 func (t *Team) Now() time.Time { return time.Now().Add(t.ahead) }
+
+// Metric returns the value of one series, or 0 if there is none.
+func (r *Replica) Metric(series string) (value float64) {
+	page, _ := r.Get("/metrics")
+	if _, rest, found := strings.Cut(page, "\n"+series+" "); found {
+		_, _ = fmt.Sscan(rest, &value)
+	}
+	return value
+}
+
+// AwaitIdle waits until a loop has done at least so many syncs, and has none waiting.
+func (r *Replica) AwaitIdle(loop string, syncs float64) {
+	r.team.Helper()
+	r.team.Eventually(func() error {
+		if done := r.Metric(`workqueue_work_duration_seconds_count{name="` + loop + `"}`); done < syncs || r.Metric(`workqueue_depth{name="`+loop+`"}`) > 0 {
+			time.Sleep(time.Second)
+			return fmt.Errorf("%s has done %.0f syncs", loop, done)
+		}
+		return nil
+	})
+}

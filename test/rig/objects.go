@@ -7,9 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/yaml"
 
 	"github.com/certlet/certlet/internal/objects"
 )
@@ -180,4 +182,24 @@ func (t *Team) NoConfigMap(name string) {
 		}
 		return nil
 	})
+}
+
+// Backup returns the namespace's objects of some resources, without what the API server assigned.
+func (t *Team) Backup(resources string) []unstructured.Unstructured {
+	var list unstructured.UnstructuredList
+	t.Check(list.UnmarshalJSON([]byte(t.Kubectl("get", resources, "--field-selector=metadata.name!=kube-root-ca.crt", "-o", "json"))))
+	for i := range list.Items {
+		for _, field := range []string{"namespace", "uid", "resourceVersion", "creationTimestamp"} {
+			unstructured.RemoveNestedField(list.Items[i].Object, "metadata", field)
+		}
+	}
+	return list.Items
+}
+
+// Manifests returns objects as a YAML stream.
+func Manifests(objects []unstructured.Unstructured) (stream string) {
+	for _, obj := range objects {
+		stream += "---\n" + string(Must(yaml.Marshal(obj.Object)))
+	}
+	return stream
 }

@@ -44,5 +44,5 @@ func Stores(r *http.Request) bool {
 func Replay(w http.ResponseWriter, answer *httptest.ResponseRecorder) {
 	maps.Copy(w.Header(), answer.Header())
 	w.WriteHeader(answer.Code)
-	_, _ = answer.Body.WriteTo(w)
+	_, _ = w.Write(answer.Body.Bytes())
 }

@@ -92,7 +92,7 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	s := situation{spec: obj.Certificate, secret: secret, stored: tlssecret.Read(secret), signer: signer, now: c.clock.Now()}
 
 	cause := s.due()
-	if signer != nil && (cause == "" || signer.Account == nil) {
+	if !c.wantsOrder(ctx, obj, s, cause != "") {
 		if err := c.dropOrder(ctx, obj.ID.Name); err != nil {
 			return err
 		}

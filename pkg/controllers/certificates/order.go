@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -42,6 +45,10 @@ func (c *controller) order(ctx context.Context, obj *objects.Object, s situation
 func (s situation) orderRequest(obj *objects.Object) (acme.Request, error) {
 	r, config := s.spec.Request(), s.signer.Spec.ACME
 	wanted := acme.Request{Issuer: s.signer.Name, Server: config.Server, Profile: config.Profile, Subject: r.Subject.String(), Labels: obj.SelectorLabels()}
+	// Any other label may change with each deployment, which must not begin another order.
+	maps.DeleteFunc(wanted.Labels, func(key, _ string) bool {
+		return !slices.ContainsFunc(config.Solvers, func(s spec.Solver) bool { _, selects := s.Selector.MatchLabels[key]; return selects })
+	})
 	wanted.DNSNames, wanted.IPAddresses = r.Identifiers()
 	if r.IsCA || len(r.URIs)+len(r.EmailAddresses)+len(r.OtherNames) > 0 || len(wanted.DNSNames)+len(wanted.IPAddresses) == 0 {
 		return wanted, controllers.Problemf("CannotSign", "Issuer %s is an ACME CA, which signs dnsNames and ipAddresses only; remove isCA, uris, emailAddresses and otherNames, or use another Issuer", s.signer.Name)
@@ -123,6 +130,16 @@ func (c *controller) progress(ctx context.Context, record *corev1.Secret, order 
 		}
 	}
 	return waiting
+}
+
+// wantsOrder reports whether the Certificate's order, if it has one, can still come to anything.
+func (c *controller) wantsOrder(ctx context.Context, obj *objects.Object, s situation, due bool) bool {
+	if s.signer != nil {
+		return due && s.signer.Account != nil
+	}
+	// An Issuer that is only not ready may be so again in a moment.
+	order, issuer := acme.ReadOrder(c.secrets.Own().Get(ctx, acme.OrderName(obj.ID.Name))), s.spec.IssuerRef.Name
+	return order != nil && order.Request.Issuer == issuer && c.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: issuer}) != nil
 }
 
 // dropOrder deletes a Certificate's order, whose challenges are then swept up.

@@ -1,7 +1,6 @@
 package certificates
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -35,8 +34,8 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	}
 	if issuers := c.issuersOn(ctx, name); !obj.Certificate.IsCA && len(issuers) > 0 {
 		// An Issuer that names a leaf's Secret by mistake must not stop that leaf.
-		first := slices.MinFunc(issuers, older)
-		if secret == nil && older(first, obj) < 0 || secret != nil && !slices.Contains(claim.Keys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
+		first := slices.MinFunc(issuers, objects.Older)
+		if secret == nil && objects.Older(first, obj) < 0 || secret != nil && !slices.Contains(claim.Keys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
 			return controllers.Problemf("SecretIsCA", "Secret %s is the CA of %s, and was left untouched; choose another secretName or, if this Certificate is meant to be that CA, set isCA: true", name, first.ID)
 		}
 	}
@@ -80,9 +79,5 @@ func (c *controller) holder(ctx context.Context, obj *objects.Object, secret *co
 			}
 		}
 	}
-	return slices.MinFunc(append(c.writersOf(ctx, name), obj), older).ID
-}
-
-func older(a, b *objects.Object) int {
-	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	return slices.MinFunc(append(c.writersOf(ctx, name), obj), objects.Older).ID
 }

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +31,9 @@ const (
 	cleanUpTries, blindCleanUpTries = 150, 3
 )
 
+// cleaningUp begins the back-off config of a challenge whose clean-up has failed.
+const cleaningUp = "clean up"
+
 // solver is one way to put an answer where the CA will look. Its methods are idempotent.
 type solver interface {
 	present(context.Context) error
@@ -41,6 +46,7 @@ type controller struct {
 	env       controllers.Env
 	secrets   *informers.Store[*corev1.Secret]
 	ordersFor func(ctx context.Context, challenge string) []*corev1.Secret
+	withToken func(ctx context.Context, token string) []*corev1.Secret
 	selfCheck *http.Client
 }
 
@@ -52,10 +58,16 @@ func build(env controllers.Env, o *options) controllers.Controller {
 		}
 		return nil
 	})
+	c.withToken = c.secrets.Own().Index("token", func(secret *corev1.Secret) []string {
+		if challenge := acme.ReadChallenge(secret); challenge != nil {
+			return []string{challenge.Token}
+		}
+		return nil
+	})
 	sources := []informers.Source{acme.Named(c.secrets.Own(), names.ChallengePrefix)}
 	return controllers.Controller{
 		Loops: []controllers.Loop{{Name: "challenges", Sources: sources, Sync: c.sync, Workers: acme.Workers}},
-		Serve: newResponder(c.secrets.Own(), o.address).serve,
+		Serve: c.serve,
 	}
 }
 
@@ -78,11 +90,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if r.Challenge == nil || !wanted && r.Begun.IsZero() {
 		return c.secrets.Delete(ctx, r.record)
 	}
-	if wanted && r.Ready {
+	if wanted && (r.Ready || r.awaitsSweep(ctx)) {
 		return nil
 	}
 	if !wanted {
-		r.config = "clean up"
+		r.config = cleaningUp
 	}
 	solver, err := r.solver(ctx)
 	if r.Backoff.Holds(ctx, c.env.Clock.Now(), r.config) {
@@ -102,6 +114,13 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		klog.FromContext(ctx).Info("Could not present a challenge", "name", r.Name, "cause", r.Backoff.Err())
 	}
 	return r.save(ctx)
+}
+
+// awaitsSweep reports whether the same token is still presented by an earlier solver, whose clean-up would remove it again.
+func (r *run) awaitsSweep(ctx context.Context) bool {
+	return r.Begun.IsZero() && slices.ContainsFunc(r.withToken(ctx, r.Token), func(other *corev1.Secret) bool {
+		return len(r.ordersFor(ctx, other.Name)) == 0 && !strings.HasPrefix(acme.ReadChallenge(other).Backoff.Config, cleaningUp)
+	})
 }
 
 func (r *run) solver(ctx context.Context) (solver, error) {

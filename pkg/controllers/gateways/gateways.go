@@ -78,6 +78,7 @@ func wanted(g *gateway) ([]spec.Certificate, error) {
 				hosts.Skip(fmt.Sprintf("listener %s names %s, which is not a Secret in this namespace", listener.Name, ref.Name))
 			case listener.Hostname == "":
 				hosts.Skip(fmt.Sprintf("listener %s needs a hostname", listener.Name))
+				hosts.Add(ref.Name)
 			default:
 				hosts.Add(ref.Name, listener.Hostname)
 			}

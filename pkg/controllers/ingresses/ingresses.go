@@ -38,9 +38,10 @@ func wanted(ingress *networkingv1.Ingress) ([]spec.Certificate, error) {
 	for i, entry := range ingress.Spec.TLS {
 		if entry.SecretName == "" || len(entry.Hosts) == 0 {
 			hosts.Skip(fmt.Sprintf("spec.tls[%d] needs both hosts and secretName", i))
-			continue
 		}
-		hosts.Add(entry.SecretName, entry.Hosts...)
+		if entry.SecretName != "" {
+			hosts.Add(entry.SecretName, entry.Hosts...)
+		}
 	}
 	return hosts.Certificates("add spec.tls, with hosts and secretName")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -47,7 +48,10 @@ type identity struct {
 	// id differs for a ServiceAccount that was made again, whose old tokens are void.
 	id string
 	// receipt is a name that appears among its rights once all of them have arrived.
-	receipt string
+	receipt     string
+	readsSecret bool
+	// since is when its ServiceAccount was made.
+	since time.Time
 }
 
 func accountName(obj *objects.Object) string { return names.Join(names.KubeconfigPrefix, obj.ID.Name) }
@@ -71,10 +75,12 @@ func (a access) revoke(ctx context.Context, kubeconfig string) error {
 }
 
 // withdraw takes away all that the spec and these roles do not call for.
-func (a access) withdraw(ctx context.Context, obj *objects.Object, roles []rbacv1.RoleRef) error {
+func (a access) withdraw(ctx context.Context, obj *objects.Object, roles []rbacv1.RoleRef, readsSecret bool) error {
 	name, k := obj.ID.Name, obj.Kubeconfig
 	return cmp.Or(
-		a.roles.prune(ctx, name, func(role *rbacv1.Role) bool { return equality.Semantic.DeepEqual(role.Rules, ownRules(k, role.Name)) }),
+		a.roles.prune(ctx, name, func(role *rbacv1.Role) bool {
+			return equality.Semantic.DeepEqual(role.Rules, ownRules(k, role.Name, readsSecret))
+		}),
 		a.bindings.prune(ctx, name, func(binding *rbacv1.RoleBinding) bool {
 			return slices.Equal(binding.Subjects, subjectOf(obj)) && (slices.Contains(roles, binding.RoleRef) || isReceipt(binding))
 		}),
@@ -84,9 +90,9 @@ func (a access) withdraw(ctx context.Context, obj *objects.Object, roles []rbacv
 func isReceipt(binding *rbacv1.RoleBinding) bool { return binding.RoleRef.Name == binding.Name }
 
 // ownRules name the receipt, which no Secret can be called, and with selfRefresh the Secret.
-func ownRules(k *spec.Kubeconfig, roleName string) []rbacv1.PolicyRule {
+func ownRules(k *spec.Kubeconfig, roleName string, readsSecret bool) []rbacv1.PolicyRule {
 	rule := rbac.Named(rbac.Rule("secrets", "get"), receiptOf(roleName))
-	if k.SelfRefresh {
+	if readsSecret {
 		rule.ResourceNames = append(rule.ResourceNames, k.SecretName)
 	}
 	return []rbacv1.PolicyRule{rule}
@@ -99,7 +105,7 @@ func receiptOf(roleName string) string { return "receipt:" + roleName }
 // certlet cannot read a ClusterRole, so it cannot tell from a list of rights that
 // one has arrived. But the API server learns of bindings in order. So a last one,
 // to a Role that is new whenever the others change, serves as a receipt for them all.
-func (a access) grant(ctx context.Context, obj *objects.Object) (who identity, err error) {
+func (a access) grant(ctx context.Context, obj *objects.Object, readsSecret bool) (who identity, err error) {
 	k := obj.Kubeconfig
 	if client := k.ClientCertificate; client != nil {
 		who = identity{username: client.Username, groups: client.Groups, id: fmt.Sprintf("%q %q", client.Username, client.Groups)}
@@ -108,10 +114,10 @@ func (a access) grant(ctx context.Context, obj *objects.Object) (who identity, e
 		if err != nil {
 			return who, err
 		}
-		who = identity{username: "system:serviceaccount:" + obj.Namespace + ":" + account.Name, id: string(account.UID)}
+		who = identity{username: "system:serviceaccount:" + obj.Namespace + ":" + account.Name, id: string(account.UID), since: account.CreationTimestamp.Time}
 	}
 
-	made := fmt.Sprint(k.SelfRefresh, k.SecretName)
+	made := fmt.Sprint(readsSecret, k.SecretName)
 	for _, role := range k.RoleRefs() {
 		binding, err := a.bindings.ensure(ctx, bindingOf(obj, role))
 		switch {
@@ -126,8 +132,8 @@ func (a access) grant(ctx context.Context, obj *objects.Object) (who identity, e
 	}
 
 	own := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: names.Join(accountName(obj)+".", names.Hash([]byte(made)))}
-	who.receipt = receiptOf(own.Name)
-	if _, err := a.roles.ensure(ctx, &rbacv1.Role{ObjectMeta: metaFor(obj, own.Name), Rules: ownRules(k, own.Name)}); err != nil {
+	who.receipt, who.readsSecret = receiptOf(own.Name), readsSecret
+	if _, err := a.roles.ensure(ctx, &rbacv1.Role{ObjectMeta: metaFor(obj, own.Name), Rules: ownRules(k, own.Name, readsSecret)}); err != nil {
 		return who, err
 	}
 	if _, err := a.bindings.ensure(ctx, &rbacv1.RoleBinding{ObjectMeta: metaFor(obj, own.Name), RoleRef: own, Subjects: subjectOf(obj)}); err != nil {

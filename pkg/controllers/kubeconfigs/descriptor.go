@@ -81,6 +81,9 @@ func (g grantable) allowed(k *spec.Kubeconfig) (roles []rbacv1.RoleRef, refusal 
 			}
 		}
 	}
+	if len(k.Roles) == 0 {
+		return nil, controllers.Problemf("NoRoles", "roles is empty, so the credential may do nothing; give one, such as [view], or delete the Kubeconfig")
+	}
 	for _, role := range k.RoleRefs() {
 		if slices.Contains(g.roles, role) {
 			roles = append(roles, role)

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,9 @@ const (
 	recheckWorking = 5 * time.Minute
 )
 
+// tokenCache is more than the 10 seconds for which the API server remembers that a token was good.
+const tokenCache = 15 * time.Second
+
 type controller struct {
 	access
 	env       controllers.Env
@@ -34,6 +38,7 @@ type controller struct {
 	objects   *objects.Store
 	directory *authority.Directory
 	secrets   *informers.Store[*corev1.Secret]
+	usersOf   func(ctx context.Context, username string) []*objects.Object
 	secretsOf func(ctx context.Context, kubeconfig string) []*corev1.Secret
 }
 
@@ -47,6 +52,12 @@ func build(env controllers.Env, limits grantable) controllers.Controller {
 		directory: authority.NewDirectory(env, store),
 		secrets:   env.Informers.Secrets(),
 	}
+	c.usersOf = store.Index("username", func(obj *objects.Object) []string {
+		if obj.Kubeconfig == nil || obj.Kubeconfig.ClientCertificate == nil {
+			return nil
+		}
+		return []string{obj.Kubeconfig.ClientCertificate.Username}
+	})
 	c.secretsOf = c.secrets.Own().Index("kubeconfig", writtenFor)
 	loop := store.Loop(objects.Handler{Kind: objects.Kubeconfig, Sync: c.sync, Gone: c.gone}, append(c.sources(), c.secrets.Own().Keys(writtenFor))...)
 	return controllers.Controller{Loops: []controllers.Loop{loop}}
@@ -57,29 +68,46 @@ func (c *controller) gone(ctx context.Context, name string) error {
 }
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	if obj.DeletionTimestamp != nil {
+		return cmp.Or(c.gone(ctx, obj.ID.Name), controllers.Problemf("Deleted", "it is being deleted, and its access has ended; remove its finalizers to finish that"))
+	}
 	secret, err := c.secrets.Get(ctx, obj.Kubeconfig.SecretName)
 	if err != nil {
 		return err
 	}
+	roles, refusal := c.limits.allowed(obj.Kubeconfig)
+	if taken := c.usernameTaken(ctx, obj); taken != nil {
+		roles, refusal = nil, taken
+	}
+	refusal = cmp.Or(refusal, c.mayWrite(ctx, obj, secret))
+	// Not in advance, when someone else could yet make a Secret of that name.
+	readsSecret := obj.Kubeconfig.SelfRefresh && refusal == nil && secret != nil && slices.Contains(writtenFor(secret), obj.ID.Name)
 	// Rights that are no longer wanted go, even if the rest is refused.
-	roles, notGrantable := c.limits.allowed(obj.Kubeconfig)
-	refusal := cmp.Or(notGrantable, c.mayWrite(ctx, obj, secret))
-	if err := c.withdraw(ctx, obj, roles); err != nil || refusal != nil {
+	if err := c.withdraw(ctx, obj, roles, readsSecret); err != nil || refusal != nil {
 		return cmp.Or(err, refusal)
 	}
 
-	err = c.provide(ctx, obj, secret, report)
-	if problem := controllers.AsProblem(err); problem != nil {
+	who, err := c.grant(ctx, obj, readsSecret)
+	if err == nil {
+		err = c.provide(ctx, obj, secret, who, report)
+	}
+	if controllers.AsProblem(err) != nil {
 		controllers.WakeAt(ctx, c.env.Clock.Now().Add(recheckFailing))
 	}
 	return err
 }
 
-func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *corev1.Secret, report *objects.Report) error {
-	who, err := c.grant(ctx, obj)
-	if err != nil {
-		return err
+// usernameTaken refuses all but the oldest Kubeconfig for a user, who would otherwise have the rights of all.
+func (c *controller) usernameTaken(ctx context.Context, obj *objects.Object) error {
+	if client := obj.Kubeconfig.ClientCertificate; client != nil {
+		if first := slices.MinFunc(append(c.usersOf(ctx, client.Username), obj), objects.Older); first.ID != obj.ID {
+			return controllers.Problemf("UsernameInUse", "%s already has the username %q, and the two would share their rights; choose another", first.ID, client.Username)
+		}
 	}
+	return nil
+}
+
+func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *corev1.Secret, who identity, report *objects.Report) error {
 	stored, now := readCredential(secret, who), c.env.Clock.Now()
 	works := errNoCredential
 	if stored != nil && now.Before(stored.Expires) {
@@ -89,6 +117,11 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 		return c.publish(ctx, obj, secret, stored, report)
 	}
 
+	if lapsed := who.since.Add(tokenCache); who.readsSecret && stored == nil && now.Before(lapsed) {
+		// The ServiceAccount was made again, and a token of the old one could still fetch the next.
+		controllers.WakeAt(ctx, lapsed)
+		return objects.Waitingf("Revoking", "the next token is written at %s, when the API server has forgotten the earlier ones", pki.Date(lapsed))
+	}
 	next, err := c.mint(ctx, obj, who)
 	if err == nil {
 		err = c.prove(ctx, obj, next, who)
@@ -98,12 +131,15 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 	} else if err != nil {
 		return err
 	}
-	if err := c.publish(ctx, obj, secret, next, report); err != nil {
+	if err := c.write(ctx, obj, secret, next); err != nil {
 		return err
 	}
 	metrics.Issued.WithLabelValues(string(obj.ID.Kind), next.issuer).Inc()
 	report.Did(ctx, "Issued", fmt.Sprintf("wrote a credential for %s into Secret %s, valid until %s", who.username, obj.Kubeconfig.SecretName, pki.Date(next.Expires)))
-	return nil
+	if obj.Kubeconfig.SelfRefresh && !who.readsSecret {
+		return objects.Waitingf("RightsPending", "the credential has yet to be given its own Secret")
+	}
+	return c.announce(ctx, obj, next, report)
 }
 
 // publish writes a credential that has proved itself, and reports it Ready.
@@ -111,6 +147,10 @@ func (c *controller) publish(ctx context.Context, obj *objects.Object, secret *c
 	if err := c.write(ctx, obj, secret, cred); err != nil {
 		return err
 	}
+	return c.announce(ctx, obj, cred, report)
+}
+
+func (c *controller) announce(ctx context.Context, obj *objects.Object, cred *credential, report *objects.Report) error {
 	if err := c.dropSecrets(ctx, obj.ID.Name, obj.Kubeconfig.SecretName); err != nil {
 		return err
 	}

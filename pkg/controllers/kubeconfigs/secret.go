@@ -12,9 +12,11 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/certlet/certlet/internal/claim"
+	credentials "github.com/certlet/certlet/internal/credential"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -36,7 +38,10 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	wish := claim.Claim{
 		Owner: obj.ID,
 		Keys:  []string{kubeconfigKey, serverKey, names.CAKey, tokenKey, corev1.TLSCertKey, corev1.TLSPrivateKeyKey},
-		Wants: func(other objects.ID) bool { return c.objects.Get(ctx, other) != nil },
+		Wants: func(other objects.ID) bool {
+			found := c.objects.Get(ctx, other)
+			return found != nil && (found.Kubeconfig == nil || found.Kubeconfig.SecretName == obj.Kubeconfig.SecretName)
+		},
 	}
 	if err := wish.CheckSecret(secret); err != nil || secret == nil {
 		return err
@@ -44,10 +49,21 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	if secret.Type == corev1.SecretTypeTLS && obj.Kubeconfig.ClientCertificate == nil {
 		return controllers.Problemf("TargetNotOurs", "Secret %s has the type %s, which cannot hold a token; choose another name", secret.Name, secret.Type)
 	}
+	if err := mayRedirect(obj.Kubeconfig, secret); err != nil {
+		return err
+	}
 	if obj.Kubeconfig.SelfRefresh && !claim.Adoptable(secret) && holdsMoreThan(secret, wish.Keys) {
 		return controllers.Problemf("TargetNotOurs", "selfRefresh would let the credential read what else Secret %s holds; choose another name, or allow it: %s", secret.Name, claim.AdoptCommand("Secret", secret))
 	}
 	return nil
+}
+
+// mayRedirect keeps a spec from sending those who already use the Secret, and their credential, to another server.
+func mayRedirect(k *spec.Kubeconfig, secret *corev1.Secret) error {
+	if k.Server == "" || len(writtenFor(secret)) == 0 || k.Server == string(secret.Data[serverKey]) {
+		return nil
+	}
+	return credentials.MayGoTo(secret, k.Host())
 }
 
 func holdsMoreThan(secret *corev1.Secret, keys []string) bool {
@@ -117,6 +133,10 @@ func (c *controller) dropSecrets(ctx context.Context, kubeconfig, keep string) (
 		case len(rest.Data) == 0:
 			err = c.secrets.Delete(ctx, secret)
 		default:
+			if rest.Type == corev1.SecretTypeTLS {
+				// That type must have both keys.
+				rest.Data[corev1.TLSCertKey], rest.Data[corev1.TLSPrivateKeyKey] = nil, nil
+			}
 			_, err = c.secrets.Put(ctx, rest)
 		}
 		if err != nil {

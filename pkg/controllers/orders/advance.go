@@ -15,6 +15,9 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
+// usualValidation is how long a CA may take before certlet asks what is wrong.
+const usualValidation = 10 * time.Second
+
 // advance takes the order as far as it goes without waiting. Each step starts from
 // what the CA says, so a crash anywhere resumes the same order.
 func (r *run) advance(ctx context.Context, session *acme.Session, config string) error {
@@ -23,8 +26,9 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 		return err
 	}
 	// The count stays until there is a certificate, or a failing order would never slow down.
-	r.Backoff = acme.Backoff{Failures: r.Backoff.Failures, Config: config}
-	if order.Status == acme.Pending && r.Accepted.IsZero() {
+	r.Backoff = acme.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
+	if order.Status == acme.Pending && (r.Accepted.IsZero() || r.Config != config) {
+		r.Accepted = time.Time{}
 		r.Config, r.Expires = config, pki.Latest(order.Expires, r.clock.Now().Add(time.Minute)).Truncate(time.Second).UTC()
 		return r.authorize(ctx, session, order)
 	}
@@ -37,6 +41,11 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 	switch order.Status {
 	case acme.Pending, acme.Processing:
 		r.poll(ctx, session)
+		if order.Status == acme.Pending && r.clock.Now().Sub(r.Accepted) > usualValidation {
+			if failure := session.ChallengeFailure(order); failure != nil {
+				r.Backoff.Problem = &controllers.Problem{Reason: "ValidationFailing", Message: failure.Error() + "; the CA is still trying"}
+			}
+		}
 		return nil
 	case acme.Valid:
 		r.Challenges = nil
@@ -62,19 +71,45 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 		return order, err
 	}
 	if r.URL == "" {
-		order, err = session.Place(r.Request, r.clock.Now())
-		if failure, refused := errors.AsType[*acme.Failure](err); refused && failure.Type != "" {
-			r.abandon()
-		}
-		if r.URL = order.Location; r.URL != "" {
-			r.announce(ctx, "OrderPlaced", "placed the ACME order "+r.URL)
-		}
+		return r.place(ctx, session)
+	}
+	// Two that were placed at the same moment have not seen each other.
+	if err := r.yield(ctx, func(other string) bool { return other < r.record.Name }); err != nil {
 		return order, err
 	}
 	if order, err = session.Order(r.URL); errors.Is(err, acme.ErrNotFound) {
 		r.abandon()
 	}
 	return order, err
+}
+
+func (r *run) place(ctx context.Context, session *acme.Session) (acme.Placed, error) {
+	order, err := session.Place(r.Request, r.clock.Now())
+	if failure, refused := errors.AsType[*acme.Failure](err); refused && failure.Type != "" {
+		r.abandon()
+	}
+	if err != nil {
+		return order, err
+	}
+	r.URL = order.Location
+	if err := r.yield(ctx, func(other string) bool { return other != r.record.Name }); err != nil {
+		return order, err
+	}
+	r.announce(ctx, "OrderPlaced", "placed the ACME order "+r.URL)
+	// At once, since an order whose names are already validated is finalized next.
+	return order, r.save(ctx)
+}
+
+// yield gives up an order that another Certificate holds, until that is done.
+// Let's Encrypt answers a request for the same names with the order that is open.
+func (r *run) yield(ctx context.Context, goesFirst func(record string) bool) error {
+	for _, other := range r.placedAs(ctx, r.URL) {
+		if goesFirst(other.Name) {
+			r.abandon()
+			return controllers.Problemf("SameNames", "the CA takes one order at a time for these names, so this one follows %s", other.Name)
+		}
+	}
+	return nil
 }
 
 // abandon has the next try place a new order.

@@ -1,0 +1,108 @@
+package integration
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/test/rig"
+)
+
+var newSample = flag.String("new-sample", "", "Write a sample of what this version stores, under this name. Never rewrite an old one.")
+
+const sampledAt = "# Stored by certlet for tests; its keys guard nothing. Sampled at "
+
+// whole fails unless every field of text has a place in T.
+func whole[T any](team *rig.Team, name string, text []byte) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(new(T)); err != nil && len(text) > 0 {
+		team.Errorf("%s: %v", name, err)
+	}
+}
+
+func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
+	t.Parallel()
+	if *newSample != "" {
+		writeSample(rig.New(t))
+	}
+	samples := rig.Must(filepath.Glob("testdata/stored/*.yaml"))
+	if len(samples) == 0 {
+		t.Fatal("there are no samples")
+	}
+	for _, path := range samples {
+		team := rig.New(t)
+		team.Binary = rig.Testbed
+		header, manifests, _ := strings.Cut(string(rig.Must(os.ReadFile(path))), "\n")
+		team.TravelTo(rig.Must(time.Parse(time.RFC3339, strings.TrimPrefix(header, sampledAt))))
+		team.Apply(manifests)
+
+		core := team.Client.CoreV1()
+		for _, s := range rig.Must(core.Secrets(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items {
+			switch kind, _, _ := strings.Cut(s.Name, "."); kind {
+			case "certlet-issuer":
+				whole[authority.State](team, s.Name, s.Data["state.json"])
+			case "certlet-order":
+				whole[acme.Order](team, s.Name, s.Data["state.json"])
+			case "certlet-challenge":
+				whole[acme.Challenge](team, s.Name, s.Data["state.json"])
+			}
+			whole[pki.History](team, s.Name, s.Data["history.json"])
+			whole[acme.Advice](team, s.Name, []byte(s.Annotations["certlet.io/renewal-info"]))
+		}
+		for _, cm := range rig.Must(core.ConfigMaps(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items {
+			whole[objects.Status](team, cm.Name, []byte(cm.Annotations["certlet.io/status"]))
+		}
+
+		// The sample's CA and DNS server are gone, and nothing listens at this resolver.
+		certlet := team.Run("--controllers=*,rollouts", "--dns01-recursive-nameservers=127.0.0.1:1", "--dns01-recursive-nameservers-only")
+		certlet.AwaitIdle("certificates", 5)
+		certlet.Settle()
+		for _, write := range certlet.Writes() {
+			// A status may be put in other words. All else must stay.
+			if write.Resource != "events" && (write.Resource != "configmaps" || write.Verb != "patch") {
+				t.Errorf("%s: %s", path, write)
+			}
+		}
+		team.Ready("web.certificate", "own.certificate", "moving.certificate", "public.certificate", "trust.bundle", "public.issuer")
+		team.NotReady("limited.certificate", "429")
+	}
+}
+
+func writeSample(team *rig.Team) {
+	internet, certlet := withACME(team, "--controllers=*,rollouts")
+	issue(team, "web", "secretTemplate: {labels: {app: web}}", "additionalOutputFormats: [type: DER]",
+		"keystores: {pkcs12: {create: true, password: sample}, jks: {create: true, password: sample}}")
+	issue(team, "own", ownRoot(team, "duration: 365d"))
+	team.Certlet("rotate-ca")
+	team.Certlet("rotate-ca", "root")
+	issue(team, "moving", caIssuer(team, "corp", team.CA("old")))
+	team.PutSecret("corp", team.CA("new"))
+	team.Put("trust.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: trust}, additionalFormats: {pkcs12: {key: trust.p12}}}")
+	putWorkload(team, "Deployment", "web", "volumes: [{name: v, secret: {secretName: web}}]", "")
+
+	ref := internet.Issuer("public", internet.RFC2136)
+	issue(team, "public", ref)
+	internet.CA.Intercept(at(challenge, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Retry-After", "86400")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	team.Put("limited.certificate", leaf("limited", ref))
+	team.NotReady("limited.certificate", "429")
+	certlet.Settle()
+	certlet.Stop()
+	sample := sampledAt + pki.Date(time.Now()) + "\n" + rig.Manifests(team.Backup("secrets,configmaps,deployments"))
+	team.Check(os.WriteFile(filepath.Join("testdata/stored", *newSample+".yaml"), []byte(sample), 0o644))
+}
