@@ -9,6 +9,7 @@ import (
 )
 
 func BenchmarkWildcardAndApex(b *testing.B) {
+	limits := map[int]float64{1: 10, 50: 60}
 	for _, count := range []int{1, 50} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			team := rig.New(b)
@@ -21,7 +22,7 @@ func BenchmarkWildcardAndApex(b *testing.B) {
 					team.Put(name(i)+".certificate", fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test, '*.%[1]s.example.test']\n%s", name(i), ref))
 				}
 			})
-			report(b, map[string]float64{"s": took.Seconds()})
+			record(b, figure{what: fmt.Sprint("Wildcard plus apex by DNS-01, RSA, ", count, " at once"), unit: "s", certlet: took.Seconds(), limit: limits[count]})
 		})
 	}
 }

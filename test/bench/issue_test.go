@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -10,24 +12,67 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/certlet/certlet/test/controlplane"
 	"github.com/certlet/certlet/test/rig"
 )
+
+// coldStart is the time from the start of the process until count Certificates are Ready.
+func coldStart(team *rig.Team, count int) (certlet *rig.Replica, took time.Duration) {
+	putCertificates(team, count, "ECDSA")
+	instance := team.Install()
+	took = until(team, "configmaps", count, readyCertificate, func() { certlet = instance.Launch() })
+	return certlet, took
+}
 
 func BenchmarkColdStart(b *testing.B) {
 	const count = 1000
 	team := rig.New(b)
-	putCertificates(team, count, "ECDSA")
-	instance := team.Install()
-	var certlet *rig.Replica
-	took := until(team, "configmaps", count, readyCertificate, func() { certlet = instance.Launch() })
-	writes, memory := certlet.Settle(), peakMiB(certlet.PID())
+	certlet, took := coldStart(team, count)
+	// The CA's own writes do not grow with the number of certificates.
+	certlet.Settle()
+	own := slices.DeleteFunc(certlet.Writes(), func(r controlplane.Request) bool { return strings.HasPrefix(r.Name, "certlet-") })
+	speed := figure{what: "1,000 ECDSA certificates from a cold start", unit: "s", certlet: took.Seconds()}
+	writes := figure{what: "API writes per certificate, Events included", unit: "writes", certlet: float64(len(own)) / count, limit: 3}
+	memory := figure{what: "Peak memory in that run", unit: "MiB", certlet: peakMiB(certlet.PID())}
 	certlet.Stop()
+	speed.floor = floor(rig.New(b), count, team.Secret(name(0)), team.ConfigMap(name(0)+".certificate")).Seconds()
+	speed.limit = 1.5 * speed.floor
 
-	least := floor(rig.New(b), count, team.Secret(name(0)), team.ConfigMap(name(0)+".certificate"))
-	report(b, map[string]float64{
-		"s": took.Seconds(), "floor-s": least.Seconds(), "x-floor": took.Seconds() / least.Seconds(),
-		"writes/certificate": float64(writes) / count, "MiB": memory,
-	})
+	if p := newPeer(b); p != nil {
+		each(p.team, count, p.put)
+		speed.peer = until(p.team, "secrets", count, issuedSecret, p.start).Seconds()
+		writes.peer, memory.peer = float64(p.settle())/count, peakMiB(p.process.PID())
+		speed.limit, memory.limit = min(speed.limit, speed.peer/12), memory.peer/3
+		p.handOver(count)
+	}
+	record(b, speed, writes, memory)
+}
+
+func BenchmarkOneCertificate(b *testing.B) {
+	const samples = 21
+	team := rig.New(b)
+	certlet, _ := coldStart(team, 1)
+	f := figure{what: "One certificate, from create to Secret, median", unit: "ms"}
+	f.certlet = latency(team, 1, samples, func(i int) { team.Put(name(i)+".certificate", spec(i, "ECDSA")) })
+	certlet.Stop()
+	if p := newPeer(b); p != nil {
+		p.startWithOne()
+		f.peer = latency(p.team, 1, samples, func(i int) { p.team.Check(p.put(i)) })
+		f.limit = f.peer / 4
+	}
+	record(b, f)
+}
+
+func BenchmarkBehindRenewals(b *testing.B) {
+	const count = 1000
+	team := rig.New(b)
+	certlet, _ := coldStart(team, count)
+	certlet.Stop()
+	// Each now has a working certificate, and is due for an RSA one.
+	putCertificates(team, count, "RSA")
+	certlet.Start().AwaitLog("did not match privateKey")
+	took := latency(team, count, 9, func(i int) { team.Put(name(i)+".certificate", spec(i, "RSA")) })
+	record(b, figure{what: "One new RSA certificate while 1,000 RSA renewals are queued, median", unit: "ms", certlet: took, limit: 1000})
 }
 
 // floor is the time for one Secret create and one status patch a certificate, copied from a real one.
@@ -47,32 +92,21 @@ func floor(team *rig.Team, count int, secret *corev1.Secret, object *corev1.Conf
 	})
 }
 
-func BenchmarkBesideUnrelatedSecrets(b *testing.B) {
-	team := rig.New(b)
-	each(team, 2000, func(i int) error {
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "unrelated-" + name(i)}, Data: rig.Data{"blob": make([]byte, 50_000)}}
-		_, err := team.Client.CoreV1().Secrets(team.Namespace).Create(b.Context(), secret, metav1.CreateOptions{})
-		return err
-	})
-	certlet := team.Run()
-	putCertificates(team, 1, "ECDSA")
-	team.Ready(name(0) + ".certificate")
-	report(b, map[string]float64{"MiB": peakMiB(certlet.PID())})
-	team.Check(team.Client.CoreV1().Secrets(team.Namespace).DeleteCollection(b.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "!certlet.io/managed"}))
-}
-
 func BenchmarkTakeover(b *testing.B) {
-	figures := map[string]float64{}
-	for unit, signal := range map[string]syscall.Signal{"SIGTERM-s": syscall.SIGTERM, "SIGKILL-s": syscall.SIGKILL} {
+	for _, end := range []struct {
+		name   string
+		signal syscall.Signal
+		limit  float64
+	}{{"SIGTERM", syscall.SIGTERM, 5}, {"SIGKILL", syscall.SIGKILL, 25}} {
 		team := rig.New(b)
 		leader := team.Run()
 		leader.AwaitLog(`"Leading"`)
 		leader.Start()
-		figures[unit] = until(team, "configmaps", 1, readyCertificate, func() {
-			team.Check(leader.Signal(signal))
+		took := until(team, "configmaps", 1, readyCertificate, func() {
+			team.Check(leader.Signal(end.signal))
 			<-leader.Done()
 			putCertificates(team, 1, "ECDSA")
-		}).Seconds()
+		})
+		record(b, figure{what: "From " + end.name + " of the leader to the next certificate", unit: "s", certlet: took.Seconds(), limit: end.limit})
 	}
-	report(b, figures)
 }

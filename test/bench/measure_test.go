@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -19,7 +20,14 @@ import (
 	"github.com/certlet/certlet/test/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) {
+	status := rig.Main(m)
+	if err := summarize(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		status = 1
+	}
+	os.Exit(status)
+}
 
 // clients is as many as certlet has workers.
 const clients = 16
@@ -35,11 +43,14 @@ func each(team *rig.Team, count int, do func(i int) error) {
 	team.Check(group.Wait())
 }
 
+func spec(i int, algorithm string) string {
+	return fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test]\nprivateKey: {algorithm: %s}", name(i), algorithm)
+}
+
 func putCertificates(team *rig.Team, count int, algorithm string) {
 	each(team, count, func(i int) error {
-		spec := fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test]\nprivateKey: {algorithm: %s}", name(i), algorithm)
-		_, err := team.Client.CoreV1().ConfigMaps(team.Namespace).Create(team.Context(), rig.Object(name(i)+".certificate", spec), metav1.CreateOptions{})
-		return err
+		team.Put(name(i)+".certificate", spec(i, algorithm))
+		return nil
 	})
 }
 
@@ -82,10 +93,18 @@ func peakMiB(pid int) float64 {
 	return rig.Must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
 }
 
-// report replaces Go's time for the whole function, which includes the set-up.
-func report(b *testing.B, figures map[string]float64) {
-	b.ReportMetric(0, "ns/op")
-	for unit, value := range figures {
-		b.ReportMetric(value, unit)
+func issuedSecret(obj *metav1.PartialObjectMetadata) bool {
+	return obj.Annotations["certlet.io/certificate-name"]+obj.Annotations["cert-manager.io/certificate-name"] == obj.Name
+}
+
+// latency is the median time from asking for one certificate to its Secret, in milliseconds.
+func latency(team *rig.Team, first, count int, ask func(i int)) float64 {
+	var times []time.Duration
+	for i := first; i < first+count; i++ {
+		// So that the last one's status and Events are out of the way.
+		time.Sleep(300 * time.Millisecond)
+		times = append(times, until(team, "secrets", 1, func(obj *metav1.PartialObjectMetadata) bool { return obj.Name == name(i) }, func() { ask(i) }))
 	}
+	slices.Sort(times)
+	return times[count/2].Seconds() * 1000
 }

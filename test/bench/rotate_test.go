@@ -28,5 +28,5 @@ func BenchmarkRotation(b *testing.B) {
 	}
 
 	least := floor(rig.New(b), count, team.Secret(name(0)), team.ConfigMap(name(0)+".certificate"))
-	report(b, map[string]float64{"s": took.Seconds(), "floor-s": least.Seconds(), "x-floor": took.Seconds() / least.Seconds()})
+	record(b, figure{what: "From `rotate-ca` to 1,000 reissued leaves", unit: "s", certlet: took.Seconds(), floor: least.Seconds(), limit: 2 * least.Seconds()})
 }

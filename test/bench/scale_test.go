@@ -1,0 +1,89 @@
+package bench
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/test/controlplane"
+	"github.com/certlet/certlet/test/rig"
+)
+
+func putUnrelated(team *rig.Team) {
+	each(team, 2000, func(i int) error {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "unrelated-" + name(i)}, Data: rig.Data{"blob": make([]byte, 50_000)}}
+		_, err := team.Client.CoreV1().Secrets(team.Namespace).Create(team.Context(), secret, metav1.CreateOptions{})
+		return err
+	})
+}
+
+func BenchmarkManyInstances(b *testing.B) {
+	const count, idle = 25, 30 * time.Second
+	var all []*rig.Replica
+	for range count {
+		certlet, _ := coldStart(rig.New(b), 10)
+		all = append(all, certlet)
+	}
+	all[count-1].Settle()
+	start := time.Now()
+	time.Sleep(idle)
+	var memory, watches, requests float64
+	for _, certlet := range all {
+		memory += peakMiB(certlet.PID())
+		for _, r := range certlet.Requests() {
+			if r.Verb == "watch" {
+				watches++
+			} else if r.Time.After(start) && r.Time.Before(start.Add(idle)) {
+				requests++
+			}
+		}
+	}
+	const each = "Each of 25 idle instances with 10 certificates: "
+	record(b,
+		figure{what: each + "peak memory", unit: "MiB", certlet: memory / count},
+		figure{what: each + "watches", unit: "watches", certlet: watches / count},
+		figure{what: each + "requests", unit: "a second", certlet: requests / count / idle.Seconds()})
+}
+
+func BenchmarkTenThousand(b *testing.B) {
+	few, base := coldStart(rig.New(b), 1000)
+	few.Settle()
+	baseMemory := peakMiB(few.PID())
+	few.Stop()
+
+	certlet, took := coldStart(rig.New(b), 10_000)
+	certlet.Settle()
+	memory := peakMiB(certlet.PID())
+	certlet.Stop()
+	before := len(certlet.Requests())
+	certlet = certlet.Start()
+	certlet.AwaitLog(`"Leading"`)
+	certlet.AwaitIdle("certificates", 10_000)
+	beyond := slices.DeleteFunc(certlet.Requests()[before:], func(r controlplane.Request) bool {
+		return r.Resource == "leases" || r.Verb != "get" && !r.IsWrite()
+	})
+	if len(beyond) > 0 {
+		b.Errorf("a restart made %d writes and GETs, such as %s", len(beyond), beyond[0])
+	}
+	record(b,
+		figure{what: "10,000 certificates from a cold start", unit: "s", certlet: took.Seconds(), limit: 11 * base.Seconds()},
+		figure{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, limit: 11 * baseMemory},
+		figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
+}
+
+// Last, since it leaves the API server with much to hold.
+func BenchmarkBesideUnrelatedSecrets(b *testing.B) {
+	team := rig.New(b)
+	putUnrelated(team)
+	certlet, _ := coldStart(team, 1)
+	f := figure{what: "Memory beside 2,000 unrelated Secrets of 50 kB", unit: "MiB", certlet: peakMiB(certlet.PID()), limit: 40}
+	if p := newPeer(b); p != nil {
+		putUnrelated(p.team)
+		p.startWithOne()
+		f.peer = peakMiB(p.process.PID())
+	}
+	record(b, f)
+}
