@@ -24,14 +24,15 @@ unit: ## Run the unit tests alone
 lint: ## Run go vet and golangci-lint
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(call which,golangci-lint) run) || exit; done
 
-bench: ## Measure speed and memory; RUN=regexp picks some benchmarks
+bench: ## Measure speed and memory; RUN=regexp picks some, CERT_MANAGER=path adds its controller
 	cd test && go test -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 2h ./bench
 
 soak: ## Run the fault campaign under the race detector; FAULTS=n and SEED=n change it
 	cd test && CERTLET_SOAK_FAULTS=$(or $(FAULTS),500) CERTLET_SOAK_SEED=$(SEED) CERTLET_SOAK_RACE=1 go test -count=1 -v -timeout 2h ./soak
 
-generate: ## Rewrite the generated files in manifests/
+generate: ## Rewrite the generated files in manifests/ and docs/
 	go test ./cmd/certlet/app -run Generated -update
+	cd test && go test ./integration -run Generated -update
 
 image: ## Build the image into dist/image; IMAGE=registry.example.com/certlet PUSH=1 pushes it instead
 	@$(release) -image='$(IMAGE)' $(if $(filter-out 0 false no,$(PUSH)),-push) image

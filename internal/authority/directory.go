@@ -5,6 +5,7 @@ package authority
 import (
 	"context"
 	"crypto/x509"
+	"reflect"
 	"slices"
 	"time"
 
@@ -172,9 +173,9 @@ func lastExpiry(secrets []*corev1.Secret) (last time.Time) {
 func parseOnce[T any](ctx context.Context, d *Directory, name string, parse func(*corev1.Secret) T) (T, error) {
 	type key struct {
 		name, version string
-		kind          *T
+		kind          reflect.Type
 	}
-	if parsed, ok := d.parsed.Get(key{name: name, version: d.secrets.Version(ctx, name)}); ok {
+	if parsed, ok := d.parsed.Get(key{name, d.secrets.Version(ctx, name), reflect.TypeFor[T]()}); ok {
 		return parsed.(T), nil
 	}
 	secret, err := d.secrets.Get(ctx, name)
@@ -184,7 +185,7 @@ func parseOnce[T any](ctx context.Context, d *Directory, name string, parse func
 	}
 	parsed := parse(secret)
 	if secret != nil {
-		d.parsed.Add(key{name: name, version: secret.ResourceVersion}, parsed)
+		d.parsed.Add(key{name, secret.ResourceVersion, reflect.TypeFor[T]()}, parsed)
 	}
 	return parsed, nil
 }

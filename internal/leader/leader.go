@@ -38,6 +38,9 @@ type Election struct {
 // New prepares an election. The controllers are published with this replica's
 // identity, so that a standby can tell if the leader runs others.
 func New(c config.LeaderElectionConfiguration, server *rest.Config, controllers []string) (*Election, error) {
+	if !c.LeaderElect {
+		return &Election{config: c, watchdog: leaderelection.NewLeaderHealthzAdaptor(0)}, nil
+	}
 	// A client of its own, so that a renewal waits behind no other request.
 	server = rest.CopyConfig(server)
 	server.Timeout = max(c.RenewDeadline.Duration/2, time.Second)

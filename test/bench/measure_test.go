@@ -88,9 +88,14 @@ func readyCertificate(obj *metav1.PartialObjectMetadata) bool {
 }
 
 // peakMiB is the most memory that a process has held. It takes Linux.
-func peakMiB(pid int) float64 {
+func peakMiB(pid int) float64 { return statusMiB(pid, "VmHWM") }
+
+// ownMiB is what it holds now, less the pages of its program, which processes share and the kernel can drop.
+func ownMiB(pid int) float64 { return statusMiB(pid, "RssAnon") }
+
+func statusMiB(pid int, field string) float64 {
 	status := rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
-	return rig.Must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
+	return rig.Must(strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
 }
 
 func issuedSecret(obj *metav1.PartialObjectMetadata) bool {

@@ -32,7 +32,7 @@ func BenchmarkManyInstances(b *testing.B) {
 	time.Sleep(idle)
 	var memory, watches, requests float64
 	for _, certlet := range all {
-		memory += peakMiB(certlet.PID())
+		memory += ownMiB(certlet.PID())
 		for _, r := range certlet.Requests() {
 			if r.Verb == "watch" {
 				watches++
@@ -43,7 +43,7 @@ func BenchmarkManyInstances(b *testing.B) {
 	}
 	const each = "Each of 25 idle instances with 10 certificates: "
 	record(b,
-		figure{what: each + "peak memory", unit: "MiB", certlet: memory / count},
+		figure{what: each + "memory, less the shared program", unit: "MiB", certlet: memory / count},
 		figure{what: each + "watches", unit: "watches", certlet: watches / count},
 		figure{what: each + "requests", unit: "a second", certlet: requests / count / idle.Seconds()})
 }
@@ -80,10 +80,11 @@ func BenchmarkBesideUnrelatedSecrets(b *testing.B) {
 	putUnrelated(team)
 	certlet, _ := coldStart(team, 1)
 	f := figure{what: "Memory beside 2,000 unrelated Secrets of 50 kB", unit: "MiB", certlet: peakMiB(certlet.PID()), limit: 40}
+	own := figure{what: "Of that, not the program's own pages", unit: "MiB", certlet: ownMiB(certlet.PID())}
 	if p := newPeer(b); p != nil {
 		putUnrelated(p.team)
 		p.startWithOne()
-		f.peer = peakMiB(p.process.PID())
+		f.peer, own.peer = peakMiB(p.process.PID()), ownMiB(p.process.PID())
 	}
-	record(b, f)
+	record(b, f, own)
 }

@@ -67,6 +67,9 @@ func TestWildcardAndApex(t *testing.T) {
 		t.Errorf("%d orders were placed", orders)
 	}
 
+	team.Put("web.certificate", strings.Replace(wildcard("renamed", "issuerRef: {name: public}"), "secretName: renamed", "secretName: web", 1))
+	team.Check(team.Reissued(pair).Leaf.VerifyHostname("renamed.example.test"))
+
 	team.Check(internet.DNS.Update("_acme-challenge.far.example.test. 60 IN CNAME _acme-challenge.near.example.test."))
 	team.Put("far.certificate", wildcard("far", "issuerRef: {name: public}"))
 	team.Ready("far.certificate")

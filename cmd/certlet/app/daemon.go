@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"runtime/debug"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -34,6 +36,10 @@ type daemon struct {
 }
 
 func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
+	if os.Getenv("GOGC") == "" {
+		// The heap is small, so collecting it twice as often costs little and saves a quarter of it.
+		debug.SetGCPercent(50)
+	}
 	gates := featuregate.NewFeatureGate()
 	if err := logsapi.AddFeatureGates(gates); err != nil {
 		return err

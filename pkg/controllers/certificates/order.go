@@ -56,7 +56,8 @@ func (s situation) orderRequest(obj *objects.Object) (acme.Request, error) {
 	if config.EnableDurationFeature {
 		wanted.Lifetime = r.Lifetime
 	}
-	if s.stored.Signer == s.signer.ID {
+	// RFC 9773 lets an order replace only a certificate with which it shares a name.
+	if s.stored.Signer == s.signer.ID && slices.ContainsFunc(s.stored.Cert.DNSNames, wanted.Names) {
 		wanted.Replaces = acme.CertificateID(s.stored.Cert)
 	}
 	return wanted, nil

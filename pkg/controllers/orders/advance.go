@@ -84,7 +84,12 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 }
 
 func (r *run) place(ctx context.Context, session *acme.Session) (acme.Placed, error) {
-	order, err := session.Place(r.Request, r.clock.Now())
+	request := r.Request
+	if r.Backoff.Failures >= 3 {
+		// Some CAs answer a replacement that they dislike with a server error.
+		request.Replaces = ""
+	}
+	order, err := session.Place(request, r.clock.Now())
 	if failure, refused := errors.AsType[*acme.Failure](err); refused && failure.Type != "" {
 		r.abandon()
 	}
