@@ -1,6 +1,8 @@
 package acme
 
 import (
+	"bytes"
+	"context"
 	"crypto/x509"
 	"encoding/json"
 	"net"
@@ -27,6 +29,8 @@ type Order struct {
 	// Account is the URL of the one that has begun to place the order, and URL is the order's.
 	Account string `json:"account,omitempty"`
 	URL     string `json:"url,omitempty"`
+	// Follows is the URL of another Certificate's order for the same names, which must end first.
+	Follows string `json:"follows,omitempty"`
 	// Challenges are the Secrets that must stay presented. Config is the Issuer
 	// that they were chosen by, and Expires is when they stop being of use.
 	Challenges []string  `json:"challenges,omitempty"`
@@ -119,6 +123,19 @@ func Secret[T Order | Challenge](current *corev1.Secret, name string, record *T)
 	return next
 }
 
+// Save writes a record to its Secret if it has changed, and returns the Secret as it now is.
+func Save[T Order | Challenge](ctx context.Context, secrets *informers.Store[*corev1.Secret], current *corev1.Secret, record *T) (*corev1.Secret, error) {
+	next := Secret(current, current.Name, record)
+	if bytes.Equal(next.Data[names.StateKey], current.Data[names.StateKey]) {
+		return current, nil
+	}
+	saved, err := secrets.Put(ctx, next)
+	if err != nil {
+		return current, err
+	}
+	return saved, nil
+}
+
 func encode[T any](value T) []byte {
 	text, err := json.Marshal(value)
 	utilruntime.Must(err) // The records hold nothing that JSON cannot.
@@ -149,23 +166,3 @@ func ReadAdvice(secret *corev1.Secret, cert *x509.Certificate) Advice {
 }
 
 func (a Advice) String() string { return string(encode(a)) }
-
-// Workers is for a loop that waits on other people's servers. It is so many that
-// one that hangs cannot take them all; an idle worker costs nothing.
-const Workers = 4096
-
-// Named is a source of the names of the Secrets that begin with prefix.
-func Named(secrets *informers.Cache[*corev1.Secret], prefix string) informers.Source {
-	return secrets.Keys(func(secret *corev1.Secret) []string {
-		if strings.HasPrefix(secret.Name, prefix) {
-			return []string{secret.Name}
-		}
-		return nil
-	})
-}
-
-// NextPoll is when to look again at something that has been awaited since then:
-// soon at first, and later as it lasts.
-func NextPoll(since, now time.Time) time.Time {
-	return now.Add(min(max(now.Sub(since)/4, 250*time.Millisecond), 30*time.Second))
-}

@@ -33,7 +33,11 @@ func sends(t *testing.T, p Policy, server, request string) bool {
 		t.Fatal(err)
 	}
 	var network counter
-	if _, err := config.WrapTransport(&network).RoundTrip(req); (err == nil) != (network.sent == 1) {
+	response, err := config.WrapTransport(&network).RoundTrip(req)
+	if err == nil && response.Body != nil {
+		_ = response.Body.Close()
+	}
+	if (err == nil) != (network.sent == 1) {
 		t.Errorf("%s: sent %d times, with error %v", request, network.sent, err)
 	}
 	return network.sent > 0

@@ -122,7 +122,7 @@ func (e *Election) MayWrite() error {
 	if !e.config.LeaderElect {
 		return nil
 	}
-	if renewed := e.lock.renewed.Load(); renewed == nil || time.Since(*renewed) >= e.config.LeaseDuration.Duration {
+	if renewed := e.lock.renewed.Load(); renewed == nil || time.Since(*renewed) >= e.config.RenewDeadline.Duration {
 		return errNotLeading
 	}
 	return nil

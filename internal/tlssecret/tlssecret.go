@@ -2,8 +2,10 @@
 package tlssecret
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -122,4 +124,16 @@ func Request(secret *corev1.Secret) string {
 		return ""
 	}
 	return strings.ToLower(strings.TrimSpace(secret.Annotations[names.RequestAnnotation]))
+}
+
+// Reissues reports whether a request asks for a new certificate.
+func Reissues(request string) bool {
+	return request == names.RequestRenew || request == names.RequestRotate || request == names.RequestCompromised
+}
+
+// WarnOfUnknown says so if a request, which the next write removes, is none that certlet knows.
+func WarnOfUnknown(ctx context.Context, request string, report *objects.Report) {
+	if request != "" && request != names.RequestDropPrevious && !Reissues(request) {
+		report.Warn(ctx, "UnknownRequest", fmt.Sprintf("%s is %.40q, which means nothing, and is removed; use certlet renew or certlet rotate-ca", names.RequestAnnotation, request))
+	}
 }

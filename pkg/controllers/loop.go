@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/certlet/certlet/internal/observe"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
@@ -51,7 +52,7 @@ func WakeAt(ctx context.Context, t time.Time) {
 // Run works until ctx ends, and returns when the last sync has.
 func (l Loop) Run(ctx context.Context, clock clock.WithTicker) error {
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("controller", l.Name))
-	r := &running{Loop: l, clock: clock, observers: map[string]*informers.Observer{}}
+	r := &running{Loop: l, clock: clock, observers: map[string]*observe.Observer{}}
 	r.queue = newQueue(l.Name, clock, func(key string) bool { return l.Urgent != nil && l.Urgent(ctx, key) })
 	context.AfterFunc(ctx, r.queue.ShutDown)
 	for _, source := range l.Sources {
@@ -84,7 +85,7 @@ type running struct {
 	queue workqueue.TypedRateLimitingInterface[string]
 
 	mu        sync.Mutex
-	observers map[string]*informers.Observer
+	observers map[string]*observe.Observer
 }
 
 func (r *running) process(ctx context.Context, key string) {
@@ -122,17 +123,17 @@ func (r *running) sync(ctx context.Context, key string) (err error) {
 	return r.Sync(ctx, key)
 }
 
-func (r *running) takeObserver(key string) *informers.Observer {
+func (r *running) takeObserver(key string) *observe.Observer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if observer := r.observers[key]; observer != nil {
 		return observer
 	}
-	return informers.NewObserver(func() { r.queue.Add(key) })
+	return observe.New(func() { r.queue.Add(key) })
 }
 
 // keepObserver drops a key of which no trace is left. A source brings it back.
-func (r *running) keepObserver(key string, observer *informers.Observer) {
+func (r *running) keepObserver(key string, observer *observe.Observer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if observer.Found() {

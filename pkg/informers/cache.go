@@ -2,23 +2,30 @@ package informers
 
 import (
 	"context"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/certlet/certlet/internal/observe"
 )
 
 // Cache holds the namespace's objects of one resource. They are shared: copy
 // one before changing it.
 type Cache[T metav1.Object] struct {
 	namespace string
+	source    *paged
 	informer  cache.SharedIndexInformer
 	indexes   map[string]func(T) []string
-	readers   readers
+	readers   observe.Readers
 
 	mu sync.Mutex
 	// This process's writes, until the watch has delivered them.
@@ -28,9 +35,11 @@ type Cache[T metav1.Object] struct {
 
 func newCache[In Object, Out metav1.Object](namespace, resource string, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
 	example := reflect.New(reflect.TypeFor[In]().Elem()).Interface().(In)
+	source := &paged{ListWatch: lw}
 	c := &Cache[Out]{
+		source:    source,
 		namespace: namespace,
-		informer:  cache.NewSharedIndexInformerWithOptions(paged{lw}, example, cache.SharedIndexInformerOptions{ObjectDescription: resource, Indexers: cache.Indexers{}}),
+		informer:  cache.NewSharedIndexInformerWithOptions(source, example, cache.SharedIndexInformerOptions{ObjectDescription: resource, Indexers: cache.Indexers{}}),
 		indexes:   map[string]func(Out) []string{},
 		written:   map[string]Out{},
 		deleted:   map[string]types.UID{},
@@ -49,8 +58,26 @@ func newCache[In Object, Out metav1.Object](namespace, resource string, lw *cach
 	return c
 }
 
-func (c *Cache[T]) run(ctx context.Context)   { c.informer.RunWithContext(ctx) }
-func (c *Cache[T]) synced() cache.DoneChecker { return c.informer.HasSyncedChecker() }
+func (c *Cache[T]) run(ctx context.Context) {
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() { wait.UntilWithContext(ctx, c.sweep, sweepInterval) })
+	c.informer.RunWithContext(ctx)
+	sweeping.Wait()
+}
+
+func (c *Cache[T]) current() bool { return c.informer.HasSynced() && c.source.current() }
+
+const sweepInterval = 5 * time.Second
+
+// sweep finds the writes that no event will confirm, because the object was deleted again while the watch was down.
+func (c *Cache[T]) sweep(context.Context) {
+	c.mu.Lock()
+	overtaken := slices.DeleteFunc(slices.Collect(maps.Values(c.written)), c.lags)
+	c.mu.Unlock()
+	for _, obj := range overtaken {
+		c.changed(obj)
+	}
+}
 
 // Get returns the named object, or nil.
 func (c *Cache[T]) Get(ctx context.Context, name string) T {
@@ -59,7 +86,7 @@ func (c *Cache[T]) Get(ctx context.Context, name string) T {
 }
 
 func (c *Cache[T]) lookup(ctx context.Context, name string) (T, bool) {
-	observer := c.readers.subscribe(ctx, query{value: name})
+	observer := c.readers.Subscribe(ctx, observe.Query{Value: name})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	obj, ok := c.written[name]
@@ -70,7 +97,7 @@ func (c *Cache[T]) lookup(ctx context.Context, name string) (T, bool) {
 		var none T
 		return none, false
 	}
-	observer.saw(ok)
+	observer.Saw(ok)
 	return obj, ok
 }
 
@@ -119,10 +146,10 @@ func (c *Cache[T]) Index(name string, values func(T) []string) func(ctx context.
 		}))
 	}
 	return func(ctx context.Context, value string) []T {
-		observer := c.readers.subscribe(ctx, query{index: name, value: value})
+		observer := c.readers.Subscribe(ctx, observe.Query{Index: name, Value: value})
 		items, err := c.informer.GetIndexer().ByIndex(name, value)
 		utilruntime.Must(err) // The index was added above.
-		observer.saw(len(items) > 0)
+		observer.Saw(len(items) > 0)
 		objects := make([]T, len(items))
 		for i, item := range items {
 			objects[i] = item.(T)
@@ -177,10 +204,10 @@ func (c *Cache[T]) changed(obj T) {
 	}
 	c.mu.Unlock()
 
-	c.readers.notify(query{value: obj.GetName()})
+	c.readers.Notify(observe.Query{Value: obj.GetName()})
 	for index, values := range c.indexes {
 		for _, value := range values(obj) {
-			c.readers.notify(query{index: index, value: value})
+			c.readers.Notify(observe.Query{Index: index, Value: value})
 		}
 	}
 }

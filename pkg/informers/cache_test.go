@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/certlet/certlet/internal/observe"
 )
 
 func secret(name, version, group string) *corev1.Secret {
@@ -100,9 +102,9 @@ func TestReadersLearnOfChangesToWhatTheyRead(t *testing.T) {
 		} {
 			f.deliver(watch.Modified, secret("a", "1", "x"))
 			var called [3]bool
-			var observers [3]*Observer
+			var observers [3]*observe.Observer
 			for i := range observers {
-				observers[i] = NewObserver(func() { called[i] = true })
+				observers[i] = observe.New(func() { called[i] = true })
 				c.read(observers[i].Observe(t.Context()))
 			}
 			observers[0].Forget()
@@ -113,8 +115,8 @@ func TestReadersLearnOfChangesToWhatTheyRead(t *testing.T) {
 			observers[1].Forget()
 			observers[2].Forget()
 		}
-		if len(f.readers.first)+len(f.readers.rest) > 0 {
-			t.Errorf("subscriptions are left: %v, %v", f.readers.first, f.readers.rest)
+		if f.readers.Len() > 0 {
+			t.Errorf("subscriptions are left: %d", f.readers.Len())
 		}
 	})
 }

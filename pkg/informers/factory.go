@@ -1,14 +1,17 @@
 // Package informers gives controllers caches of one namespace, and no way to
-// name another. Reading from a cache also subscribes the reader to changes in
-// what it read; see [Observer].
+// name another. A sync that reads from a cache is run again when what it read
+// changes, even if that was absent, so no controller can forget to watch it.
 package informers
 
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -45,7 +49,7 @@ type cacheID struct {
 
 type runner interface {
 	run(context.Context)
-	synced() cache.DoneChecker
+	current() bool
 }
 
 // NewFactory returns a factory for one namespace. The empty name, which
@@ -77,16 +81,11 @@ func (f *Factory) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// WaitForSync waits until every cache is filled. It reports false if ctx ends first.
+// WaitForSync waits until every cache is filled and its watch is open. It reports false if ctx ends first.
 func (f *Factory) WaitForSync(ctx context.Context) bool {
-	for _, c := range f.caches {
-		select {
-		case <-c.synced().Done():
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
+	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(slices.Collect(maps.Values(f.caches)), func(c runner) bool { return !c.current() }), nil
+	}) == nil
 }
 
 // Secrets needs list and watch on secrets, and get to read other people's.

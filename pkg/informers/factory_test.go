@@ -35,7 +35,7 @@ func TestStoresShareCachesThatSeeEverySecret(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if f.Secrets().Own() != f.Secrets().Own() || f.ConfigMaps().Own() != f.ConfigMaps().Own() {
+		if secrets, configMaps := f.Secrets().Own(), f.ConfigMaps().Own(); secrets != f.Secrets().Own() || configMaps != f.ConfigMaps().Own() {
 			t.Error("a cache is not shared")
 		}
 		go f.Run(t.Context())

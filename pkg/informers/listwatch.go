@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,30 +25,79 @@ import (
 // Secret can hold all its data, in kubectl's last-applied annotation.
 const pageSize = 100
 
+// replay is how long a watch that was opened again is given to deliver what it missed.
+const replay = 250 * time.Millisecond
+
 // paged lists in small pages and trims each page before it asks for the next.
-type paged struct{ *cache.ListWatch }
+// It also knows whether its watch is open.
+type paged struct {
+	*cache.ListWatch
+	// currentFrom is nil while there is no watch.
+	currentFrom atomic.Pointer[time.Time]
+	watched     atomic.Bool
+}
 
 // IsWatchListSemanticsUnSupported turns streamed lists off, so that certlet
 // behaves alike, and needs the same rights, on every supported Kubernetes.
-func (paged) IsWatchListSemanticsUnSupported() bool { return true }
+func (*paged) IsWatchListSemanticsUnSupported() bool { return true }
 
-func (p paged) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+// ListWithContext pages by itself, since client-go stops doing so once a list has fitted one page.
+func (p *paged) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// The API server ignores the limit of a list that it may serve stale.
-	options.ResourceVersion, options.ResourceVersionMatch = "", ""
-	if options.Limit > 0 {
-		options.Limit = pageSize
+	options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", pageSize
+	all := new(metainternalversion.List)
+	for {
+		page, err := p.ListWatch.ListWithContext(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		list, err := meta.ListAccessor(page)
+		if err != nil {
+			return nil, err
+		}
+		if err := meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+			obj, err := meta.Accessor(item)
+			if err == nil {
+				trim(obj)
+				all.Items = append(all.Items, item)
+			}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		if all.ResourceVersion, options.Continue = list.GetResourceVersion(), list.GetContinue(); options.Continue == "" {
+			return all, nil
+		}
 	}
-	page, err := p.ListWatch.ListWithContext(ctx, options)
+}
+
+func (p *paged) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	changes, err := p.ListWatch.WatchWithContext(ctx, options)
+	if from := time.Now(); errors.Is(err, errNotServed) || err == nil && !p.watched.Swap(true) {
+		p.currentFrom.Store(&from)
+	} else if err == nil {
+		p.currentFrom.Store(new(from.Add(replay)))
+	}
 	if err != nil {
 		return nil, err
 	}
-	return page, meta.EachListItem(page, func(item runtime.Object) error {
-		obj, err := meta.Accessor(item)
-		if err == nil {
-			trim(obj)
-		}
-		return err
-	})
+	return noticed{changes, func() { p.currentFrom.Store(nil) }}, nil
+}
+
+func (p *paged) current() bool {
+	from := p.currentFrom.Load()
+	return from != nil && !time.Now().Before(*from)
+}
+
+// noticed is a watch whose end is noticed.
+type noticed struct {
+	watch.Interface
+	ended func()
+}
+
+func (n noticed) Stop() {
+	n.ended()
+	n.Interface.Stop()
 }
 
 // trim drops what no controller reads.

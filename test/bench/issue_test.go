@@ -53,11 +53,11 @@ func BenchmarkOneCertificate(b *testing.B) {
 	team := rig.New(b)
 	certlet, _ := coldStart(team, 1)
 	f := figure{what: "One certificate, from create to Secret, median", unit: "ms"}
-	f.certlet = latency(team, 1, samples, func(i int) { team.Put(name(i)+".certificate", spec(i, "ECDSA")) })
+	f.certlet, _ = latency(team, 1, samples, func(i int) { team.Put(name(i)+".certificate", spec(i, "ECDSA")) })
 	certlet.Stop()
 	if p := newPeer(b); p != nil {
 		p.startWithOne()
-		f.peer = latency(p.team, 1, samples, func(i int) { p.team.Check(p.put(i)) })
+		f.peer, _ = latency(p.team, 1, samples, func(i int) { p.team.Check(p.put(i)) })
 		f.limit = f.peer / 4
 	}
 	record(b, f)
@@ -70,9 +70,13 @@ func BenchmarkBehindRenewals(b *testing.B) {
 	certlet.Stop()
 	// Each now has a working certificate, and is due for an RSA one.
 	putCertificates(team, count, "RSA")
-	certlet.Start().AwaitLog("did not match privateKey")
-	took := latency(team, count, 9, func(i int) { team.Put(name(i)+".certificate", spec(i, "RSA")) })
-	record(b, figure{what: "One new RSA certificate while 1,000 RSA renewals are queued, median", unit: "ms", certlet: took, limit: 1000})
+	certlet = certlet.Start()
+	certlet.AwaitLog("did not match privateKey")
+	_, took := latency(team, count, 9, func(i int) { team.Put(name(i)+".certificate", spec(i, "RSA")) })
+	if left := certlet.Metric(`workqueue_depth{name="certificates"}`); left < count/2 {
+		b.Errorf("only %.0f renewals were still queued", left)
+	}
+	record(b, figure{what: "One new RSA certificate while 1,000 RSA renewals are queued, worst of 9", unit: "ms", certlet: took, limit: 1000})
 }
 
 // floor is the time for one Secret create and one status patch a certificate, copied from a real one.

@@ -102,8 +102,8 @@ func issuedSecret(obj *metav1.PartialObjectMetadata) bool {
 	return obj.Annotations["certlet.io/certificate-name"]+obj.Annotations["cert-manager.io/certificate-name"] == obj.Name
 }
 
-// latency is the median time from asking for one certificate to its Secret, in milliseconds.
-func latency(team *rig.Team, first, count int, ask func(i int)) float64 {
+// latency is the time from asking for one certificate to its Secret, in milliseconds.
+func latency(team *rig.Team, first, count int, ask func(i int)) (median, worst float64) {
 	var times []time.Duration
 	for i := first; i < first+count; i++ {
 		// So that the last one's status and Events are out of the way.
@@ -111,5 +111,5 @@ func latency(team *rig.Team, first, count int, ask func(i int)) float64 {
 		times = append(times, until(team, "secrets", 1, func(obj *metav1.PartialObjectMetadata) bool { return obj.Name == name(i) }, func() { ask(i) }))
 	}
 	slices.Sort(times)
-	return times[count/2].Seconds() * 1000
+	return times[count/2].Seconds() * 1000, times[count-1].Seconds() * 1000
 }

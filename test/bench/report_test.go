@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -33,7 +34,7 @@ func number(value float64) string {
 }
 
 // summarize prints the table for docs/performance.md, and draws its chart in bin.
-func summarize() error {
+func summarize() (missed error) {
 	if len(figures) == 0 {
 		return nil
 	}
@@ -48,6 +49,7 @@ func summarize() error {
 		target := optional(f.limit)
 		if f.limit > 0 && f.certlet > f.limit {
 			target += ", **missed**"
+			missed = errors.Join(missed, fmt.Errorf("missed the target: %s", f.what))
 		}
 		fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", f.what, f.unit, number(f.certlet), optional(f.floor), optional(f.peer), target)
 	}
@@ -55,7 +57,7 @@ func summarize() error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(root, "bin", "performance.svg"), []byte(chart()), 0o644)
+	return errors.Join(missed, os.WriteFile(filepath.Join(root, "bin", "performance.svg"), []byte(chart()), 0o644))
 }
 
 // chart draws each figure that has something to be compared with, to a scale of its own.

@@ -16,15 +16,18 @@ func BenchmarkRotation(b *testing.B) {
 	team.Ready(name(count-1) + ".certificate")
 	certlet.Settle()
 
+	old := team.Roots()
 	took := until(team, "configmaps", count, readyCertificate, func() { team.Certlet("rotate-ca") })
 	certlet.Stop()
 	serials := map[string]bool{}
 	for _, secret := range rig.Must(team.Client.CoreV1().Secrets(team.Namespace).List(b.Context(), metav1.ListOptions{FieldSelector: "type=kubernetes.io/tls"})).Items {
 		pair := rig.Must(rig.ReadPair(&secret))
-		serials[pair.Leaf.SerialNumber.String()] = true
+		if pair.Leaf.CheckSignatureFrom(rig.Certificates(old)[0]) != nil {
+			serials[pair.Leaf.SerialNumber.String()] = true
+		}
 	}
 	if len(serials) != count+1 {
-		b.Errorf("%d leaves and their CA have %d serial numbers", count, len(serials))
+		b.Errorf("%d leaves and their CA have %d new serial numbers", count, len(serials))
 	}
 
 	least := floor(rig.New(b), count, team.Secret(name(0)), team.ConfigMap(name(0)+".certificate"))

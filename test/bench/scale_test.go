@@ -22,17 +22,17 @@ func putUnrelated(team *rig.Team) {
 
 func BenchmarkManyInstances(b *testing.B) {
 	const count, idle = 25, 30 * time.Second
-	var all []*rig.Replica
+	var all, standbys []*rig.Replica
 	for range count {
 		certlet, _ := coldStart(rig.New(b), 10)
-		all = append(all, certlet)
+		all, standbys = append(all, certlet), append(standbys, certlet.Start())
 	}
 	all[count-1].Settle()
 	start := time.Now()
 	time.Sleep(idle)
 	var memory, watches, requests float64
-	for _, certlet := range all {
-		memory += ownMiB(certlet.PID())
+	for i, certlet := range all {
+		memory += ownMiB(certlet.PID()) + ownMiB(standbys[i].PID())
 		for _, r := range certlet.Requests() {
 			if r.Verb == "watch" {
 				watches++
@@ -41,7 +41,7 @@ func BenchmarkManyInstances(b *testing.B) {
 			}
 		}
 	}
-	const each = "Each of 25 idle instances with 10 certificates: "
+	const each = "Each of 25 idle instances, of two replicas and 10 certificates: "
 	record(b,
 		figure{what: each + "memory, less the shared program", unit: "MiB", certlet: memory / count},
 		figure{what: each + "watches", unit: "watches", certlet: watches / count},

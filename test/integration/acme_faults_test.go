@@ -113,7 +113,7 @@ func killAtEach(team *rig.Team, internet *rig.Internet, certlet *rig.Instance, s
 
 func TestTwoCertificatesForTheSameNames(t *testing.T) {
 	team := rig.Parallel(t)
-	internet, _ := withACME(team)
+	internet, certlet := withACME(team)
 	// Like Let's Encrypt, answer with the order that is open, until that is finalized.
 	var mu sync.Mutex
 	var open *httptest.ResponseRecorder
@@ -131,10 +131,14 @@ func TestTwoCertificatesForTheSameNames(t *testing.T) {
 		rig.Replay(w, answer)
 	})
 	ref := internet.Issuer("public", internet.RFC2136)
-	team.Ready("public.issuer")
+	team.Annotate("tsig", "certlet.io/send-to", "nowhere.test")
 	for _, algorithm := range []string{"ecdsa", "rsa"} {
 		team.Put(algorithm+".certificate", fmt.Sprintf("secretName: %s\ndnsNames: [web.example.test]\nprivateKey: {algorithm: %[1]s}\n%s", algorithm, ref))
 	}
+	team.AwaitEvent("SameNames")
+	// The second does not keep asking while the first is held up.
+	certlet.Settle()
+	team.Annotate("tsig", "certlet.io/send-to", "127.0.0.1")
 	team.Ready("ecdsa.certificate", "rsa.certificate")
 }
 

@@ -91,10 +91,7 @@ func runDeployed(team *rig.Team, name string) *rig.Replica {
 		team.Errorf("the pod fixes its user, or has another image: %v", pod)
 	}
 
-	// The rig gives a handle only by installing, so it does that under another name.
-	instance := team.Install("--name=unused", "--controllers=bundles")
-	instance.Name, instance.Args = pod.ServiceAccountName, nil
-	instance.Config = rig.Must(rig.Cluster.ServiceAccount(team.Context(), team.Namespace, instance.Name))
+	instance := team.Installed(pod.ServiceAccountName)
 	for _, arg := range container.Args {
 		instance.Args = append(instance.Args, strings.ReplaceAll(arg, "$$", "$"))
 	}

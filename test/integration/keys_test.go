@@ -74,6 +74,8 @@ func TestARotationOutlastsLostAnnotations(t *testing.T) {
 	team.Certlet("rotate-ca")
 	pair := team.Pair("web")
 	team.EditSecret("certlet-ca", func(s *corev1.Secret) { s.Annotations = nil })
+	team.Annotate("certlet-ca", "certlet.io/request", "drop_previous")
+	team.AwaitEvent("Warning UnknownRequest")
 	certlet.Settle()
 	if after := team.Secret("web").Data; !bytes.Equal(after["tls.crt"], pair.Secret.Data["tls.crt"]) || !bytes.Equal(after["ca.crt"], pair.Secret.Data["ca.crt"]) {
 		t.Error("the leaf's chain or roots changed")

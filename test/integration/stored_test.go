@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -62,7 +63,8 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			whole[pki.History](team, s.Name, s.Data["history.json"])
 			whole[acme.Advice](team, s.Name, []byte(s.Annotations["certlet.io/renewal-info"]))
 		}
-		for _, cm := range rig.Must(core.ConfigMaps(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items {
+		configMaps := rig.Must(core.ConfigMaps(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items
+		for _, cm := range configMaps {
 			whole[objects.Status](team, cm.Name, []byte(cm.Annotations["certlet.io/status"]))
 		}
 
@@ -71,12 +73,17 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 		certlet.AwaitIdle("certificates", 5)
 		certlet.Settle()
 		for _, write := range certlet.Writes() {
-			// A status may be put in other words. All else must stay.
+			// A status may be put in other words, and an owner has a new UID. All else must stay.
 			if write.Resource != "events" && (write.Resource != "configmaps" || write.Verb != "patch") {
 				t.Errorf("%s: %s", path, write)
 			}
 		}
-		team.Ready("web.certificate", "own.certificate", "moving.certificate", "public.certificate", "trust.bundle", "public.issuer")
+		for _, cm := range configMaps {
+			if !maps.Equal(team.ConfigMap(cm.Name).Data, cm.Data) {
+				t.Errorf("%s: the data of %s changed", path, cm.Name)
+			}
+		}
+		team.Ready("site.certificate", "web.certificate", "own.certificate", "moving.certificate", "public.certificate", "trust.bundle", "public.issuer")
 		team.NotReady("limited.certificate", "429")
 	}
 }
@@ -86,6 +93,11 @@ func writeSample(team *rig.Team) {
 	issue(team, "web", "secretTemplate: {labels: {app: web}}", "additionalOutputFormats: [type: DER]",
 		"keystores: {pkcs12: {create: true, password: sample}, jks: {create: true, password: sample}}")
 	issue(team, "own", ownRoot(team, "duration: 365d"))
+	team.PutSecret("shared", rig.Data{"password": []byte("sample")})
+	issue(team, "shared")
+	team.Kubectl("create", "ingress", "site", "--rule=site.test/=web:80,tls=site", "--annotation=certlet.io/issuer=certlet-ca")
+	team.Ready("site.certificate")
+	team.Certlet("rotate-ca", "--compromised")
 	team.Certlet("rotate-ca")
 	team.Certlet("rotate-ca", "root")
 	issue(team, "moving", caIssuer(team, "corp", team.CA("old")))
@@ -103,6 +115,11 @@ func writeSample(team *rig.Team) {
 	team.NotReady("limited.certificate", "429")
 	certlet.Settle()
 	certlet.Stop()
-	sample := sampledAt + pki.Date(time.Now()) + "\n" + rig.Manifests(team.Backup("secrets,configmaps,deployments"))
+	backup := team.Backup("secrets,configmaps,deployments,ingresses")
+	for i := range backup {
+		// The garbage collector would take an object whose owner's UID is not found.
+		backup[i].SetOwnerReferences(nil)
+	}
+	sample := sampledAt + pki.Date(time.Now()) + "\n" + rig.Manifests(backup)
 	team.Check(os.WriteFile(filepath.Join("testdata/stored", *newSample+".yaml"), []byte(sample), 0o644))
 }

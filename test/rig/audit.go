@@ -65,7 +65,14 @@ func (t *Team) Confidential(text string) {
 	t.secrets = append(t.secrets, text)
 }
 
-// ConfidentialIn does that for the keys and the token in a Secret.
+// Public adds text, such as an earlier status, to what is searched.
+func (t *Team) Public(text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.public.WriteString(text)
+}
+
+// ConfidentialIn is Confidential for the keys and the token in a Secret.
 func (t *Team) ConfidentialIn(secret *corev1.Secret) {
 	for _, value := range secret.Data {
 		if block, _ := pem.Decode(value); block != nil && strings.HasSuffix(block.Type, "PRIVATE KEY") && len(block.Bytes) >= 48 {
@@ -85,7 +92,7 @@ func (t *Team) finish() {
 		instances[r.Instance] = true
 		said.WriteString(r.Log())
 	}
-	for _, symptom := range []string{"a bug in certlet", "panic:", "DATA RACE"} {
+	for _, symptom := range []string{"a bug in certlet", "panic:", "fatal error:", "DATA RACE"} {
 		if strings.Contains(said.String(), symptom) {
 			t.Errorf("a log holds %q", symptom)
 		}
@@ -93,6 +100,7 @@ func (t *Team) finish() {
 	for i := range instances {
 		i.checkRequests()
 	}
+	said.WriteString(t.public.String())
 	t.checkNothingLeaked(&said)
 	if t.Failed() {
 		for _, r := range t.replicas[max(len(t.replicas)-3, 0):] {
@@ -126,7 +134,7 @@ func (t *Team) checkNothingLeaked(said *strings.Builder) {
 	for _, secret := range secrets {
 		t.ConfidentialIn(&secret)
 	}
-	for _, secret := range t.secrets {
+	for _, secret := range slices.Compact(slices.Sorted(slices.Values(t.secrets))) {
 		if strings.Contains(said.String(), secret) {
 			t.Errorf("a key or token shows in a log, an Event or a ConfigMap: %.12s...", secret)
 		}

@@ -42,14 +42,21 @@ func (t *Team) InstallAsClusterAdmin(args ...string) *Instance {
 
 func (t *Team) install(as, args []string) *Instance {
 	t.Helper()
-	i := &Instance{team: t, Name: "certlet", Args: args, RBAC: t.Certlet(append([]string{"rbac"}, args...)...)}
+	name, rbac := "certlet", t.Certlet(append([]string{"rbac"}, args...)...)
 	for _, arg := range args {
-		if name, ok := strings.CutPrefix(arg, "--name="); ok {
-			i.Name = name
+		if given, ok := strings.CutPrefix(arg, "--name="); ok {
+			name = given
 		}
 	}
-	t.Apply(i.RBAC, as...)
-	i.Config = Must(Cluster.ServiceAccount(t.Context(), t.Namespace, i.Name))
+	t.Apply(rbac, as...)
+	i := t.Installed(name)
+	i.Args, i.RBAC = args, rbac
+	return i
+}
+
+// Installed returns the installation that has this ServiceAccount.
+func (t *Team) Installed(name string) *Instance {
+	i := &Instance{team: t, Name: name, Config: Must(Cluster.ServiceAccount(t.Context(), t.Namespace, name))}
 	t.Confidential(i.Config.BearerToken)
 	return i
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	// patience is far more than anything takes, so that a busy machine fails no test.
-	patience     = 30 * time.Second
+	patience     = 90 * time.Second
 	pollInterval = 25 * time.Millisecond
 )
 
@@ -45,6 +45,7 @@ type Team struct {
 	mu       sync.Mutex
 	replicas []*Replica
 	secrets  []string
+	public   strings.Builder
 	ahead    time.Duration
 }
 

@@ -1,13 +1,11 @@
 package soak
 
 import (
-	"context"
-	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -25,50 +23,59 @@ type fault struct {
 	name string
 	// weight is low for those that take long.
 	weight int
-	inject func()
+	// deposes means that the leader may not outlast it.
+	deposes bool
+	inject  func()
 }
 
 func (c *campaign) faults(random *rand.Rand) []fault {
 	team, ctx := c.team, c.team.Context()
 	answer := func(code int, reason metav1.StatusReason) func() {
 		return func() {
-			c.proxy.disturb(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { refuse(w, code, reason) }, 1+random.IntN(4))
+			c.disturb(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { refuse(w, code, reason) }, 1+random.IntN(4))
 		}
 	}
 	return []fault{
-		{"kill", 5, func() { c.replicas[random.IntN(len(c.replicas))].Kill() }},
-		{"terminate", 4, func() { c.leader().Stop() }},
-		{"freeze", 3, func() {
+		{"kill", 5, true, func() { c.replicas[random.IntN(len(c.replicas))].Kill() }},
+		{"terminate", 4, true, func() { c.leader().Stop() }},
+		{"freeze", 3, true, func() {
 			leader := c.leader()
 			// It may have exited just now.
 			_ = leader.Signal(syscall.SIGSTOP)
 			time.Sleep(lease + 2*spell)
 			_ = leader.Signal(syscall.SIGCONT)
 		}},
-		{"apiserver", 1, func() { team.Check(rig.Cluster.RestartAPIServer(ctx)) }},
-		{"etcd", 1, func() { team.Check(rig.Cluster.RestartEtcd(ctx)) }},
-		{"watches", 8, c.proxy.expireWatches},
-		{"429", 16, answer(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)},
-		{"500", 16, answer(http.StatusInternalServerError, metav1.StatusReasonInternalError)},
-		{"conflict", 16, answer(http.StatusConflict, metav1.StatusReasonConflict)},
-		{"lost reply", 20, func() {
-			c.proxy.disturb(func(_ http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		{"stale takeover", 3, true, func() {
+			c.proxy.block([]string{"/secrets", "/configmaps"}[random.IntN(2)])
+			time.Sleep(spell)
+			c.leader().Stop()
+			time.Sleep(spell)
+			c.proxy.block("")
+		}},
+		{"apiserver", 1, true, func() { team.Check(rig.Cluster.RestartAPIServer(ctx)) }},
+		{"etcd", 1, true, func() { team.Check(rig.Cluster.RestartEtcd(ctx)) }},
+		{"watches", 8, false, c.proxy.expireWatches},
+		{"429", 16, false, answer(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)},
+		{"500", 16, false, answer(http.StatusInternalServerError, metav1.StatusReasonInternalError)},
+		{"conflict", 16, false, answer(http.StatusConflict, metav1.StatusReasonConflict)},
+		{"lost reply", 20, false, func() {
+			c.disturb(func(_ http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 				apiServer.ServeHTTP(httptest.NewRecorder(), r)
 				panic(http.ErrAbortHandler)
 			}, 1+random.IntN(4))
 		}},
-		{"role", 4, func() {
+		{"role", 4, true, func() {
 			team.Kubectl("delete", "role", "certlet")
 			time.Sleep(spell)
 			team.Apply(c.instance.RBAC)
 		}},
-		{"quota", 6, c.fillQuota},
-		{"ca", 6, func() {
+		{"quota", 6, false, c.fillQuota},
+		{"ca", 6, false, func() {
 			c.internet.CA.Intercept(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
 			time.Sleep(spell)
 			c.internet.CA.Intercept(nil)
 		}},
-		{"dns", 4, func() {
+		{"dns", 4, false, func() {
 			c.internet.DNS.Stop()
 			time.Sleep(spell)
 			team.Check(c.internet.DNS.Restart())
@@ -76,10 +83,23 @@ func (c *campaign) faults(random *rand.Rand) []fault {
 	}
 }
 
-// injectFaults does each kind once, and then draws them by weight.
-func (c *campaign) injectFaults(count int, random *rand.Rand) map[string]int {
+// disturb returns once certlet has met the fault.
+func (c *campaign) disturb(fault rig.Interceptor, requests int) {
+	c.proxy.disturb(fault, requests)
+	c.team.Eventually(func() error {
+		c.revive()
+		c.proxy.mu.Lock()
+		defer c.proxy.mu.Unlock()
+		if c.proxy.requests > 0 {
+			return errors.New("certlet makes no requests")
+		}
+		return nil
+	})
+}
+
+// inject does each kind once, and then draws them by weight.
+func (c *campaign) inject(kinds []fault, count int, random *rand.Rand, done map[string]int) {
 	var deck []fault
-	kinds, done := c.faults(random), map[string]int{}
 	for _, f := range kinds {
 		deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
 	}
@@ -93,7 +113,6 @@ func (c *campaign) injectFaults(count int, random *rand.Rand) map[string]int {
 		done[f.name]++
 		time.Sleep(spell / 2)
 	}
-	return done
 }
 
 func (c *campaign) fillQuota() {
@@ -105,58 +124,4 @@ func (c *campaign) fillQuota() {
 	rig.Must(quotas.UpdateStatus(ctx, quota, metav1.UpdateOptions{}))
 	time.Sleep(spell)
 	c.team.Check(quotas.Delete(ctx, quota.Name, metav1.DeleteOptions{}))
-}
-
-// proxy disturbs certlet's requests to the API server.
-type proxy struct {
-	mu      sync.Mutex
-	fault   rig.Interceptor
-	writes  int
-	watches []context.CancelFunc
-	// expired is how many of the next watches are told that their version is too old.
-	expired int
-}
-
-// disturb has fault handle the next writes.
-func (p *proxy) disturb(fault rig.Interceptor, writes int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.fault, p.writes = fault, writes
-}
-
-func (p *proxy) expireWatches() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, cut := range p.watches {
-		cut()
-	}
-	p.watches, p.expired = nil, 8
-}
-
-func (p *proxy) intercept(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-	handle := func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) { apiServer.ServeHTTP(w, r) }
-	p.mu.Lock()
-	switch watch := r.URL.Query().Has("watch"); {
-	case watch && p.expired > 0:
-		p.expired--
-		handle = func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-			refuse(w, http.StatusGone, metav1.StatusReasonExpired)
-		}
-	case watch:
-		ctx, cut := context.WithCancel(r.Context())
-		r, p.watches = r.WithContext(ctx), append(p.watches, cut)
-	case rig.Stores(r) && p.writes > 0:
-		p.writes--
-		handle = p.fault
-	}
-	p.mu.Unlock()
-	handle(w, r, apiServer)
-}
-
-func refuse(w http.ResponseWriter, code int, reason metav1.StatusReason) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: int32(code), Reason: reason, Message: "an injected fault",
-	})
 }

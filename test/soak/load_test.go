@@ -30,6 +30,11 @@ func (c *campaign) load(ctx context.Context, random *rand.Rand) {
 	for ; ctx.Err() == nil; time.Sleep(150 * time.Millisecond) {
 		local, public := fmt.Sprint("c", random.IntN(localCount)), fmt.Sprint("a", random.IntN(acmeCount))
 		switch dice := random.IntN(40); {
+		case dice < 2:
+			kubeconfig := rig.Object("ci.kubeconfig", "secretName: ci\nroles: [view]")
+			if _, err := configMaps.Create(ctx, kubeconfig, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+				_ = configMaps.Delete(ctx, kubeconfig.Name, metav1.DeleteOptions{})
+			}
 		case dice < 16:
 			put(local, fmt.Sprintf("dnsNames: [n%d.test]", random.IntN(100)))
 		case dice < 22:

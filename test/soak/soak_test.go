@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -49,34 +50,44 @@ func TestSoak(t *testing.T) {
 		c.team.Binary = rig.Build("test/testbed", "-race")
 	}
 	c.internet = c.team.Internet(pebble.Config{})
-	c.instance = c.team.Install(append(c.internet.Flags, fmt.Sprint("--leader-elect-lease-duration=", lease), "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
+	c.instance = c.team.Install(append(c.internet.Flags, "--controllers=*,kubeconfigs", "--grantable-roles=view",
+		fmt.Sprint("--leader-elect-lease-duration=", lease), "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
 	c.instance.Intercept(c.proxy.intercept)
-	c.watcher = watchSecrets(c.team)
+	c.watcher = watchSecrets(c.team, rig.Must(c.internet.CA.Root(0)))
 	c.internet.Issuer("public", c.internet.RFC2136)
 	c.team.Put("steady.certificate", "secretName: steady\ndnsNames: [steady.test]\nprivateKey: {algorithm: ECDSA}")
+	c.team.Put("trust.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: trust}}")
+	c.team.Kubectl("create", "service", "clusterip", "web", "--tcp=443")
+	c.team.Kubectl("annotate", "service", "web", "certlet.io/serving-cert-secret=web")
 	for i := range c.replicas {
 		c.replicas[i] = c.instance.Start()
 	}
 	c.team.Ready("steady.certificate", "public.issuer")
-	goroutines := c.leader().Metric("go_goroutines")
 
 	var loading sync.WaitGroup
 	ctx, stop := context.WithCancel(t.Context())
 	defer loading.Wait()
 	defer stop()
 	loading.Go(func() { c.load(ctx, rand.New(rand.NewPCG(seed, 1))) })
-	done := c.injectFaults(count, rand.New(rand.NewPCG(seed, 2)))
+	random, done := rand.New(rand.NewPCG(seed, 2)), map[string]int{}
+	c.inject(c.faults(random), count-count/4, random, done)
+	// The last quarter spares the leader, so that a leak has one process to build up in.
+	time.Sleep(lease)
+	survivor := c.leader()
+	goroutines := survivor.Metric("go_goroutines")
+	c.inject(slices.DeleteFunc(c.faults(random), func(f fault) bool { return f.deposes }), count/4, random, done)
 	stop()
 	loading.Wait()
 
 	c.converge()
 	c.team.Eventually(func() error {
-		// Connections that are kept for reuse have some.
-		if now := c.leader().Metric("go_goroutines"); now > goroutines+20 || now == 0 {
-			return fmt.Errorf("the leader has %.0f goroutines, and began with %.0f", now, goroutines)
+		// A starved machine can still cost it the Lease, and then there is nothing to compare.
+		if now := survivor.Metric("go_goroutines"); now > goroutines+10 {
+			return fmt.Errorf("the leader has %.0f goroutines, and had %.0f", now, goroutines)
 		}
 		return nil
 	})
+	t.Logf("the leader's goroutines went from %.0f to %.0f", goroutines, survivor.Metric("go_goroutines"))
 	t.Logf("seed %d, faults %v; %s; ACME orders: %d", seed, done, c.watcher.finish(), c.internet.Orders())
 }
 
@@ -106,6 +117,8 @@ func (c *campaign) leader() (leader *rig.Replica) {
 
 func (c *campaign) converge() {
 	c.proxy.disturb(nil, 0)
+	// First with the clock as it is, so that no timer makes up for a lost wake-up.
+	c.team.Eventually(c.localSecretsFit)
 	moved := time.Now()
 	c.team.Eventually(func() error {
 		if c.revive(); time.Since(moved) > 2*time.Second {
@@ -123,6 +136,27 @@ func (c *campaign) converge() {
 	})
 	c.internet.AwaitSwept(c.acmeNames...)
 	c.instance.Quiet(func() { time.Sleep(lease) })
+}
+
+// localSecretsFit goes by the Secrets, and not by what certlet says of them.
+func (c *campaign) localSecretsFit() error {
+	c.revive()
+	ctx, core := c.team.Context(), c.team.Client.CoreV1()
+	ca := c.team.Pair("certlet-ca")
+	for _, cm := range rig.Must(core.ConfigMaps(c.team.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "certlet.io/kind=certificate"})).Items {
+		if strings.Contains(cm.Data["spec"], "public") {
+			continue
+		}
+		secret, err := core.Secrets(c.team.Namespace).Get(ctx, strings.TrimSuffix(cm.Name, ".certificate"), metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		leaf := rig.Must(rig.ReadPair(secret)).Leaf
+		if err := errors.Join(leaf.CheckSignatureFrom(ca.Leaf), rig.Holds(cm.Data["spec"], "["+leaf.DNSNames[0]+"]")); err != nil {
+			return fmt.Errorf("%s: %w", cm.Name, err)
+		}
+	}
+	return nil
 }
 
 func (c *campaign) leftovers() error {

@@ -22,8 +22,9 @@ import (
 // watcher records the versions of Secrets and of the bundle, with none of certlet's code.
 // Across a restart of the API server it sees only the last of each.
 type watcher struct {
-	team *rig.Team
-	stop func()
+	team       *rig.Team
+	stop       func()
+	publicRoot []byte
 
 	mu      sync.Mutex
 	roots   []*rig.Pair
@@ -32,8 +33,8 @@ type watcher struct {
 	last    map[string]*rig.Pair
 }
 
-func watchSecrets(team *rig.Team) *watcher {
-	w := &watcher{team: team, last: map[string]*rig.Pair{}}
+func watchSecrets(team *rig.Team, publicRoot []byte) *watcher {
+	w := &watcher{publicRoot: publicRoot, team: team, last: map[string]*rig.Pair{}}
 	factory := informers.NewSharedInformerFactoryWithOptions(rig.Cluster.Client, 0, informers.WithNamespace(team.Namespace))
 	handler := cache.ResourceEventHandlerFuncs{AddFunc: w.saw, UpdateFunc: func(_, obj any) { w.saw(obj) }}
 	rig.Must(factory.Core().V1().Secrets().Informer().AddEventHandler(handler))
@@ -54,6 +55,8 @@ func (w *watcher) saw(obj any) {
 	defer w.mu.Unlock()
 	if cm, ok := obj.(*corev1.ConfigMap); ok && cm.Name == "certlet-ca-bundle" {
 		w.bundles = append(w.bundles, cm)
+	} else if ok {
+		w.team.Public(cm.Annotations["certlet.io/status"])
 	}
 	secret, ok := obj.(*corev1.Secret)
 	if !ok {
@@ -72,6 +75,10 @@ func (w *watcher) saw(obj any) {
 		w.team.Errorf("%s went back to an older certificate at version %s", secret.Name, secret.ResourceVersion)
 	}
 	switch {
+	case strings.HasPrefix(secret.Annotations["certlet.io/signer"], "acme:"):
+		if err := pair.Verify(w.publicRoot, time.Now()); err != nil {
+			w.team.Errorf("%s at version %s: %v", secret.Name, secret.ResourceVersion, err)
+		}
 	case secret.Name != "certlet-ca" && strings.HasPrefix(secret.Annotations["certlet.io/signer"], "ca:"):
 		w.leaves = append(w.leaves, pair)
 	case secret.Name == "certlet-ca" && (before == nil || !before.Leaf.Equal(pair.Leaf)):

@@ -151,6 +151,10 @@ func (d *daemon) run(ctx context.Context, listener net.Listener) error {
 
 // lead does what only the leader does, and returns when all of it has stopped.
 func (d *daemon) lead(ctx context.Context) error {
+	// After an outage each watch comes back in its own time, and one that is behind would undo the last leader's work.
+	if !d.factory.WaitForSync(ctx) {
+		return nil
+	}
 	klog.InfoS("Leading")
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {

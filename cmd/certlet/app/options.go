@@ -110,7 +110,7 @@ func (o *options) plan() (*plan, error) {
 		o.election.ResourceName = o.name
 	}
 
-	enabled, err := controllers.Select(o.known, o.selection)
+	enabled, err := selectControllers(o.known, o.selection)
 	if err != nil {
 		return nil, err
 	}

@@ -91,6 +91,7 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	signer, unavailable := c.directory.Signer(ctx, obj.Certificate.IssuerRef.Name)
 	s := situation{spec: obj.Certificate, secret: secret, stored: tlssecret.Read(secret), signer: signer, now: c.clock.Now()}
 
+	tlssecret.WarnOfUnknown(ctx, tlssecret.Request(secret), report)
 	cause := s.due()
 	if !c.wantsOrder(ctx, obj, s, cause != "") {
 		if err := c.dropOrder(ctx, obj.ID.Name); err != nil {

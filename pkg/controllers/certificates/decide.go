@@ -1,7 +1,6 @@
 package certificates
 
 import (
-	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,7 +29,7 @@ func (s situation) due() string {
 	if cause := s.unfit(); cause != "" {
 		return cause
 	}
-	if request := tlssecret.Request(s.secret); request != "" && request != names.RequestDropPrevious {
+	if tlssecret.Reissues(tlssecret.Request(s.secret)) {
 		return "that was requested"
 	}
 	if s.caChanged() {
@@ -140,31 +139,4 @@ func (s situation) holdUntil() time.Time {
 		return time.Time{}
 	}
 	return pki.Earliest(trust.LeavesMoveAt, s.stored.Cert.NotAfter.Add(-time.Minute))
-}
-
-// kept is the stored certificate, with its Issuer's present chain and roots.
-func (s situation) kept(ctx context.Context) tlssecret.Content {
-	content, pair := s.stored, *s.stored.Pair
-	content.Pair = &pair
-	if !content.Recorded {
-		content.Issuer, content.Signer = s.signer.Name, s.signer.ID
-		if s.signer.CA != nil && !s.signedByCA() && s.stored.Verify(s.signer.Trust.Roots(), s.now) == nil {
-			// It is of an earlier CA whose root is on its way out, so it moves like any other leaf.
-			content.Signer = tlssecret.ByCA("unknown")
-		}
-	}
-	switch {
-	case content.Signer == tlssecret.SelfSigned && content.IsRoot():
-		authority.Tidy(ctx, &content, tlssecret.Request(s.secret), s.now)
-	case content.Signer == tlssecret.SelfSigned && pki.SelfSigned(pair.Cert):
-		pair.Roots = pair.FullChain()[:1]
-	case s.signedByCA():
-		pair.Chain, pair.Roots = s.signer.CA.Chain, s.signer.Trust.Roots()
-	case s.caChanged():
-		pair.Roots = s.signer.Trust.Roots()
-	}
-	if pair.Cert.IsCA && s.signer != nil && s.signer.CA != nil {
-		content.Compromised = s.signer.CA.Compromised
-	}
-	return content
 }

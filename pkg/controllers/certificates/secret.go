@@ -11,14 +11,43 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/certmanager"
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/internal/tlssecret"
 	"github.com/certlet/certlet/pkg/controllers"
 )
+
+// kept is the stored certificate, with its Issuer's present chain and roots.
+func (s situation) kept(ctx context.Context) tlssecret.Content {
+	content, pair := s.stored, *s.stored.Pair
+	content.Pair = &pair
+	if !content.Recorded {
+		content.Issuer, content.Signer = s.signer.Name, s.signer.ID
+		if s.signer.CA != nil && !s.signedByCA() && s.stored.Verify(s.signer.Trust.Roots(), s.now) == nil {
+			// It is of an earlier CA whose root is on its way out, so it moves like any other leaf.
+			content.Signer = tlssecret.ByCA("unknown")
+		}
+	}
+	switch {
+	case content.Signer == tlssecret.SelfSigned && content.IsRoot():
+		authority.Tidy(ctx, &content, tlssecret.Request(s.secret), s.now)
+	case content.Signer == tlssecret.SelfSigned && pki.SelfSigned(pair.Cert):
+		pair.Roots = pair.FullChain()[:1]
+	case s.signedByCA():
+		pair.Chain, pair.Roots = s.signer.CA.Chain, s.signer.Trust.Roots()
+	case s.caChanged():
+		pair.Roots = s.signer.Trust.Roots()
+	}
+	if pair.Cert.IsCA && s.signer != nil && s.signer.CA != nil {
+		content.Compromised = s.signer.CA.Compromised
+	}
+	return content
+}
 
 // write brings the Secret in line with content in one request, and returns it.
 // A Problem with a keystore or the template comes back beside the Secret: neither
@@ -38,7 +67,7 @@ func (c *controller) write(ctx context.Context, obj *objects.Object, s situation
 	if isNew {
 		delete(next.Annotations, names.RenewalInfoAnnotation)
 		maps.DeleteFunc(next.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, names.CertManagerPrefix) })
-	} else if request := tlssecret.Request(s.secret); request != "" && request != names.RequestDropPrevious {
+	} else if tlssecret.Reissues(tlssecret.Request(s.secret)) {
 		next.Annotations[names.RequestAnnotation] = s.secret.Annotations[names.RequestAnnotation]
 	}
 	badTemplate := applyTemplate(next, s.spec.SecretTemplate)

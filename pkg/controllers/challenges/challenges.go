@@ -3,7 +3,6 @@
 package challenges
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -197,15 +196,8 @@ func (r *run) sweep(ctx context.Context, solver solver, unusable error) error {
 	return r.secrets.Delete(ctx, r.record)
 }
 
-func (r *run) save(ctx context.Context) error {
-	next := acme.Secret(r.record, r.record.Name, r.Challenge)
-	if bytes.Equal(next.Data[names.StateKey], r.record.Data[names.StateKey]) {
-		return nil
-	}
-	saved, err := r.secrets.Put(ctx, next)
-	if err == nil {
-		r.record = saved
-	}
+func (r *run) save(ctx context.Context) (err error) {
+	r.record, err = acme.Save(ctx, r.secrets, r.record, r.Challenge)
 	return err
 }
 

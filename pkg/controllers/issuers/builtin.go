@@ -52,7 +52,8 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, ex
 		}
 	}
 
-	rotate := !root.Recorded || request != "" && request != names.RequestDropPrevious || !now.Before(pki.Renewal{}.Time(root.Cert))
+	tlssecret.WarnOfUnknown(ctx, request, report)
+	rotate := !root.Recorded || tlssecret.Reissues(request) || !now.Before(pki.Renewal{}.Time(root.Cert))
 	if held := controllers.AsProblem(authority.MayRotate(ctx, root, request, now)); rotate && held != nil {
 		report.Degraded(held.Reason, held.Message)
 		return time.Time{}, nil

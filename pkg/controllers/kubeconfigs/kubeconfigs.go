@@ -8,11 +8,13 @@ package kubeconfigs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/metrics"
@@ -112,6 +114,10 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 	works := errNoCredential
 	if stored != nil && now.Before(stored.Expires) {
 		works = c.prove(ctx, obj, stored, who)
+	}
+	if works != nil && !errors.Is(works, errNoCredential) && controllers.AsProblem(works) == nil && !apierrors.IsUnauthorized(works) {
+		// The API server's own trouble says nothing of the credential.
+		return cmp.Or(c.announce(ctx, obj, stored, report), works)
 	}
 	if works == nil && now.Before(stored.renewal()) && c.current(ctx, obj, stored) {
 		return c.publish(ctx, obj, secret, stored, report)

@@ -63,7 +63,8 @@ func (o owned[T]) ensure(ctx context.Context, wanted T) (T, error) {
 	}
 	created, err := o.client.Create(ctx, wanted, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
-		return none, controllers.Problemf("NameTaken", "certlet did not make %s/%s, and will not take it over; delete it, or rename the Kubeconfig", o.resource, wanted.GetName())
+		// Or the reply to an earlier try was lost, and the cache is about to show it.
+		return none, objects.Waitingf("NameTaken", "certlet did not make %s/%s, and will not take it over; delete it, or rename the Kubeconfig", o.resource, wanted.GetName())
 	} else if err != nil {
 		return none, err
 	}

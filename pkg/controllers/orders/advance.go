@@ -110,7 +110,9 @@ func (r *run) place(ctx context.Context, session *acme.Session) (acme.Placed, er
 func (r *run) yield(ctx context.Context, goesFirst func(record string) bool) error {
 	for _, other := range r.placedAs(ctx, r.URL) {
 		if goesFirst(other.Name) {
+			shared := r.URL
 			r.abandon()
+			r.Follows = shared
 			return controllers.Problemf("SameNames", "the CA takes one order at a time for these names, so this one follows %s", other.Name)
 		}
 	}

@@ -82,6 +82,9 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if r.Order = acme.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
 		return nil
 	}
+	if r.Follows != "" && len(c.placedAs(ctx, r.Follows)) > 0 {
+		return nil
+	}
 	var err error
 	// The Certificate reports an Issuer that is not ready, and replaces an order that no longer fits.
 	if r.signer, err = c.directory.Signer(ctx, r.Request.Issuer); err != nil || r.signer.Account == nil || r.signer.Account.Server != r.Request.Server {
@@ -139,16 +142,10 @@ type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
 
-func (r *run) save(ctx context.Context) error {
-	next := acme.Secret(r.record, r.record.Name, r.Order)
-	if string(next.Data[names.StateKey]) == string(r.record.Data[names.StateKey]) {
-		return nil
-	}
-	saved, err := r.secrets.Put(ctx, next)
-	if err != nil {
+func (r *run) save(ctx context.Context) (err error) {
+	if r.record, err = acme.Save(ctx, r.secrets, r.record, r.Order); err != nil {
 		return storeError{fmt.Errorf("storing the order of Certificate %s: %w", r.Certificate, err)}
 	}
-	r.record = saved
 	return nil
 }
 

@@ -1,4 +1,5 @@
-package informers
+// Package observe subscribes a sync to whatever it reads from a cache.
+package observe
 
 import (
 	"context"
@@ -18,17 +19,17 @@ type Observer struct {
 }
 
 type read struct {
-	readers *readers
-	query   query
+	readers *Readers
+	query   Query
 }
 
-// query is an object's name or, with an index, a value in that index.
-type query struct{ index, value string }
+// Query is an object's name or, with an index, a value in that index.
+type Query struct{ Index, Value string }
 
 type observerKey struct{}
 
-// NewObserver returns an Observer that calls changed, which must not block.
-func NewObserver(changed func()) *Observer { return &Observer{changed: changed} }
+// New returns an Observer that calls changed, which must not block.
+func New(changed func()) *Observer { return &Observer{changed: changed} }
 
 // Observe forgets earlier reads and returns a context that records new ones.
 func (o *Observer) Observe(ctx context.Context) context.Context {
@@ -47,22 +48,23 @@ func (o *Observer) Forget() {
 	o.reads, o.found = o.reads[:0], false
 }
 
-func (o *Observer) saw(found bool) {
+// Saw notes whether a read found anything. The Observer may be nil.
+func (o *Observer) Saw(found bool) {
 	if o != nil && found {
 		o.found = true
 	}
 }
 
-// readers records who asked a cache what.
-type readers struct {
+// Readers records who asked a cache what.
+type Readers struct {
 	mu sync.Mutex
 	// Most queries have one reader, and a map for each would double certlet's memory.
-	first map[query]*Observer
-	rest  map[query]map[*Observer]struct{}
+	first map[Query]*Observer
+	rest  map[Query]map[*Observer]struct{}
 }
 
-// subscribe must precede the read, or a change between the two would be lost.
-func (r *readers) subscribe(ctx context.Context, q query) *Observer {
+// Subscribe returns the Observer of ctx, or nil. It must precede the read, or a change between the two would be lost.
+func (r *Readers) Subscribe(ctx context.Context, q Query) *Observer {
 	o, ok := ctx.Value(observerKey{}).(*Observer)
 	if !ok || slices.Contains(o.reads, read{r, q}) {
 		return o
@@ -72,7 +74,7 @@ func (r *readers) subscribe(ctx context.Context, q query) *Observer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.first == nil {
-		r.first, r.rest = map[query]*Observer{}, map[query]map[*Observer]struct{}{}
+		r.first, r.rest = map[Query]*Observer{}, map[Query]map[*Observer]struct{}{}
 	}
 	switch {
 	case r.first[q] == nil:
@@ -85,7 +87,7 @@ func (r *readers) subscribe(ctx context.Context, q query) *Observer {
 	return o
 }
 
-func (r *readers) unsubscribe(o *Observer, q query) {
+func (r *Readers) unsubscribe(o *Observer, q Query) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.first[q] == o {
@@ -98,7 +100,8 @@ func (r *readers) unsubscribe(o *Observer, q query) {
 	}
 }
 
-func (r *readers) notify(q query) {
+// Notify tells those who asked q that the answer may have changed.
+func (r *Readers) Notify(q Query) {
 	r.mu.Lock()
 	observers := make([]*Observer, 0, 1+len(r.rest[q]))
 	if o := r.first[q]; o != nil {
@@ -112,4 +115,11 @@ func (r *readers) notify(q query) {
 	for _, o := range observers {
 		o.changed()
 	}
+}
+
+// Len is the number of queries that have a reader.
+func (r *Readers) Len() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.first) + len(r.rest)
 }

@@ -1,0 +1,77 @@
+package soak
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/test/rig"
+)
+
+// proxy disturbs certlet's requests to the API server.
+type proxy struct {
+	mu       sync.Mutex
+	fault    rig.Interceptor
+	requests int
+	watches  []context.CancelFunc
+	// expired is how many of the next watches are told that their version is too old.
+	expired int
+	// blocked, if set, ends the path of a resource that can be neither listed nor watched.
+	blocked string
+}
+
+// disturb has fault handle the next requests.
+func (p *proxy) disturb(fault rig.Interceptor, requests int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fault, p.requests = fault, requests
+}
+
+func (p *proxy) expireWatches() { p.cut("", 8) }
+
+func (p *proxy) block(resource string) { p.cut(resource, 0) }
+
+func (p *proxy) cut(blocked string, expired int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, cut := range p.watches {
+		cut()
+	}
+	p.watches, p.blocked, p.expired = nil, blocked, expired
+}
+
+func (p *proxy) intercept(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	handle := func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) { apiServer.ServeHTTP(w, r) }
+	p.mu.Lock()
+	switch watch := r.URL.Query().Has("watch"); {
+	case p.blocked != "" && r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, p.blocked):
+		handle = func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+		}
+	case watch && p.expired > 0:
+		p.expired--
+		handle = func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			refuse(w, http.StatusGone, metav1.StatusReasonExpired)
+		}
+	case watch:
+		ctx, cut := context.WithCancel(r.Context())
+		r, p.watches = r.WithContext(ctx), append(p.watches, cut)
+	case p.requests > 0 && (rig.Stores(r) || r.Method == http.MethodGet && !strings.Contains(r.URL.Path, "/leases")):
+		p.requests--
+		handle = p.fault
+	}
+	p.mu.Unlock()
+	handle(w, r, apiServer)
+}
+
+func refuse(w http.ResponseWriter, code int, reason metav1.StatusReason) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(metav1.Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: int32(code), Reason: reason, Message: "an injected fault",
+	})
+}
