@@ -145,7 +145,7 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 
 // Rewrite replaces the spec of an object that stands for owner.
 func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
-	return s.patch(ctx, obj, carrier(spec, owner))
+	return s.wrote(s.patch(ctx, obj, carrier(spec, owner)))
 }
 
 // Delete deletes this version of an object.
@@ -168,13 +168,13 @@ func carrier(spec []byte, owner *Parent) *corev1.ConfigMap {
 }
 
 // patch merges change into the version of obj that was read, and no other.
-func (s *Store) patch(ctx context.Context, obj *Object, change *corev1.ConfigMap) error {
+func (s *Store) patch(ctx context.Context, obj *Object, change *corev1.ConfigMap) (*corev1.ConfigMap, error) {
 	change.ResourceVersion = obj.ResourceVersion
 	body, err := json.Marshal(change)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.wrote(s.client.Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{}))
+	return s.client.Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{})
 }
 
 func (s *Store) wrote(cm *corev1.ConfigMap, err error) error {

@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,9 @@ const (
 	eventBacklog    = 16384
 	maxEventMessage = 1024
 	eventTimeout    = 10 * time.Second
+	// While more than burst Events wait, they wait for a lull in new ones, up to longestLull.
+	burst             = 32
+	lull, longestLull = 200 * time.Millisecond, time.Minute
 	// flushTimeout is how long a leader that is stopping goes on writing Events.
 	flushTimeout = 500 * time.Millisecond
 )
@@ -27,6 +31,7 @@ type Recorder struct {
 	events  typedcorev1.EventInterface
 	source  string
 	backlog chan *event
+	latest  atomic.Pointer[time.Time]
 	warned  *lru.Cache
 }
 
@@ -82,6 +87,7 @@ func (r *Recorder) record(ctx context.Context, e *event) {
 	logger := klog.FromContext(ctx).WithCallDepth(2).WithValues("object", e.about.Kind+"/"+e.about.Name)
 	logger.Info(e.message, "type", e.kind, "reason", e.reason)
 	e.at = time.Now()
+	r.latest.Store(&e.at)
 	select {
 	case r.backlog <- e:
 	default:
@@ -97,12 +103,20 @@ func (r *Recorder) Run(ctx context.Context) {
 	for writing.Err() == nil {
 		select {
 		case e := <-r.backlog:
+			r.awaitLull(ctx, e)
 			r.write(writing, e)
 		case <-ctx.Done():
 			if len(r.backlog) == 0 {
 				return
 			}
 		}
+	}
+}
+
+// awaitLull keeps the Events of a burst from taking the API server's time while the burst lasts.
+func (r *Recorder) awaitLull(ctx context.Context, e *event) {
+	for ctx.Err() == nil && time.Since(*r.latest.Load()) < lull && time.Since(e.at) < longestLull && len(r.backlog) > burst && len(r.backlog) < eventBacklog*3/4 {
+		time.Sleep(lull)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,7 +42,6 @@ func feed(t *testing.T) fed {
 	}, func(s *corev1.Secret) *corev1.Secret { return s })
 	f.inGroup = f.Index("group", func(s *corev1.Secret) []string { return []string{s.Labels["group"]} })
 	go f.run(t.Context())
-	<-f.synced().Done()
 	synctest.Wait()
 	return f
 }
@@ -117,6 +117,32 @@ func TestReadersLearnOfChangesToWhatTheyRead(t *testing.T) {
 		}
 		if f.readers.Len() > 0 {
 			t.Errorf("subscriptions are left: %d", f.readers.Len())
+		}
+	})
+}
+
+func TestAWriteThatNoEventConfirmsIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, woken := feed(t), false
+		f.Wrote(secret("lost", "2", "x"))
+		f.Get(observe.New(func() { woken = true }).Observe(t.Context()), "lost")
+		// The cache moves past it, as after a list that no longer holds it.
+		f.deliver(watch.Modified, secret("a", "3", "x"))
+		time.Sleep(sweepInterval + time.Second)
+		synctest.Wait()
+		if !woken || len(f.written) > 0 {
+			t.Errorf("its reader was woken: %t; still held: %d", woken, len(f.written))
+		}
+	})
+}
+
+func TestACacheIsNotCurrentWithoutItsWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := feed(t)
+		before := f.current()
+		f.events.Stop()
+		if synctest.Wait(); !before || f.current() {
+			t.Errorf("current with a watch: %t; without: %t", before, f.current())
 		}
 	})
 }

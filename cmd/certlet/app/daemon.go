@@ -37,8 +37,8 @@ type daemon struct {
 
 func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 	if os.Getenv("GOGC") == "" {
-		// The heap is small, so collecting it twice as often costs little and saves a quarter of it.
-		debug.SetGCPercent(50)
+		// The heap is small, so collecting it more often costs little and saves much of it.
+		debug.SetGCPercent(40)
 	}
 	gates := featuregate.NewFeatureGate()
 	if err := logsapi.AddFeatureGates(gates); err != nil {
