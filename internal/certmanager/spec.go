@@ -26,6 +26,7 @@ func Spec(spec documents.Node) (text string, dropped []string, err error) {
 		}
 	}
 	drop(spec, "revisionHistoryLimit", "encodeUsagesInRequest")
+	drop(spec.Get("secretTemplate", "annotations"), Group+"/allow-direct-injection")
 	for _, solver := range spec.Get("acme", "solvers").Items() {
 		for _, route := range solver.Get("http01").Fields() {
 			drop(route, "podTemplate", "serviceType")

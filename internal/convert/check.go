@@ -3,6 +3,8 @@ package convert
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -15,14 +17,28 @@ import (
 	"github.com/certlet/certlet/internal/documents"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/spec"
 )
+
+// known are the annotations that objects other than Secrets and ConfigMaps may have.
+var known = []string{
+	names.ServingCertAnnotation, names.IssuerAnnotation, names.CertificateSpecAnnotation, names.RestartAnnotation, names.RunningAnnotation,
+	names.InjectFromAnnotation, names.InjectFromSecretAnnotation, names.InjectFromConfigMapAnnotation, names.KubeconfigAnnotation,
+}
 
 // Check finds what the daemon would refuse, with the daemon's own code. It reports whether certlet has any use for the object.
 func Check(obj documents.Node) (ours bool, err error) {
 	kind, name, annotations := obj.Get("kind").Text(), obj.Get("metadata", "name").Text(), obj.Get("metadata", "annotations").Strings()
 	secretName, serving := annotations[names.ServingCertAnnotation]
 	_, issued := annotations[names.IssuerAnnotation]
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if strings.HasPrefix(key, names.Prefix) && kind != "Secret" && kind != "ConfigMap" && !slices.Contains(known, key) {
+			return true, fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s?", key, spec.Nearest(key, known))
+		}
+	}
 	switch {
+	case kind == "Ingress" && issued && len(obj.Get("spec", "tls").Items()) == 0:
+		err = errors.New("it names an Issuer, and has no spec.tls; add hosts and secretName there")
 	case kind == "ConfigMap" && obj.Get("metadata", "labels", names.KindLabel).Node != nil:
 		_, err = read(obj)
 	case kind == "ConfigMap" && obj.Get("data", names.SpecKey).Node != nil && objects.ParseID(name, objects.Unknown).Kind != objects.Unknown:

@@ -14,6 +14,7 @@ import (
 	"github.com/certlet/certlet/internal/documents"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/shell"
 )
 
 // Result is what became of one object.
@@ -44,6 +45,7 @@ func (c *Converter) Convert(obj documents.Node) (Result, error) {
 		return Result{Notes: []string{"left out, since it is a record of cert-manager's own work"}}, nil
 	case group != certmanager.Group:
 		result, err = reannotate(obj)
+		result.Notes = append(result.Notes, c.needs(obj.Get("metadata", "annotations", certmanager.Group+"/cluster-issuer").Text())...)
 	case version != "v1":
 		err = errors.New("only cert-manager.io/v1 can be converted; bring it up to that with cmctl convert")
 	case kind == "Certificate" && slices.Contains([]string{"Ingress", "Gateway"}, owner(obj)):
@@ -57,6 +59,26 @@ func (c *Converter) Convert(obj documents.Node) (Result, error) {
 		return Result{Object: obj}, err
 	}
 	return result, nil
+}
+
+// needs returns a note if an object refers to a ClusterIssuer that has not been converted so far.
+func (c *Converter) needs(clusterIssuer string) []string {
+	if clusterIssuer == "" || c.issuers[clusterIssuer] != "" {
+		return nil
+	}
+	return []string{"its ClusterIssuer must become an Issuer too: kubectl get clusterissuer " + shell.Quote(clusterIssuer) + " -o yaml | certlet convert -"}
+}
+
+// trackers are the labels and annotations by which a live object's tool would prune the ConfigMap.
+var trackers = []string{"applyset.kubernetes.io/", "argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"}
+
+// carried returns the labels or annotations that go on to the ConfigMap.
+func carried(obj documents.Node, field string) map[string]string {
+	values, live := obj.Get("metadata", field).Strings(), obj.Get("metadata", "uid").Node != nil
+	maps.DeleteFunc(values, func(key, _ string) bool {
+		return key == corev1.LastAppliedConfigAnnotation || live && slices.ContainsFunc(trackers, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	})
+	return values
 }
 
 func owner(obj documents.Node) string {
@@ -79,11 +101,10 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 	if namespace := obj.Get("metadata", "namespace").Text(); namespace != "" || kind == "ClusterIssuer" && c.Namespace != "" {
 		metadata.Set("namespace", documents.Text(cmp.Or(namespace, c.Namespace)))
 	}
-	labels := obj.Get("metadata", "labels").Strings()
+	labels := carried(obj, "labels")
 	labels[names.KindLabel] = string(id.Kind)
 	setStrings(metadata, "labels", labels)
-	annotations := obj.Get("metadata", "annotations").Strings()
-	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	annotations := carried(obj, "annotations")
 	setStrings(metadata, "annotations", annotations)
 
 	result, data := Result{Object: documents.Mapping()}, documents.Mapping()
@@ -99,6 +120,17 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 
 	for _, field := range dropped {
 		result.Notes = append(result.Notes, field+" is left out, since certlet has nothing that it would steer")
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if strings.Contains(key, certmanager.Group+"/") {
+			result.Notes = append(result.Notes, "the annotation "+key+" has no effect")
+		}
+	}
+	if maker := owner(obj); maker != "" {
+		result.Notes = append(result.Notes, "its "+maker+" will make it again; see whether --cert-manager-compat suits you better")
+	}
+	if ref := obj.Get("spec", "issuerRef"); ref.Get("kind").Text() == "ClusterIssuer" {
+		result.Notes = append(result.Notes, c.needs(ref.Get("name").Text())...)
 	}
 	if parsed.Issuer == nil {
 		return result, nil
@@ -131,6 +163,13 @@ func reannotate(obj documents.Node) (Result, error) {
 	after, notes, err := certmanager.Annotations(before)
 	if err != nil {
 		return Result{}, err
+	}
+	switch kind := obj.Get("kind").Text(); {
+	case after[names.IssuerAnnotation] == "" || kind == "Ingress":
+	case kind == "Gateway":
+		notes = append(notes, "it needs the gateways controller: run certlet with --controllers='*,gateways'")
+	default:
+		return Result{}, errors.New("certlet reads an Issuer's name only on Ingresses and Gateways; write a Certificate for it")
 	}
 	if after[names.InjectFromAnnotation]+after[names.InjectFromSecretAnnotation] != "" {
 		notes = append(notes, "injection takes a cluster grant: run cainjector with --inject-targets="+strings.ToLower(obj.Name()))

@@ -44,7 +44,7 @@ spec:
   - shop.example.com
   issuerRef:
     name: corp
-    kind: ClusterIssuer
+    kind: Issuer
 `
 	converted = `apiVersion: v1
 kind: ConfigMap
@@ -82,7 +82,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestEachOutcomeIsNamed(t *testing.T) {
 	ingress := func(annotations string) string {
-		return "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site, annotations: {" + annotations + "}}}"
+		return "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site, annotations: {" + annotations + "}}, spec: {tls: [{}]}}"
 	}
 	issuer := func(kind, spec string) string {
 		return header + "kind: " + kind + "\nmetadata: {name: corp}\nspec: " + spec + "\n"
@@ -96,13 +96,17 @@ func TestEachOutcomeIsNamed(t *testing.T) {
 		{issuer("ClusterIssuer", "{selfSigned: {}}") + "---\n" + issuer("Issuer", "{selfSigned: {}}"), "", "would become one"},
 		{issuer("Issuer", fmt.Sprintf(acme, "dns01: {rfc2136: {nameserver: ns.example, tsigKeyName: k, tsigSecretSecretRef: {name: tsig, key: k}}}")), "", "kubectl annotate secret tsig certlet.io/send-to=ns.example"},
 		{issuer("Issuer", fmt.Sprintf(acme, "http01: {ingress: {podTemplate: {}}}")), "ingress: {}", "podTemplate is left out"},
-		{strings.Replace(clean, "kind: ClusterIssuer", "group: awspca.example.com", 1), "kind: Certificate", "issuerRef.group"},
+		{strings.Replace(clean, "kind: Issuer", "group: awspca.example.com", 1), "kind: Certificate", "issuerRef.group"},
 		{strings.Replace(clean, "shop\n", "shop\n  ownerReferences: [{kind: Ingress, controller: true}]\n", 1), "", "certlet makes it from its Ingress"},
 		{ingress(`cert-manager.io/issuer: corp, cert-manager.io/subject-organizations: '"A, Inc.", B', cert-manager.io/private-key-size: '4096'`), "size: 4096\n      subject:\n        organizations:\n        - \"A, Inc.\"\n        - \"B\"", ""},
 		{ingress("cert-manager.io/issuer: corp, cert-manager.io/duration: soon"), "cert-manager.io/duration", "is not a length of time"},
 		{ingress("cert-manager.io/issuer: corp, cert-manager.io/alt-names: a.test"), "", "list all the names"},
 		{ingress("kubernetes.io/tls-acme: 'true'"), "", "no default Issuer"},
 		{"{kind: APIService, metadata: {name: v1.a, annotations: {cert-manager.io/inject-ca-from: a/b}}}", "certlet.io/inject-ca-from", "--inject-targets=apiservice/v1.a"},
+		{strings.Replace(clean, "kind: Issuer", "kind: ClusterIssuer", 1), converted, "kubectl get clusterissuer corp"},
+		{"{kind: ListenerSet, metadata: {annotations: {cert-manager.io/issuer: corp}}}", "cert-manager.io/issuer", "only on Ingresses and Gateways"},
+		{"kind: X\na: >\n  one\n  two\n\n    indented\n  three\n", "|\n  one two\n\n    indented\n  three\n", ""},
+		{`{"kind": "X", "a": "\/\ud83d\ude00"}`, "/", ""},
 		{clean + clean, "", "put --- before it"},
 		{"just text", "", "it has no kind"},
 		{"&a {kind: X, b: *a}", "", "nested deeper than the limit"},
@@ -116,6 +120,7 @@ func TestEachOutcomeIsNamed(t *testing.T) {
 func TestCheck(t *testing.T) {
 	for input, want := range map[string]string{
 		converted: "<nil>",
+		"{kind: Ingress, metadata: {annotations: {certlet.io/isuer: a}}}":                     "did you mean certlet.io/issuer?",
 		strings.Replace(converted, "dnsNames", "dnsName", 1):                                  "did you mean dnsNames?",
 		strings.Replace(converted, "spec: |", "spec:", 1):                                     "write spec: |",
 		strings.Replace(converted, "certlet.io/kind", "certlet/kind", 1):                      "lacks the label",

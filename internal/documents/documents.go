@@ -3,8 +3,6 @@
 package documents
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -35,17 +33,11 @@ func Read(r io.Reader) (objects []Node, err error) {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB; split it", maxSize>>20)
 	}
 	f := flattener{values: maxValues, bytes: 2 * maxSize}
-	for stream := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("it is not valid YAML: %.200s", strings.TrimPrefix(err.Error(), "yaml: "))
+	for root, err := range Roots(string(text)) {
+		if err != nil {
+			return nil, fmt.Errorf("it %w", err)
 		}
-		if len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {
-			continue
-		}
-		root, err := f.flatten(document.Content[0], 0)
+		root, err := f.flatten(root, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -60,6 +52,7 @@ func Read(r io.Reader) (objects []Node, err error) {
 		}
 		objects = append(objects, found...)
 	}
+	return objects, nil
 }
 
 type flattener struct{ values, bytes int }
@@ -79,7 +72,10 @@ func (f *flattener) flatten(node *yaml.Node, depth int) (*yaml.Node, error) {
 	}
 	flat := &yaml.Node{Kind: node.Kind, Tag: node.Tag, Value: node.Value, Line: node.Line}
 	if node.Kind == yaml.ScalarNode && !needsNoQuotes.MatchString(node.Value) {
-		flat.Style = node.Style
+		if flat.Style = node.Style; flat.Style == yaml.FoldedStyle {
+			// The library writes some folded text back with a line more.
+			flat.Style = yaml.LiteralStyle
+		}
 	}
 	for _, child := range node.Content {
 		child, err := f.flatten(child, depth+1)

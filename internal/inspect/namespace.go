@@ -51,7 +51,7 @@ func Connect(config *rest.Config, name string) (n *Namespace, err error) {
 type Objects map[objects.ID]*objects.Object
 
 // Objects reads them. Of two spellings of a name, the suffixed one counts.
-// cert-manager's count once a certlet has served them.
+// cert-manager's count once a certlet has served any of them.
 func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
 	list, err := n.Client.CoreV1().ConfigMaps(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.KindLabel})
 	if err != nil {
@@ -63,6 +63,7 @@ func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
 			all[obj.ID] = obj
 		}
 	}
+	var theirs []*objects.Object
 	for _, kind := range objects.CertManagerKinds {
 		list, err := n.dynamic.Resource(kind.Resource()).Namespace(n.Name).List(ctx, metav1.ListOptions{})
 		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
@@ -71,9 +72,13 @@ func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
 			return nil, err
 		}
 		for i := range list.Items {
-			if obj := objects.FromCertManager(&list.Items[i]); all[obj.ID] == nil && obj.Served {
-				all[obj.ID] = obj
-			}
+			theirs = append(theirs, objects.FromCertManager(&list.Items[i]))
+		}
+	}
+	compat := slices.ContainsFunc(theirs, func(obj *objects.Object) bool { return obj.Served })
+	for _, obj := range theirs {
+		if compat && all[obj.ID] == nil {
+			all[obj.ID] = obj
 		}
 	}
 	return all, nil
@@ -84,12 +89,15 @@ func (all Objects) Find(id objects.ID) (*objects.Object, error) {
 	if obj := all[id]; obj != nil {
 		return obj, nil
 	}
+	if id.Kind == objects.Unknown {
+		return nil, fmt.Errorf("the kind must be one of %v", objects.Kinds)
+	}
 	for _, other := range all.Sorted() {
 		if other.ID.Kind == id.Kind && (strings.HasSuffix(other.DerivedFrom, "/"+id.Name) || spec.Close(id.Name, other.ID.Name)) {
 			return nil, fmt.Errorf("there is no %s; did you mean %s?", id, other.ID.Name)
 		}
 	}
-	return nil, fmt.Errorf("there is no %s; check --namespace, and that its ConfigMap has the label %s", id, names.KindLabel)
+	return nil, fmt.Errorf("there is no %s; check --namespace, that its ConfigMap has the label %s, and for a Service's or Ingress's, kubectl get events", id, names.KindLabel)
 }
 
 // Sorted returns them by kind and name.

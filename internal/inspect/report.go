@@ -38,6 +38,8 @@ func Describe(obj *objects.Object, now time.Time) Entry {
 	e := Entry{Kind: string(obj.ID.Kind), Name: obj.ID.Name, Issuers: obj.Issuers()}
 	ready := status.Condition(objects.Ready)
 	switch {
+	case obj.Contested != nil:
+		e.Reason, e.Message = "ServedByCertManager", obj.Contested.Error()
 	case obj.Invalid != nil:
 		e.Reason, e.Message = "InvalidSpec", obj.Invalid.Error()
 	case ready == nil || status.SpecHash != obj.SpecHash:

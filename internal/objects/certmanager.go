@@ -65,9 +65,11 @@ func FromCertManager(u *unstructured.Unstructured) *Object {
 		text, _, err = certmanager.Spec(documents.Node{Node: spec.Content[0]})
 	}
 	obj := parse(r.ObjectMeta, ID{ParseKind(u.GetKind()), u.GetName()}, text, err)
-	obj.CertManagers, obj.contested, obj.ManagedFields = true, contested(r), nil
+	if obj.CertManagers, obj.ManagedFields = true, nil; contested(r) {
+		obj.Contested = leftToCertManager(obj)
+	}
 
-	obj.Served = !obj.contested && meta.FindStatusCondition(r.Status.Conditions, servedBy) != nil
+	obj.Served = meta.FindStatusCondition(r.Status.Conditions, servedBy) != nil
 	status := Status{}
 	for _, c := range r.Status.Conditions {
 		if c.Type == servedBy && c.ObservedGeneration == r.Generation {

@@ -52,7 +52,10 @@ type ID struct {
 func ParseID(text string, usual Kind) ID {
 	text = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "configmap/")
 	if kind, name, ok := strings.Cut(text, "/"); ok {
-		return ID{ParseKind(strings.TrimSuffix(kind, "s")), name}
+		if kind = strings.TrimSuffix(kind, "s"); kind == "cert" {
+			return ID{Certificate, name}
+		}
+		return ID{ParseKind(kind), name}
 	}
 	for _, kind := range Kinds {
 		if name, ok := strings.CutSuffix(text, ID{Kind: kind}.ConfigMapName()); ok {
@@ -83,8 +86,9 @@ type Object struct {
 	// CertManagers means that it is one of cert-manager's resources, and no ConfigMap.
 	CertManagers bool
 	// Served means that such a resource has a status from certlet.
-	Served    bool
-	contested bool
+	Served bool
+	// Contested is set if cert-manager has written it since, and says so.
+	Contested error
 
 	// DerivedFrom is the Kind/name of what it stands for, if certlet wrote it.
 	DerivedFrom string

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -62,11 +63,16 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 			return err
 		}
 	}
-	if found[0].contested {
-		return s.events.Outcome(ctx, found[0].Ref(), leftToCertManager(found[0]))
+	last := found[len(found)-1]
+	if found[0].Contested != nil {
+		return s.events.Outcome(ctx, last.Ref(), last.Contested)
 	}
 
 	report, err := s.newReport(found[0]), found[0].Invalid
+	if found[0].DerivedFrom != "" {
+		// It would fight cert-manager for the Secret of the same Ingress.
+		err = cmp.Or(err, last.Contested)
+	}
 	if err == nil {
 		err = h.Sync(ctx, found[0], report)
 	}
@@ -108,7 +114,7 @@ func (s *Store) stillPatient(ctx context.Context, id ID, err error) bool {
 // publish writes the status and an Event for each condition that changed.
 func (s *Store) publish(ctx context.Context, r *Report) error {
 	obj, before := r.object, r.object.Status()
-	if obj.contested {
+	if obj.Contested != nil {
 		return nil
 	} else if !obj.CertManagers {
 		s.noticeRival(ctx, obj, before)

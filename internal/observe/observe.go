@@ -3,6 +3,7 @@ package observe
 
 import (
 	"context"
+	"hash/maphash"
 	"slices"
 	"sync"
 )
@@ -20,11 +21,16 @@ type Observer struct {
 
 type read struct {
 	readers *Readers
-	query   Query
+	query   digest
 }
 
 // Query is an object's name or, with an index, a value in that index.
 type Query struct{ Index, Value string }
+
+// digest stands for a Query in a quarter of the memory. Two that collide cost only a needless sync.
+type digest = uint64
+
+var seed = maphash.MakeSeed()
 
 type observerKey struct{}
 
@@ -59,12 +65,13 @@ func (o *Observer) Saw(found bool) {
 type Readers struct {
 	mu sync.Mutex
 	// Most queries have one reader, and a map for each would double certlet's memory.
-	first map[Query]*Observer
-	rest  map[Query]map[*Observer]struct{}
+	first map[digest]*Observer
+	rest  map[digest]map[*Observer]struct{}
 }
 
 // Subscribe returns the Observer of ctx, or nil. It must precede the read, or a change between the two would be lost.
-func (r *Readers) Subscribe(ctx context.Context, q Query) *Observer {
+func (r *Readers) Subscribe(ctx context.Context, query Query) *Observer {
+	q := maphash.Comparable(seed, query)
 	o, ok := ctx.Value(observerKey{}).(*Observer)
 	if !ok || slices.Contains(o.reads, read{r, q}) {
 		return o
@@ -74,7 +81,7 @@ func (r *Readers) Subscribe(ctx context.Context, q Query) *Observer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.first == nil {
-		r.first, r.rest = map[Query]*Observer{}, map[Query]map[*Observer]struct{}{}
+		r.first, r.rest = map[digest]*Observer{}, map[digest]map[*Observer]struct{}{}
 	}
 	switch {
 	case r.first[q] == nil:
@@ -87,7 +94,7 @@ func (r *Readers) Subscribe(ctx context.Context, q Query) *Observer {
 	return o
 }
 
-func (r *Readers) unsubscribe(o *Observer, q Query) {
+func (r *Readers) unsubscribe(o *Observer, q digest) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.first[q] == o {
@@ -100,8 +107,9 @@ func (r *Readers) unsubscribe(o *Observer, q Query) {
 	}
 }
 
-// Notify tells those who asked q that the answer may have changed.
-func (r *Readers) Notify(q Query) {
+// Notify tells those who asked this that the answer may have changed.
+func (r *Readers) Notify(query Query) {
+	q := maphash.Comparable(seed, query)
 	r.mu.Lock()
 	observers := make([]*Observer, 0, 1+len(r.rest[q]))
 	if o := r.first[q]; o != nil {

@@ -4,17 +4,16 @@ package spec
 
 import (
 	"encoding"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/certlet/certlet/internal/documents"
 )
 
 // Limits on a spec.
@@ -39,20 +38,14 @@ func decode[T any](text string, into *T) error {
 		return fmt.Errorf("the spec is larger than the limit of %d KiB", MaxSize>>10)
 	}
 	var found *yaml.Node
-	for stream := yaml.NewDecoder(strings.NewReader(asYAML(text))); ; {
-		var document yaml.Node
-		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return syntaxError(text, err)
-		}
-		if len(document.Content) == 0 || isNull(document.Content[0]) {
-			continue
+	for root, err := range documents.Roots(text) {
+		if err != nil {
+			return fmt.Errorf("the spec %w", err)
 		}
 		if found != nil {
 			return errors.New("the spec holds several YAML documents; give each object a ConfigMap of its own")
 		}
-		found = document.Content[0]
+		found = root
 	}
 	if found == nil {
 		return nil
@@ -61,43 +54,6 @@ func decode[T any](text string, into *T) error {
 		return err
 	}
 	return decodeNode(found, reflect.ValueOf(into).Elem(), "")
-}
-
-// jsonEscape matches an escaped backslash, and the two escapes of JSON that the YAML library lacks.
-var jsonEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w`)
-
-func asYAML(text string) string {
-	if !json.Valid([]byte(text)) {
-		return text
-	}
-	return jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
-		var plain string
-		if json.Unmarshal([]byte(`"`+escape+`"`), &plain) != nil || plain == `\` {
-			return escape
-		}
-		return plain
-	})
-}
-
-// syntaxHints are common causes that the library's messages do not name.
-var syntaxHints = []struct {
-	sign *regexp.Regexp
-	hint string
-}{
-	{regexp.MustCompile(`(?:[-:] +|[\[,]\s*)\*\.`), `; put a wildcard in quotes, as in "*.example.com"`},
-	{regexp.MustCompile(`(?m)^ *\t`), "; indent with spaces, not tabs"},
-	{regexp.MustCompile("\u00a0"), "; replace its no-break spaces with plain ones"},
-	{regexp.MustCompile("(?m)^ *```"), "; remove the lines of backquotes"},
-}
-
-func syntaxError(text string, err error) error {
-	message := clipTo(strings.TrimPrefix(err.Error(), "yaml: "), maxQuotedError)
-	for _, h := range syntaxHints {
-		if h.sign.MatchString(text) {
-			message += h.hint
-		}
-	}
-	return fmt.Errorf("the spec is not valid YAML: %s", message)
 }
 
 // budget is what is left for a spec to hold once its anchors are expanded.

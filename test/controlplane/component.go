@@ -82,9 +82,9 @@ func (c *component) await(ctx context.Context) error {
 		}
 		select {
 		case <-process.Done():
-			return fmt.Errorf("%s exited (%v); its log ends:\n%s", c.program, process.Wait(), tail(process.Log()))
+			return fmt.Errorf("%s exited (%w); its log ends:\n%s", c.program, process.Wait(), tail(process.Log()))
 		case <-ctx.Done():
-			return fmt.Errorf("%s is not ready (%v): %w; its log ends:\n%s", c.program, err, ctx.Err(), tail(process.Log()))
+			return fmt.Errorf("%s is not ready (%w): %w; its log ends:\n%s", c.program, err, ctx.Err(), tail(process.Log()))
 		case <-time.After(pollInterval):
 		}
 	}

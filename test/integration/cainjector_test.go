@@ -71,9 +71,10 @@ func (h *hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// Discovery has no body.
 	_ = json.NewDecoder(r.Body).Decode(&review)
-	if review.Kind == "AdmissionReview" {
+	switch review.Kind {
+	case "AdmissionReview":
 		h.admitted.Add(1)
-	} else if review.Kind == "ConversionReview" {
+	case "ConversionReview":
 		h.asked.Add(1)
 	}
 	for _, obj := range review.Request.Objects {

@@ -58,8 +58,14 @@ func asCertManagerLeftIt(team *rig.Team) *rig.Pair {
 func TestConvertReissuesNothing(t *testing.T) {
 	team := rig.Parallel(t)
 	pair := asCertManagerLeftIt(team)
-	team.Shell("kubectl get issuers,certificates,ingresses -o yaml " + team.AsClusterAdmin() + " | certlet convert - | kubectl apply -f -")
 	team.Run()
+	convert := func(resources string) {
+		team.Shell("kubectl get " + resources + " -o yaml " + team.AsClusterAdmin() + " | certlet convert - | kubectl apply -f -")
+	}
+	// Ready would tell the user that cert-manager's Certificate can go.
+	convert("certificates,ingresses")
+	team.NotReady("web.certificate", "IssuerNotFound")
+	convert("issuers")
 	team.Ready("corp.issuer", "web.certificate", "site.certificate")
 	team.Kept(pair)
 	if owners := team.Secret("web").OwnerReferences; len(owners) > 0 {
@@ -105,6 +111,7 @@ func TestCompatServesTheResourcesAsTheyAre(t *testing.T) {
 
 	writeStatus("cert-manager is back")
 	team.AwaitEvent("Warning ServedByCertManager Certificate/web")
+	team.Contains(team.Fails("status", "cert", "web", root), "ServedByCertManager")
 	certlet.Quiet(func() { team.Apply(theirs, root) })
 	for _, event := range team.Events() {
 		if _, remedy, found := strings.Cut(event, "hand it back: "); found {

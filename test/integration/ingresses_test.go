@@ -125,7 +125,8 @@ func TestTraefikRoutesToAStandby(t *testing.T) {
 	})
 
 	for _, path := range []string{"/", "/metrics", "/.well-known/acme-challenge/", "/.well-known/acme-challenge/unknown"} {
-		response := rig.Must(http.Get("http://" + address + path))
+		response, err := http.Get("http://" + address + path)
+		team.Check(err)
 		if _ = response.Body.Close(); response.StatusCode != http.StatusNotFound {
 			t.Errorf("%s: %s", path, response.Status)
 		}

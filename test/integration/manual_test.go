@@ -110,7 +110,8 @@ func TestGeneratedTableOfCertManagersFields(t *testing.T) {
 		text += fmt.Sprintf("| `%s` | %s |\n", key, annotations[key])
 	}
 	text += "\nThere is no default Issuer for `kubernetes.io/tls-acme`. A Secret needs no `cert-manager.io/allow-direct-injection`, and\n" +
-		"`acme.cert-manager.io/http01-override-*` on a Certificate has no effect: give the Issuer a solver with a selector.\n"
+		"`acme.cert-manager.io/http01-override-*` on a Certificate has no effect: give the Issuer a solver with a selector.\n" +
+		"`acme.cert-manager.io/http01-parentref*` is not read either, so a `gatewayHTTPRoute` solver needs its `parentRefs`.\n"
 
 	if *update {
 		rig.Check(t, os.WriteFile(page("cert-manager-fields.md"), []byte(text), 0o644))

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -34,6 +35,9 @@ type errand struct {
 func waiting(c *connection, cmd *cobra.Command, run func(ctx context.Context, e errand, args []string) error) *cobra.Command {
 	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "How long to wait.")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *timeout <= 0 {
+			return errors.New("--timeout must be more than 0; to look just once, use status without --wait")
+		}
 		namespace, err := c.inspect()
 		if err != nil {
 			return err

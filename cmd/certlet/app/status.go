@@ -25,7 +25,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 		Example: `  certlet status -n team
   certlet status web-tls --wait
   certlet status issuer/letsencrypt -o json`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              cobra.MaximumNArgs(2),
 		ValidArgsFunction: completeObjects(c, ""),
 	}
 	wait := cmd.Flags().Bool("wait", false, "Wait until it is Ready for its current spec.")
@@ -77,7 +77,7 @@ func (e errand) look(ctx context.Context, args []string) ([]inspect.Entry, error
 		}
 		return entries, nil
 	}
-	obj, err := all.Find(objects.ParseID(args[0], objects.Certificate))
+	obj, err := all.Find(objects.ParseID(strings.Join(args, "/"), objects.Certificate))
 	if err != nil {
 		return nil, finding(err.Error())
 	}

@@ -99,16 +99,15 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 		}
 	}
 	if cause == "" {
+		if signer == nil && !s.stored.Recorded {
+			// It is not taken over, and so not Ready, until its Issuer can say whose it is.
+			return unavailable
+		}
 		if problem := controllers.AsProblem(unavailable); problem != nil && !errors.As(unavailable, &objects.Waiting{}) {
 			report.Degraded(problem.Reason, "the certificate works, but could not be renewed: "+problem.Message)
 		} else if problem == nil && unavailable != nil {
 			s.describe(ctx, report)
 			return unavailable
-		}
-		if signer == nil && !s.stored.Recorded {
-			// It is not taken over until its Issuer can say whose it is.
-			s.describe(ctx, report)
-			return nil
 		}
 		return c.store(ctx, obj, s, s.kept(ctx), "", report)
 	}
