@@ -142,3 +142,17 @@ func TestACertManagerAccountAndItsCertificateAreKept(t *testing.T) {
 		t.Errorf("%d orders were placed", internet.Orders())
 	}
 }
+
+func TestCompatDoesNotFightForAnIngress(t *testing.T) {
+	team := rig.Parallel(t)
+	asCertManagerLeftIt(team)
+	root := team.AsClusterAdmin()
+	team.Apply(`{apiVersion: cert-manager.io/v1, kind: Certificate, spec: {secretName: site, dnsNames: [site.test], issuerRef: {name: corp}}, metadata: {name: site,
+  ownerReferences: [{apiVersion: networking.k8s.io/v1, kind: Ingress, name: site, controller: true, uid: `+team.Kubectl("get", "ingress", "site", "-o", "jsonpath={.metadata.uid}")+`}]}}`, root)
+	team.InstallAsClusterAdmin(compat).Start()
+	team.Ready("site.certificate")
+	team.AwaitEvent("Warning DuplicateName Certificate/site")
+	team.Kubectl("patch", "certificate", "site", "--subresource=status", "--field-manager=cert-manager-certificates-readiness", "--type=json", root,
+		`--patch=[{"op": "add", "path": "/status/conditions/0/message", "value": "cert-manager is back"}]`)
+	team.NotReady("site.certificate", "ServedByCertManager")
+}
