@@ -129,7 +129,8 @@ func (t *Team) Kubectl(args ...string) string {
 // Apply pipes manifests to kubectl apply.
 func (t *Team) Apply(manifests string, args ...string) {
 	t.Helper()
-	t.succeed(manifests, Program(t.TB, programs.Kubectl), append([]string{"apply", "--validate=false", "-f", "-"}, args...)...)
+	// An older kubectl takes a stream that begins with a brace for JSON.
+	t.succeed("---\n"+manifests, Program(t.TB, programs.Kubectl), append([]string{"apply", "--validate=false", "-f", "-"}, args...)...)
 }
 
 // Certlet runs a subcommand that must succeed.
