@@ -59,6 +59,9 @@ type Env struct {
 	Informers *informers.Factory
 	Events    *Recorder
 	Clock     clock.PassiveClock
+	// MayWrite fails unless this replica still leads. The clients ask it themselves;
+	// call it just before changing anything outside the cluster.
+	MayWrite func() error
 	// Server is the API server's address and CA, without credentials, and as
 	// confined as the clients.
 	Server *rest.Config

@@ -6,9 +6,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/certlet/certlet/test/pebble"
 	"github.com/certlet/certlet/test/rig"
 )
 
@@ -87,4 +90,32 @@ func TestASolverMayChangeInMidOrder(t *testing.T) {
 			return nil
 		})
 	}
+}
+
+func TestAThawedLeaderPresentsNothing(t *testing.T) {
+	team := rig.Parallel(t)
+	internet := team.Internet(pebble.Config{})
+	instance := team.Install(append(internet.Flags, quickElection...)...)
+	var leader atomic.Pointer[rig.Replica]
+	var frozen atomic.Bool
+	// It is frozen just after noting that it is about to present.
+	instance.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "certlet-challenge.") && !frozen.Swap(true) {
+			answer := httptest.NewRecorder()
+			apiServer.ServeHTTP(answer, r)
+			_ = leader.Load().Signal(syscall.SIGSTOP)
+			rig.Replay(w, answer)
+			return
+		}
+		apiServer.ServeHTTP(w, r)
+	})
+	leader.Store(instance.Start())
+	leader.Load().AwaitLog(`"Leading"`)
+	instance.Start()
+	issue(team, "web", internet.Issuer("public", internet.RFC2136))
+	internet.AwaitSwept("web.example.test")
+
+	team.Check(leader.Load().Signal(syscall.SIGCONT))
+	<-leader.Load().Done()
+	internet.AwaitSwept("web.example.test")
 }

@@ -114,7 +114,7 @@ type clients struct {
 // connect returns clients that reach the namespace and these cluster resources, and write only as leader.
 func (d *daemon) connect(instance controllers.Instance, server *rest.Config, clusterRules []rbacv1.PolicyRule) (c clients, err error) {
 	policy := confine.Policy{Namespace: instance.Namespace, ClusterRules: clusterRules, MayWrite: d.election.MayWrite}
-	c.Instance = instance
+	c.Instance, c.MayWrite = instance, policy.MayWrite
 	if c.config, err = policy.Apply(server); err != nil {
 		return c, err
 	}

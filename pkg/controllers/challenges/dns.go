@@ -53,6 +53,13 @@ func (s dnsSolver) txt() dns01.Record {
 	return dns01.Record{Domain: s.Domain(), FQDN: s.FQDN, Zone: s.Zone, Value: s.Answer}
 }
 
-func (s dnsSolver) present(ctx context.Context) error { return s.provider.Present(ctx, s.txt()) }
+// present is fenced, or a leader that was frozen would write a record that its successor has already swept up.
+func (s dnsSolver) present(ctx context.Context) error {
+	if err := s.env.MayWrite(); err != nil {
+		return err
+	}
+	return s.provider.Present(ctx, s.txt())
+}
+
 func (s dnsSolver) check(ctx context.Context) error   { return s.resolver.Check(ctx, s.txt()) }
 func (s dnsSolver) cleanUp(ctx context.Context) error { return s.provider.CleanUp(ctx, s.txt()) }

@@ -84,6 +84,10 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 }
 
 func (r *run) place(ctx context.Context, session *acme.Session) (acme.Placed, error) {
+	// A leader that was frozen here would place an order that no one follows.
+	if err := r.mayWrite(); err != nil {
+		return acme.Placed{}, storeError{err}
+	}
 	request := r.Request
 	if r.Backoff.Failures >= 3 {
 		// Some CAs answer a replacement that they dislike with a server error.

@@ -42,6 +42,7 @@ type controller struct {
 	directory *authority.Directory
 	servers   acme.Servers
 	clock     clock.PassiveClock
+	mayWrite  func() error
 	// nextAdvice holds when to ask about each certificate again.
 	nextAdvice *lru.Cache
 }
@@ -55,6 +56,7 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		directory:  authority.NewDirectory(env, store),
 		servers:    acme.NewServers(),
 		clock:      env.Clock,
+		mayWrite:   env.MayWrite,
 		nextAdvice: lru.New(1 << 16),
 	}
 	c.placedAs = c.secrets.Own().Index("orderURL", func(secret *corev1.Secret) []string {
