@@ -82,7 +82,8 @@ func TestSoak(t *testing.T) {
 	c.converge()
 	c.team.Eventually(func() error {
 		// A starved machine can still cost it the Lease, and then there is nothing to compare.
-		if now := survivor.Metric("go_goroutines"); now > goroutines+10 {
+		// Idle connections and syncs under way make the count swing by a dozen.
+		if now := survivor.Metric("go_goroutines"); now > goroutines+20 {
 			return fmt.Errorf("the leader has %.0f goroutines, and had %.0f", now, goroutines)
 		}
 		return nil

@@ -27,7 +27,7 @@ type watcher struct {
 	publicRoot []byte
 
 	mu      sync.Mutex
-	roots   []*rig.Pair
+	roots   []*x509.Certificate
 	leaves  []*rig.Pair
 	bundles []*corev1.ConfigMap
 	last    map[string]*rig.Pair
@@ -82,7 +82,12 @@ func (w *watcher) saw(obj any) {
 	case secret.Name != "certlet-ca" && strings.HasPrefix(secret.Annotations["certlet.io/signer"], "ca:"):
 		w.leaves = append(w.leaves, pair)
 	case secret.Name == "certlet-ca" && (before == nil || !before.Leaf.Equal(pair.Leaf)):
-		w.roots = append(w.roots, pair)
+		// Its ca.crt, newest first, also has any that came and went while the watch was down.
+		for _, root := range slices.Backward(rig.Certificates(secret.Data["ca.crt"])) {
+			if !slices.ContainsFunc(w.roots, root.Equal) {
+				w.roots = append(w.roots, root)
+			}
+		}
 		// A rival, or a CA made after a key was lost, would not still publish the one before.
 		if before != nil && (before.Secret.UID != secret.UID || !slices.ContainsFunc(rig.Certificates(secret.Data["ca.crt"]), before.Leaf.Equal)) {
 			w.team.Errorf("the CA at version %s does not succeed the one before", secret.ResourceVersion)
@@ -109,14 +114,16 @@ func version(text string) uint64 { return rig.Must(strconv.ParseUint(text, 10, 6
 func (w *watcher) finish() string {
 	w.stop()
 	generation := func(leaf *x509.Certificate) int {
-		return slices.IndexFunc(w.roots, func(root *rig.Pair) bool { return bytes.Equal(leaf.AuthorityKeyId, root.Leaf.SubjectKeyId) })
+		return slices.IndexFunc(w.roots, func(root *x509.Certificate) bool { return bytes.Equal(leaf.AuthorityKeyId, root.SubjectKeyId) })
 	}
 	previous := map[string]*rig.Pair{}
 	for _, pair := range w.leaves {
 		name, written := pair.Secret.Name, version(pair.Secret.ResourceVersion)
 		before := previous[name]
-		if previous[name] = pair; before != nil && generation(pair.Leaf) < generation(before.Leaf) {
-			w.team.Errorf("%s went back to an earlier CA at version %d", name, written)
+		if previous[name] = pair; generation(pair.Leaf) < 0 {
+			w.team.Errorf("%s at version %d is of a CA that was never published", name, written)
+		} else if before != nil && generation(pair.Leaf) < generation(before.Leaf) {
+			w.team.Errorf("%s went back from CA %d to CA %d at version %d", name, generation(before.Leaf), generation(pair.Leaf), written)
 		}
 		// The load also annotates Secrets that no Certificate keeps any more.
 		if before != nil && bytes.Equal(before.Secret.Data["tls.crt"], pair.Secret.Data["tls.crt"]) {
