@@ -11,7 +11,7 @@ import (
 
 	acmez "github.com/mholt/acmez/v3/acme"
 
-	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -125,5 +125,5 @@ func (b Backoff) Err() error {
 	case b.Until.IsZero():
 		return b.Problem
 	}
-	return controllers.Problemf(b.Problem.Reason, "%s. The next try is at %s", strings.TrimSuffix(b.Problem.Message, "."), pki.Date(b.Until))
+	return controllers.Problemf(b.Problem.Reason, "%s. The next try is at %s", strings.TrimSuffix(b.Problem.Message, "."), dates.Format(b.Until))
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -96,7 +97,7 @@ func MayRotate(ctx context.Context, old tlssecret.Content, request string, now t
 		return nil
 	}
 	controllers.WakeAt(ctx, next)
-	return controllers.Problemf("TooManyRoots", "%d previous roots are still trusted, which is the limit, so the next rotation waits until %s; to end the overlap now, run certlet rotate-ca --drop-previous", len(history), pki.Date(next))
+	return controllers.Problemf("TooManyRoots", "%d previous roots are still trusted, which is the limit, so the next rotation waits until %s; to end the overlap now, run certlet rotate-ca --drop-previous", len(history), dates.Format(next))
 }
 
 // Succeed gives the new root in next the history that lets it take over from old.
@@ -108,7 +109,7 @@ func (d *Directory) Succeed(ctx context.Context, old tlssecret.Content, next *tl
 	case request == names.RequestCompromised:
 		next.Compromised = pki.ID(old.Cert)
 	case now.Before(old.Cert.NotAfter):
-		until := pki.Latest(d.LastLeaf(ctx, tlssecret.ByCA(pki.ID(old.Cert))), now.Add(minOverlap))
+		until := dates.Latest(d.LastLeaf(ctx, tlssecret.ByCA(pki.ID(old.Cert))), now.Add(minOverlap))
 		next.History, err = old.History.Rotate(old.Pair, next.Cert, until)
 	}
 	Tidy(ctx, next, "", now)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -163,7 +164,7 @@ func (d *Directory) LastLeaf(ctx context.Context, signer tlssecret.Signer) time.
 func lastExpiry(secrets []*corev1.Secret) (last time.Time) {
 	for _, secret := range secrets {
 		if certs, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey]); err == nil {
-			last = pki.Latest(last, certs[0].NotAfter)
+			last = dates.Latest(last, certs[0].NotAfter)
 		}
 	}
 	return last

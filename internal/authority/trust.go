@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -65,9 +66,9 @@ func (t Trust) Follow(ca *CA, now time.Time, propagation time.Duration, lastLeaf
 	// A recalled Trust does not know which of its roots were replaced, so any that ca lacks was.
 	if shared < len(t.Current) && (shared == 0 || t.CA == "") {
 		next.LeavesMoveAt = now.Add(propagation).UTC().Round(time.Second)
-		until := pki.Latest(lastLeaf(), next.LeavesMoveAt.Add(minOverlap))
+		until := dates.Latest(lastLeaf(), next.LeavesMoveAt.Add(minOverlap))
 		for _, root := range t.Current {
-			next.Replaced = append(next.Replaced, pki.Retired{Root: root, Until: pki.Earliest(until, root.NotAfter).UTC()})
+			next.Replaced = append(next.Replaced, pki.Retired{Root: root, Until: dates.Earliest(until, root.NotAfter).UTC()})
 		}
 	}
 	next.Replaced = slices.DeleteFunc(next.Replaced, func(r pki.Retired) bool { return kept(r.Root.Certificate) })
@@ -86,7 +87,7 @@ func (t Trust) Prune(now time.Time) Trust {
 // NextPrune returns when Prune next has work, or the zero time.
 func (t Trust) NextPrune() (next time.Time) {
 	for _, r := range t.Replaced {
-		next = pki.Earliest(next, r.Until)
+		next = dates.Earliest(next, r.Until)
 	}
 	return next
 }

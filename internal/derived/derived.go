@@ -109,7 +109,7 @@ func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReferen
 
 type keeper struct {
 	store  *objects.Store
-	events *controllers.Recorder
+	events controllers.Recorder
 	compat bool
 }
 

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/pki"
 )
 
 // Entry is how one object stands. Its JSON is public.
@@ -105,7 +105,7 @@ func (e Entry) Summary() string {
 func (e Entry) Tree(now time.Time) string {
 	text := e.Summary() + "\n"
 	if !e.RenewalTime.IsZero() {
-		text += "  renewal: " + pki.Date(e.RenewalTime) + " (" + until(e.RenewalTime, now) + ")\n"
+		text += "  renewal: " + dates.Format(e.RenewalTime) + " (" + until(e.RenewalTime, now) + ")\n"
 	}
 	for _, below := range e.DependsOn {
 		for line := range strings.Lines(below.Tree(now)) {

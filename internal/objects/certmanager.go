@@ -78,8 +78,8 @@ func FromCertManager(u *unstructured.Unstructured) *Object {
 			status.Conditions = append(status.Conditions, c)
 		}
 	}
-	if dates := r.Status.Dates; dates != nil {
-		status.NotAfter, status.RenewalTime = dates.NotAfter.UTC(), dates.RenewalTime.UTC()
+	if r.Status.Dates != nil {
+		status.NotAfter, status.RenewalTime = r.Status.NotAfter.UTC(), r.Status.RenewalTime.UTC()
 	}
 	// What was read from JSON can be written as JSON.
 	stored, _ := json.Marshal(status)

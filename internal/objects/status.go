@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/metrics"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -23,9 +24,6 @@ const (
 	// Degraded says what is short of ideal about an object that works.
 	Degraded = "Degraded"
 )
-
-// requestFailed is the reason for an error that is not a Problem.
-const requestFailed = "RequestFailed"
 
 const maxMessage = 2048
 
@@ -57,7 +55,7 @@ func (s Status) Trouble() *metav1.Condition {
 type Report struct {
 	status Status
 	object *Object
-	events *controllers.Recorder
+	events controllers.Recorder
 	acted  bool
 	// waiting means that what is reported is no fault.
 	waiting bool
@@ -91,10 +89,7 @@ func (r *Report) Warn(ctx context.Context, reason, message string) {
 // has still works, as the reason that its renewal is held up.
 func (r *Report) fail(err error) {
 	r.waiting = errors.As(err, &Waiting{})
-	problem := controllers.AsProblem(err)
-	if problem == nil {
-		problem = &controllers.Problem{Reason: requestFailed, Message: err.Error() + "; certlet will try again"}
-	}
+	problem := events.Explain(err)
 	if r.status.Condition(Ready) == nil {
 		r.set(Ready, metav1.ConditionFalse, problem.Reason, problem.Message)
 		return

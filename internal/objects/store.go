@@ -29,7 +29,7 @@ type Store struct {
 	certManagers map[Kind]*informers.Cache[*Object]
 	dynamic      dynamic.Interface
 	client       typedcorev1.ConfigMapInterface
-	events       *controllers.Recorder
+	events       controllers.Recorder
 	clock        clock.PassiveClock
 	instance     string
 

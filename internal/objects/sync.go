@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -128,7 +129,7 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 		was := before.Condition(now.Type)
 		if was != nil && was.Status == now.Status {
 			now.LastTransitionTime = was.LastTransitionTime
-			if was.Reason == requestFailed && now.Reason == requestFailed && before.SpecHash == obj.SpecHash {
+			if was.Reason == events.RequestFailed && now.Reason == events.RequestFailed && before.SpecHash == obj.SpecHash {
 				// The wording can differ each time, and each write would cut the back-off short.
 				now.Message = was.Message
 			}

@@ -1,4 +1,4 @@
-// Package observe subscribes a sync to whatever it reads from a cache.
+// Package observe notes what must bring a sync back: whatever it read from a cache, and the time that it asked for.
 package observe
 
 import (
@@ -6,6 +6,9 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/certlet/certlet/internal/dates"
 )
 
 // An Observer learns of changes to whatever was read from a Cache or Store
@@ -17,6 +20,7 @@ type Observer struct {
 	changed func()
 	reads   []read
 	found   bool
+	wake    time.Time
 }
 
 type read struct {
@@ -40,8 +44,25 @@ func New(changed func()) *Observer { return &Observer{changed: changed} }
 // Observe forgets earlier reads and returns a context that records new ones.
 func (o *Observer) Observe(ctx context.Context) context.Context {
 	o.Forget()
+	o.wake = time.Time{}
 	return context.WithValue(ctx, observerKey{}, o)
 }
+
+// From returns the Observer of ctx, or nil.
+func From(ctx context.Context) *Observer {
+	o, _ := ctx.Value(observerKey{}).(*Observer)
+	return o
+}
+
+// WakeAt notes a time at which to sync again. The Observer may be nil.
+func (o *Observer) WakeAt(t time.Time) {
+	if o != nil {
+		o.wake = dates.Earliest(o.wake, t)
+	}
+}
+
+// Wake returns the earliest time that was noted since Observe, or the zero time.
+func (o *Observer) Wake() time.Time { return o.wake }
 
 // Found reports whether any read since Observe found an object.
 func (o *Observer) Found() bool { return o.found }
@@ -72,8 +93,8 @@ type Readers struct {
 // Subscribe returns the Observer of ctx, or nil. It must precede the read, or a change between the two would be lost.
 func (r *Readers) Subscribe(ctx context.Context, query Query) *Observer {
 	q := maphash.Comparable(seed, query)
-	o, ok := ctx.Value(observerKey{}).(*Observer)
-	if !ok || slices.Contains(o.reads, read{r, q}) {
+	o := From(ctx)
+	if o == nil || slices.Contains(o.reads, read{r, q}) {
 		return o
 	}
 	o.reads = append(o.reads, read{r, q})

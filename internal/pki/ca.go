@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/certlet/certlet/internal/dates"
 )
 
 // maxCACertificates bounds the work of ordering a chain.
@@ -61,7 +63,7 @@ func ParseCA(keyPEM, certPEM, rootsPEM []byte) (*CA, error) {
 		if parent == nil {
 			break
 		}
-		top, ca.End = parent, Earliest(ca.End, parent.NotAfter)
+		top, ca.End = parent, dates.Earliest(ca.End, parent.NotAfter)
 	}
 	ca.Roots = []*x509.Certificate{top}
 	return ca, nil
@@ -86,11 +88,11 @@ func (ca *CA) Check(now time.Time) error {
 	case ca.Cert.KeyUsage != 0 && ca.Cert.KeyUsage&x509.KeyUsageCertSign == 0:
 		return errors.New("the certificate is not a CA (its key usage lacks keyCertSign)")
 	case !now.Before(ca.Cert.NotAfter):
-		return fmt.Errorf("the CA certificate expired at %s", Date(ca.Cert.NotAfter))
+		return fmt.Errorf("the CA certificate expired at %s", dates.Format(ca.Cert.NotAfter))
 	case !now.Before(ca.End):
-		return fmt.Errorf("a certificate in the CA's chain expired at %s", Date(ca.End))
+		return fmt.Errorf("a certificate in the CA's chain expired at %s", dates.Format(ca.End))
 	case now.Before(ca.Cert.NotBefore):
-		return fmt.Errorf("the CA certificate is not valid until %s", Date(ca.Cert.NotBefore))
+		return fmt.Errorf("the CA certificate is not valid until %s", dates.Format(ca.Cert.NotBefore))
 	}
 	return nil
 }
@@ -104,7 +106,7 @@ func (ca *CA) Issue(r *Request, key crypto.Signer, urls URLs, now time.Time) (*P
 	if err != nil {
 		return nil, err
 	}
-	t.NotAfter = Earliest(t.NotAfter, ca.End)
+	t.NotAfter = dates.Earliest(t.NotAfter, ca.End)
 	cert, err := sign(t, ca.Cert, ca.Key)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/certlet/certlet/internal/dates"
 )
 
 // MaxHistory is the most previous roots that a CA keeps at once. Each adds a
@@ -62,7 +64,7 @@ func (h History) Rotate(old *Pair, next *x509.Certificate, until time.Time) (His
 	}
 	t := &x509.Certificate{
 		RawSubject: next.RawSubject, SubjectKeyId: next.SubjectKeyId, PublicKey: next.PublicKey,
-		NotBefore: next.NotBefore, NotAfter: Earliest(next.NotAfter, old.Cert.NotAfter),
+		NotBefore: next.NotBefore, NotAfter: dates.Earliest(next.NotAfter, old.Cert.NotAfter),
 		KeyUsage: next.KeyUsage, ExtKeyUsage: next.ExtKeyUsage,
 		BasicConstraintsValid: true, IsCA: true, MaxPathLen: -1,
 	}
@@ -71,7 +73,7 @@ func (h History) Rotate(old *Pair, next *x509.Certificate, until time.Time) (His
 	if err != nil {
 		return nil, fmt.Errorf("cross-signing the new root: %w", err)
 	}
-	return append(History{{Root: DER{old.Cert}, Cross: DER{cross}, Until: Earliest(until, cross.NotAfter).UTC()}}, h...), nil
+	return append(History{{Root: DER{old.Cert}, Cross: DER{cross}, Until: dates.Earliest(until, cross.NotAfter).UTC()}}, h...), nil
 }
 
 // Prune drops roots whose time is up, and returns when to prune next. It works

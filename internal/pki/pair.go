@@ -93,22 +93,3 @@ func Canonical(certs []*x509.Certificate) []*x509.Certificate {
 	sorted := slices.SortedFunc(slices.Values(certs), func(a, b *x509.Certificate) int { return bytes.Compare(a.Raw, b.Raw) })
 	return slices.CompactFunc(sorted, (*x509.Certificate).Equal)
 }
-
-// Date is how messages write a time.
-func Date(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-// Earliest returns the earlier time, where the zero time means never.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// Latest returns the later time.
-func Latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

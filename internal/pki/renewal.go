@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"math"
 	"time"
+
+	"github.com/certlet/certlet/internal/dates"
 )
 
 const (
@@ -59,9 +61,9 @@ func (r Renewal) Between(cert *x509.Certificate, start, end time.Time) time.Time
 	sum := sha256.Sum256(cert.Signature)
 	share := float64(binary.BigEndian.Uint32(sum[:])) / math.MaxUint32
 	earliest := cert.NotBefore.Add(minAge)
-	due := Latest(start.Add(time.Duration(float64(end.Sub(start))*share)).Truncate(time.Second), earliest)
+	due := dates.Latest(start.Add(time.Duration(float64(end.Sub(start))*share)).Truncate(time.Second), earliest)
 
-	fresh := Latest(earliest, cert.NotBefore.Add(time.Duration(float64(due.Sub(cert.NotBefore))*freshShare)))
+	fresh := dates.Latest(earliest, cert.NotBefore.Add(time.Duration(float64(due.Sub(cert.NotBefore))*freshShare)))
 	var before, after time.Time
 	for _, w := range r.Windows {
 		if opens := w.lastStart(earliest.Add(-w.Length), due); !opens.IsZero() {
@@ -69,11 +71,11 @@ func (r Renewal) Between(cert *x509.Certificate, start, end time.Time) time.Time
 				return due
 			}
 			if opens.After(fresh) {
-				before = Latest(before, opens)
+				before = dates.Latest(before, opens)
 			}
 		}
 		if opens := w.Next(due); opens.Before(cert.NotAfter) {
-			after = Earliest(after, opens)
+			after = dates.Earliest(after, opens)
 		}
 	}
 	// Early is safer than late, and any time is better than expiry.
@@ -90,7 +92,7 @@ func (r Renewal) Between(cert *x509.Certificate, start, end time.Time) time.Time
 func (r Renewal) Opens(cert *x509.Certificate, now time.Time) time.Time {
 	var first time.Time
 	for _, w := range r.Windows {
-		first = Earliest(first, w.Next(now.Add(-w.Length)))
+		first = dates.Earliest(first, w.Next(now.Add(-w.Length)))
 	}
 	if first.Before(now) || !first.Before(cert.NotAfter) {
 		return now

@@ -1,5 +1,5 @@
-// Package controllers is the frame that every controller plugs into: how one is
-// described, the work loop, and the way outcomes are reported.
+// Package controllers is the frame that every controller plugs into: how one
+// and its loops are described, and the way outcomes are reported.
 package controllers
 
 import (
@@ -57,7 +57,7 @@ type Env struct {
 	Client    kubernetes.Interface
 	Dynamic   dynamic.Interface
 	Informers *informers.Factory
-	Events    *Recorder
+	Events    Recorder
 	Clock     clock.PassiveClock
 	// MayWrite fails unless this replica still leads. The clients ask it themselves;
 	// call it just before changing anything outside the cluster.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/test/rig"
@@ -120,6 +121,6 @@ func writeSample(team *rig.Team) {
 		// The garbage collector would take an object whose owner's UID is not found.
 		backup[i].SetOwnerReferences(nil)
 	}
-	sample := sampledAt + pki.Date(time.Now()) + "\n" + rig.Manifests(backup)
+	sample := sampledAt + dates.Format(time.Now()) + "\n" + rig.Manifests(backup)
 	team.Check(os.WriteFile(filepath.Join("testdata/stored", *newSample+".yaml"), []byte(sample), 0o644))
 }

@@ -19,8 +19,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/confine"
+	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/httpserver"
 	"github.com/certlet/certlet/internal/leader"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -30,7 +32,7 @@ type daemon struct {
 	clock       clock.WithTicker
 	election    *leader.Election
 	factory     *informers.Factory
-	events      *controllers.Recorder
+	events      *events.Recorder
 	controllers []controllers.Controller
 	ready       atomic.Bool
 }
@@ -87,7 +89,7 @@ func newDaemon(o *options, p *plan, server *rest.Config, clock clock.WithTicker)
 	if d.factory, err = informers.NewFactory(p.Namespace, shared.config); err != nil {
 		return nil, err
 	}
-	d.events = controllers.NewRecorder(shared.Client.CoreV1().Events(p.Namespace), p.Name)
+	d.events = events.NewRecorder(shared.Client.CoreV1().Events(p.Namespace), p.Name)
 
 	for i, descriptor := range p.enabled {
 		own := shared
@@ -163,7 +165,7 @@ func (d *daemon) lead(ctx context.Context) error {
 	})
 	for _, c := range d.controllers {
 		for _, loop := range c.Loops {
-			group.Go(func() error { return loop.Run(ctx, d.clock) })
+			group.Go(func() error { return workloop.Run(ctx, loop, d.clock) })
 		}
 	}
 	return group.Wait()

@@ -16,6 +16,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
 
+	"github.com/certlet/certlet/internal/grants"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -125,7 +126,7 @@ func (o *options) plan() (*plan, error) {
 		}
 		p.grants = append(p.grants, grant)
 	}
-	p.grant = rbac.Union(append(slices.Clone(p.grants), o.frameGrant())...)
+	p.grant = grants.Union(append(slices.Clone(p.grants), o.frameGrant())...)
 	return p, nil
 }
 

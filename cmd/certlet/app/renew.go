@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/tlssecret"
 )
 
@@ -42,7 +42,7 @@ func newRenewCommand(c *connection) *cobra.Command {
 		if renewed.Pair == nil {
 			return fmt.Errorf("in Secret %s, %w", secret.Name, renewed.Unusable)
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is renewed, and valid until %s\n", obj.ID, pki.Date(renewed.Cert.NotAfter))
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is renewed, and valid until %s\n", obj.ID, dates.Format(renewed.Cert.NotAfter))
 		return err
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/certlet/certlet/internal/certmanager"
+	"github.com/certlet/certlet/internal/grants"
 	"github.com/certlet/certlet/internal/shell"
 	"github.com/certlet/certlet/pkg/rbac"
 )
@@ -33,7 +34,7 @@ func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) 
 	}
 	missing := &p.grant
 	ended := wait.PollUntilContextTimeout(ctx, grantDelay/4, grantDelay, true, func(context.Context) (bool, error) {
-		still, failed := missing.Missing(ctx, client, p.Namespace)
+		still, failed := grants.Missing(ctx, client, p.Namespace, *missing)
 		if err = failed; err == nil {
 			missing = still
 		}
@@ -61,5 +62,5 @@ func lacking(o *options, missing *rbac.Grant) error {
 		words = append(words, shell.Quote(arg))
 	}
 	return fmt.Errorf("these rights are missing in namespace %s:\n%s%s can grant them to the ServiceAccount %s with:\n  %s | kubectl apply -f -",
-		o.namespace, missing, who, o.name, strings.Join(words, " "))
+		o.namespace, grants.List(*missing), who, o.name, strings.Join(words, " "))
 }

@@ -11,8 +11,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -68,7 +68,7 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 
 	var firstExpiry time.Time
 	for _, root := range roots {
-		firstExpiry = pki.Earliest(firstExpiry, root.NotAfter)
+		firstExpiry = dates.Earliest(firstExpiry, root.NotAfter)
 	}
 	controllers.WakeAt(ctx, firstExpiry)
 	summary := fmt.Sprintf("roots in %s: %d", obj.Bundle.Target, len(roots))

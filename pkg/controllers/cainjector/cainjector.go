@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/feed"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -88,8 +89,8 @@ func build(env controllers.Env, targets []target) controllers.Controller {
 }
 
 func (c *controller) sync(ctx context.Context, key string) error {
-	// An Event about the target itself would land in the namespace "default".
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: c.env.Namespace, Name: c.env.Name, FieldPath: key}
+	about := events.AboutInstance(c.env.Instance)
+	about.FieldPath = key
 	roots, err := c.inject(ctx, c.targets[key])
 	if problem := controllers.AsProblem(err); problem != nil {
 		err = controllers.Problemf(problem.Reason, "%s was left as it is: %s", key, problem.Message)

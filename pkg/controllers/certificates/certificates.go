@@ -17,9 +17,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/metrics"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/tlssecret"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -140,7 +140,7 @@ func (c *controller) store(ctx context.Context, obj *objects.Object, s situation
 	saved, err := c.write(ctx, obj, s, content, cause != "")
 	if saved != nil && cause != "" {
 		metrics.Issued.WithLabelValues(string(obj.ID.Kind), content.Issuer).Inc()
-		report.Did(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s", content.Issuer, saved.Name, pki.Date(content.Cert.NotAfter), cause))
+		report.Did(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s", content.Issuer, saved.Name, dates.Format(content.Cert.NotAfter), cause))
 		if s.now.Before(s.signer.Trust.LeavesMoveAt) {
 			report.Warn(ctx, "NewRootNotPropagated", fmt.Sprintf("the certificate could not wait, and comes from the new CA of Issuer %s; clients that have not reloaded their roots will refuse it", content.Issuer))
 		}
@@ -164,8 +164,8 @@ func (s situation) describe(ctx context.Context, report *objects.Report) {
 	}
 	controllers.WakeAt(ctx, cert.NotAfter)
 	report.Dates(cert.NotAfter, renewal)
-	report.Ready("Ready", fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, pki.Date(cert.NotAfter)))
+	report.Ready("Ready", fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, dates.Format(cert.NotAfter)))
 	if s.endsWithCA() {
-		report.Degraded("EndsWithCA", fmt.Sprintf("the certificate ends with the CA of Issuer %s, at %s, and cannot be renewed beyond that; renew the CA, or ask for a shorter duration", s.signer.Name, pki.Date(s.signer.CA.End)))
+		report.Degraded("EndsWithCA", fmt.Sprintf("the certificate ends with the CA of Issuer %s, at %s, and cannot be renewed beyond that; renew the CA, or ask for a shorter duration", s.signer.Name, dates.Format(s.signer.CA.End)))
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/spec"
@@ -128,7 +129,7 @@ func (s situation) advised(renewal time.Time) time.Time {
 		}
 	}
 	// CAs backdate by up to an hour, and nothing may make a new certificate due at once.
-	return pki.Latest(renewal, cert.NotBefore.Add(min(2*time.Hour, cert.NotAfter.Sub(cert.NotBefore)/2)))
+	return dates.Latest(renewal, cert.NotBefore.Add(min(2*time.Hour, cert.NotAfter.Sub(cert.NotBefore)/2)))
 }
 
 // holdUntil is when a certificate that still works may move to a replaced CA,
@@ -138,5 +139,5 @@ func (s situation) holdUntil() time.Time {
 	if !s.caChanged() || tlssecret.Request(s.secret) == names.RequestRenew || !s.now.Before(trust.LeavesMoveAt) || s.stored.Issuer != s.signer.Name || s.stored.Verify(trust.Roots(), s.now) != nil {
 		return time.Time{}
 	}
-	return pki.Earliest(trust.LeavesMoveAt, s.stored.Cert.NotAfter.Add(-time.Minute))
+	return dates.Earliest(trust.LeavesMoveAt, s.stored.Cert.NotAfter.Add(-time.Minute))
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -36,7 +37,7 @@ func (c *controller) signWithCA(ctx context.Context, s situation, content *tlsse
 	}
 	if until := s.holdUntil(); s.now.Before(until) {
 		controllers.WakeAt(ctx, until)
-		return controllers.Problemf("AwaitingPropagation", "the CA of Issuer %s was replaced, and the certificate moves to it at %s, once clients have the new root; to move it now, run certlet renew", s.signer.Name, pki.Date(until))
+		return controllers.Problemf("AwaitingPropagation", "the CA of Issuer %s was replaced, and the certificate moves to it at %s, once clients have the new root; to move it now, run certlet renew", s.signer.Name, dates.Format(until))
 	}
 	key, err := c.nextKey(ctx, s)
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/lru"
 
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/feed"
 	"github.com/certlet/certlet/internal/kubelet"
 	"github.com/certlet/certlet/internal/metrics"
@@ -22,7 +24,7 @@ import (
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
-// A pending request is looked at again after a quarter of its age, within these bounds.
+// A pending request is looked at again within these bounds.
 const soonest, latest = time.Second, 2 * time.Minute
 
 // Descriptor describes the csrapprover controller.
@@ -76,8 +78,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	}
 	results, err := c.limits.Judge(ctx, csr, kubelet.Nodes(c.env.Client))
 	if failed := results.Failed(); failed != nil {
-		now := c.env.Clock.Now()
-		controllers.WakeAt(ctx, now.Add(min(max(now.Sub(csr.CreationTimestamp.Time)/4, soonest), latest)))
+		controllers.WakeAt(ctx, dates.NextPoll(csr.CreationTimestamp.Time, c.env.Clock.Now(), soonest, latest))
 		c.say(ctx, csr, "Pending", failed.Check, fmt.Sprintf("stays pending, since it fails the check %q: %s", failed.Check, failed.Failure))
 		return nil
 	}
@@ -108,11 +109,9 @@ func (c *controller) say(ctx context.Context, csr *certificatesv1.CertificateSig
 	}
 	c.said.Add(csr.UID, message)
 	metrics.KubeletRequests.WithLabelValues(outcome, check).Inc()
-	// An Event about the request itself would land in the namespace "default".
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: c.env.Namespace, Name: c.env.Name}
 	record := c.env.Events.Warning
 	if outcome == "Approved" {
 		record = c.env.Events.Normal
 	}
-	record(ctx, about, "Request"+outcome, "the request "+csr.Name+" "+message)
+	record(ctx, events.AboutInstance(c.env.Instance), "Request"+outcome, "the request "+csr.Name+" "+message)
 }

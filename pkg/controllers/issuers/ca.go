@@ -7,6 +7,7 @@ import (
 
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -60,11 +61,11 @@ func (c *controller) syncCA(ctx context.Context, issuer *objects.Object, report 
 
 	controllers.WakeAt(ctx, trust.NextPrune())
 	report.Dates(ca.End, rotation)
-	report.Ready("Ready", fmt.Sprintf("signs as %q until %s; roots published: %d", ca.Cert.Subject, pki.Date(ca.End), len(trust.Roots())))
+	report.Ready("Ready", fmt.Sprintf("signs as %q until %s; roots published: %d", ca.Cert.Subject, dates.Format(ca.End), len(trust.Roots())))
 	if now.Before(trust.LeavesMoveAt) {
 		controllers.WakeAt(ctx, trust.LeavesMoveAt)
 		report.Degraded("CAReplaced", fmt.Sprintf("Secret %s holds a new CA that the old one did not sign. Both roots are published, and existing certificates move to the new one at %s; see that every client has reloaded its roots by then",
-			secretName, pki.Date(trust.LeavesMoveAt)))
+			secretName, dates.Format(trust.LeavesMoveAt)))
 	}
 	return nil
 }

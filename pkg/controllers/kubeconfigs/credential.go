@@ -11,6 +11,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -87,7 +88,7 @@ func (c *controller) signCertificate(ctx context.Context, obj *objects.Object, c
 		return controllers.Problemf("CannotSign", "Issuer %s is not a ca Issuer; name one whose CA the API server trusts for clients", signer.Name)
 	}
 	if left := signer.CA.End.Sub(cred.Issued); left < recheckWorking {
-		return controllers.Problemf("CannotSign", "the CA of Issuer %s ends at %s; replace it", signer.Name, pki.Date(signer.CA.End))
+		return controllers.Problemf("CannotSign", "the CA of Issuer %s ends at %s; replace it", signer.Name, dates.Format(signer.CA.End))
 	}
 	key, err := pki.P256.Generate()
 	if err != nil {

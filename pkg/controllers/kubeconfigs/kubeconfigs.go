@@ -17,9 +17,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/metrics"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -126,7 +126,7 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 	if lapsed := who.since.Add(tokenCache); who.readsSecret && stored == nil && now.Before(lapsed) {
 		// The ServiceAccount was made again, and a token of the old one could still fetch the next.
 		controllers.WakeAt(ctx, lapsed)
-		return objects.Waitingf("Revoking", "the next token is written at %s, when the API server has forgotten the earlier ones", pki.Date(lapsed))
+		return objects.Waitingf("Revoking", "the next token is written at %s, when the API server has forgotten the earlier ones", dates.Format(lapsed))
 	}
 	next, err := c.mint(ctx, obj, who)
 	if err == nil {
@@ -141,7 +141,7 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 		return err
 	}
 	metrics.Issued.WithLabelValues(string(obj.ID.Kind), next.issuer).Inc()
-	report.Did(ctx, "Issued", fmt.Sprintf("wrote a credential for %s into Secret %s, valid until %s", who.username, obj.Kubeconfig.SecretName, pki.Date(next.Expires)))
+	report.Did(ctx, "Issued", fmt.Sprintf("wrote a credential for %s into Secret %s, valid until %s", who.username, obj.Kubeconfig.SecretName, dates.Format(next.Expires)))
 	if obj.Kubeconfig.SelfRefresh && !who.readsSecret {
 		return objects.Waitingf("RightsPending", "the credential has yet to be given its own Secret")
 	}
@@ -164,8 +164,8 @@ func (c *controller) announce(ctx context.Context, obj *objects.Object, cred *cr
 	if now.Before(cred.renewal()) {
 		controllers.WakeAt(ctx, cred.renewal())
 	}
-	controllers.WakeAt(ctx, pki.Earliest(cred.Expires, now.Add(recheckWorking)))
-	message := fmt.Sprintf("the credential in Secret %s has proved who it is and its rights, and is valid until %s", obj.Kubeconfig.SecretName, pki.Date(cred.Expires))
+	controllers.WakeAt(ctx, dates.Earliest(cred.Expires, now.Add(recheckWorking)))
+	message := fmt.Sprintf("the credential in Secret %s has proved who it is and its rights, and is valid until %s", obj.Kubeconfig.SecretName, dates.Format(cred.Expires))
 	if server := obj.Kubeconfig.Server; server != "" {
 		message += "; the server " + server + " is unverified, since certlet sends no credential to an address that a spec names"
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/spec"
@@ -29,7 +30,7 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 	r.Backoff = acme.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
 	if order.Status == acme.Pending && (r.Accepted.IsZero() || r.Config != config) {
 		r.Accepted = time.Time{}
-		r.Config, r.Expires = config, pki.Latest(order.Expires, r.clock.Now().Add(time.Minute)).Truncate(time.Second).UTC()
+		r.Config, r.Expires = config, dates.Latest(order.Expires, r.clock.Now().Add(time.Minute)).Truncate(time.Second).UTC()
 		return r.authorize(ctx, session, order)
 	}
 	if order.Status == acme.Ready {
@@ -137,7 +138,7 @@ func (r *run) poll(ctx context.Context, session *acme.Session) {
 	if session.RetryAfter > 0 {
 		r.Backoff.Until = now.Add(session.RetryAfter).UTC()
 	}
-	controllers.WakeAt(ctx, pki.Latest(r.Backoff.Until, acme.NextPoll(r.Accepted, now)))
+	controllers.WakeAt(ctx, dates.Latest(r.Backoff.Until, acme.NextPoll(r.Accepted, now)))
 }
 
 // authorize hands out the challenges and, once all are ready, has the CA validate them.

@@ -11,8 +11,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/tlssecret"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -41,7 +41,7 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 	before := acme.ReadAdvice(secret, stored.Cert)
 	due := before.AskAfter
 	if remembered, ok := c.nextAdvice.Get(before.Certificate); ok {
-		due = pki.Latest(due, remembered.(time.Time))
+		due = dates.Latest(due, remembered.(time.Time))
 	}
 	if now.Before(due) {
 		controllers.WakeAt(ctx, due)

@@ -36,7 +36,7 @@ func Descriptor() controllers.Descriptor {
 
 type controller struct {
 	objects   *objects.Store
-	events    *controllers.Recorder
+	events    controllers.Recorder
 	secrets   *informers.Store[*corev1.Secret]
 	placedAs  func(ctx context.Context, url string) []*corev1.Secret
 	directory *authority.Directory

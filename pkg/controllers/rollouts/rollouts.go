@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -169,10 +169,10 @@ func (c *controller) written(ctx context.Context, u use) claim.Data {
 func (c *controller) due(name string, content digests) time.Time {
 	b, now := c.bursts[name], c.env.Clock.Now()
 	if !maps.Equal(b.content, content) {
-		b = burst{content: content, first: pki.Earliest(b.first, now), last: now}
+		b = burst{content: content, first: dates.Earliest(b.first, now), last: now}
 		c.bursts[name] = b
 	}
-	return pki.Earliest(b.last.Add(calm), b.first.Add(longestWait))
+	return dates.Earliest(b.last.Add(calm), b.first.Add(longestWait))
 }
 
 // record notes the content and restarts in one write, so that a crash neither loses nor repeats a restart.
@@ -191,7 +191,7 @@ func (c *controller) record(ctx context.Context, w *workload, content digests, r
 	}
 	patch.Metadata = metav1.ObjectMeta{ResourceVersion: w.ResourceVersion, Annotations: map[string]string{names.RunningAnnotation: string(text)}}
 	if restart {
-		patch.Spec.Template.Metadata.Annotations = map[string]string{names.RestartedAtAnnotation: pki.Date(c.env.Clock.Now())}
+		patch.Spec.Template.Metadata.Annotations = map[string]string{names.RestartedAtAnnotation: dates.Format(c.env.Clock.Now())}
 	}
 	body, err := json.Marshal(patch)
 	if err != nil {

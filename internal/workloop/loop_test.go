@@ -1,4 +1,4 @@
-package controllers
+package workloop
 
 import (
 	"context"
@@ -13,12 +13,13 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
 // start runs l, which must be in a synctest bubble, where the clock is fake.
 // It returns how to add a key, and how to stop.
-func start(t *testing.T, l Loop) (add func(string), stop func()) {
+func start(t *testing.T, l controllers.Loop) (add func(string), stop func()) {
 	l.Sources = []informers.Source{func(enqueue func(string)) error {
 		add = enqueue
 		return nil
@@ -26,7 +27,7 @@ func start(t *testing.T, l Loop) (add func(string), stop func()) {
 	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := l.Run(ctx, clock.RealClock{}); err != nil {
+		if err := Run(ctx, l, clock.RealClock{}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -44,13 +45,13 @@ func TestWhenAKeyIsSyncedAgain(t *testing.T) {
 	wake := func(err error, after ...time.Duration) step {
 		return func(ctx context.Context) error {
 			for _, wait := range after {
-				WakeAt(ctx, time.Now().Add(wait))
+				controllers.WakeAt(ctx, time.Now().Add(wait))
 			}
-			WakeAt(ctx, time.Time{})
+			controllers.WakeAt(ctx, time.Time{})
 			return err
 		}
 	}
-	problem := fmt.Errorf("wrapped: %w", Problemf("Bad", "bad"))
+	problem := fmt.Errorf("wrapped: %w", controllers.Problemf("Bad", "bad"))
 	for name, c := range map[string]struct {
 		steps []step
 		want  []time.Duration
@@ -66,7 +67,7 @@ func TestWhenAKeyIsSyncedAgain(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var times []time.Time
-			add, stop := start(t, Loop{Sync: func(ctx context.Context, _ string) error {
+			add, stop := start(t, controllers.Loop{Sync: func(ctx context.Context, _ string) error {
 				if times = append(times, time.Now()); len(times) > len(c.steps) {
 					return nil
 				}
@@ -89,7 +90,7 @@ func TestWhenAKeyIsSyncedAgain(t *testing.T) {
 func TestWorkersAreBoundedAndAwaited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		started, finish := make(chan string, 10), make(chan struct{})
-		add, stop := start(t, Loop{
+		add, stop := start(t, controllers.Loop{
 			Workers: 2,
 			Urgent:  func(_ context.Context, key string) bool { return key == "urgent" },
 			Sync: func(_ context.Context, key string) error {

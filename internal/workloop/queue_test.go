@@ -1,4 +1,4 @@
-package controllers
+package workloop
 
 import (
 	"testing"

@@ -1,10 +1,12 @@
-package rbac
+package grants
 
 import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/certlet/certlet/pkg/rbac"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -16,11 +18,11 @@ import (
 type rules = []rbacv1.PolicyRule
 
 func TestUnionIsCompact(t *testing.T) {
-	got := Union(
-		Grant{Rules: rules{Rule("secrets", "watch", "get"), Named(Rule("leases.coordination.k8s.io", "update"), "b", "a")}},
-		Grant{Rules: rules{Named(Rule("secrets", "get", "delete"), "a"), Rule("secrets", "get"), Rule("deployments.apps/scale", "get")}},
-		Grant{ClusterRules: rules{Rule("nodes", "get")}},
-	).String()
+	got := List(Union(
+		rbac.Grant{Rules: rules{rbac.Rule("secrets", "watch", "get"), rbac.Named(rbac.Rule("leases.coordination.k8s.io", "update"), "b", "a")}},
+		rbac.Grant{Rules: rules{rbac.Named(rbac.Rule("secrets", "get", "delete"), "a"), rbac.Rule("secrets", "get"), rbac.Rule("deployments.apps/scale", "get")}},
+		rbac.Grant{ClusterRules: rules{rbac.Rule("nodes", "get")}},
+	))
 	const want = `  secrets: get, watch
   secrets named a: delete
   deployments.apps/scale: get
@@ -37,15 +39,15 @@ func TestUnionGrantsExactlyItsPartsInAnyOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	for range 200 {
-		var grants []Grant
+		var grants []rbac.Grant
 		var all rules
 		for range 1 + random.IntN(8) {
-			rule := Rule(pick("secrets", "secrets.example.com", "serviceaccounts", "serviceaccounts/token"), pick("get", "list"), pick("get", "create", "update"))
+			rule := rbac.Rule(pick("secrets", "secrets.example.com", "serviceaccounts", "serviceaccounts/token"), pick("get", "list"), pick("get", "create", "update"))
 			if name := pick("", "a", "b"); name != "" {
-				rule = Named(rule, name, pick("a", "c"))
+				rule = rbac.Named(rule, name, pick("a", "c"))
 			}
 			all = append(all, rule)
-			grants = append(grants, Grant{Rules: rules{rule}, Roles: []rbacv1.RoleRef{{Kind: pick("Role", "ClusterRole"), Name: pick("view", "edit")}}})
+			grants = append(grants, rbac.Grant{Rules: rules{rule}, Roles: []rbacv1.RoleRef{{Kind: pick("Role", "ClusterRole"), Name: pick("view", "edit")}}})
 		}
 		union := Union(grants...)
 		_, lost := validation.Covers(union.Rules, all)
@@ -63,18 +65,18 @@ func TestUnionGrantsExactlyItsPartsInAnyOrder(t *testing.T) {
 func TestObjects(t *testing.T) {
 	local := []string{"ServiceAccount team/certlet", "Role team/certlet", "RoleBinding team/certlet"}
 	for _, c := range []struct {
-		grant Grant
+		grant rbac.Grant
 		more  []string
 	}{
-		{Grant{Rules: rules{Rule("secrets", "get")}}, nil},
-		{Grant{Roles: []rbacv1.RoleRef{{Kind: "ClusterRole", Name: "view"}}}, []string{"RoleBinding team/certlet:holds:clusterrole:view"}},
+		{rbac.Grant{Rules: rules{rbac.Rule("secrets", "get")}}, nil},
+		{rbac.Grant{Roles: []rbacv1.RoleRef{{Kind: "ClusterRole", Name: "view"}}}, []string{"RoleBinding team/certlet:holds:clusterrole:view"}},
 		{
-			Grant{ClusterRules: rules{Rule("nodes", "get")}, Guards: []runtime.Object{&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "guard"}}}},
+			rbac.Grant{ClusterRules: rules{rbac.Rule("nodes", "get")}, Guards: []runtime.Object{&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "guard"}}}},
 			[]string{"ConfigMap /guard", "ClusterRole /certlet.team", "ClusterRoleBinding /certlet.team"},
 		},
 	} {
 		var got []string
-		for _, obj := range c.grant.Objects("team", "certlet") {
+		for _, obj := range Objects(c.grant, "team", "certlet") {
 			meta := obj.(metav1.Object)
 			got = append(got, reflect.TypeOf(obj).Elem().Name()+" "+meta.GetNamespace()+"/"+meta.GetName())
 		}

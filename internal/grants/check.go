@@ -1,10 +1,12 @@
-package rbac
+package grants
 
 import (
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/certlet/certlet/pkg/rbac"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -17,7 +19,7 @@ import (
 // Missing returns the rules of g that the client does not hold, or nil if it
 // holds them all. It asks about each right in turn, because a rules review
 // does not see what a webhook authorizer allows.
-func (g Grant) Missing(ctx context.Context, client kubernetes.Interface, namespace string) (*Grant, error) {
+func Missing(ctx context.Context, client kubernetes.Interface, namespace string, g rbac.Grant) (*rbac.Grant, error) {
 	local, err := denied(ctx, client, namespace, g.Rules)
 	if err != nil {
 		return nil, err
@@ -26,7 +28,7 @@ func (g Grant) Missing(ctx context.Context, client kubernetes.Interface, namespa
 	if err != nil || len(local)+len(global) == 0 {
 		return nil, err
 	}
-	return &Grant{Rules: local, ClusterRules: global}, nil
+	return &rbac.Grant{Rules: local, ClusterRules: global}, nil
 }
 
 func denied(ctx context.Context, client kubernetes.Interface, namespace string, rules []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, error) {
@@ -49,7 +51,7 @@ func denied(ctx context.Context, client kubernetes.Interface, namespace string, 
 }
 
 // Surplus returns what the client holds in the namespace beyond g, or nil.
-func (g Grant) Surplus(ctx context.Context, client kubernetes.Interface, namespace string) (*Grant, error) {
+func Surplus(ctx context.Context, client kubernetes.Interface, namespace string, g rbac.Grant) (*rbac.Grant, error) {
 	review, err := client.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
 		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace},
 	}, metav1.CreateOptions{})
@@ -64,7 +66,7 @@ func (g Grant) Surplus(ctx context.Context, client kubernetes.Interface, namespa
 		}
 	}
 	if covered, beyond := validation.Covers(slices.Concat(g.Rules, g.ClusterRules), held); !covered {
-		return &Grant{Rules: beyond}, nil
+		return &rbac.Grant{Rules: beyond}, nil
 	}
 	return nil, nil
 }

@@ -1,7 +1,9 @@
-package rbac
+package grants
 
 import (
 	"strings"
+
+	"github.com/certlet/certlet/pkg/rbac"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -10,7 +12,7 @@ import (
 )
 
 // Objects returns the ServiceAccount called name and all that gives it the grant.
-func (g Grant) Objects(namespace, name string) []runtime.Object {
+func Objects(g rbac.Grant, namespace, name string) []runtime.Object {
 	local := metav1.ObjectMeta{Namespace: namespace, Name: name}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}}
 	objects := []runtime.Object{
@@ -33,8 +35,8 @@ func (g Grant) Objects(namespace, name string) []runtime.Object {
 	return objects
 }
 
-// String lists the grant's rules, one to a line.
-func (g Grant) String() string {
+// List returns the grant's rules, one to a line.
+func List(g rbac.Grant) string {
 	var b strings.Builder
 	write := func(rules []rbacv1.PolicyRule, scope string) {
 		for _, rule := range compact(rules) {
