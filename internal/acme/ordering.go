@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -36,16 +35,6 @@ const (
 
 // maxListed bounds the search among an account's orders.
 const maxListed = 200
-
-func (r Request) identifiers() (all []acmez.Identifier) {
-	for _, name := range r.DNSNames {
-		all = append(all, acmez.Identifier{Type: "dns", Value: name})
-	}
-	for _, ip := range r.IPAddresses {
-		all = append(all, acmez.Identifier{Type: "ip", Value: ip.String()})
-	}
-	return all
-}
 
 // Place makes a new order.
 func (s *Session) Place(r Request, now time.Time) (Placed, error) {
@@ -188,28 +177,4 @@ func (s *Session) Download(order Placed, preferred string) ([]*x509.Certificate,
 		}
 	}
 	return first, nil
-}
-
-// ErrNoAdvice means that the CA does not offer renewal information.
-var ErrNoAdvice = acmez.ErrUnsupported
-
-// Advice asks when the CA would like cert renewed (RFC 9773).
-func (s *Session) Advice(cert *x509.Certificate) (start, end time.Time, err error) {
-	info, err := s.client.GetRenewalInfo(s.ctx, cert)
-	if !errors.Is(err, ErrNoAdvice) {
-		err = s.explain(err)
-	}
-	return info.SuggestedWindow.Start.UTC(), info.SuggestedWindow.End.UTC(), err
-}
-
-// CertificateID is how an order names the certificate that it replaces.
-func CertificateID(cert *x509.Certificate) string {
-	// An order can do without.
-	id, _ := acmez.ARIUniqueIdentifier(cert)
-	return id
-}
-
-// Names reports whether the request is for this name or address.
-func (r Request) Names(name string) bool {
-	return slices.ContainsFunc(r.identifiers(), func(id acmez.Identifier) bool { return id.Value == name })
 }

@@ -1,5 +1,4 @@
-// Package acme talks to ACME servers, and defines the Secrets through which the
-// certificates, orders and challenges controllers hand work to each other.
+// Package acme talks to ACME servers, one step of an order at a time.
 package acme
 
 import (

@@ -43,7 +43,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if failure.RetryAfter = s.RetryAfter; !failure.Is(errBadNonce) {
 			s.failure = failure
 		}
-		if failure.Type == "" || failure.transient() {
+		if failure.Type == "" || failure.Transient() {
 			s.stop(failure)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
@@ -19,8 +20,8 @@ type State struct {
 	Trust   *Trust        `json:"trust,omitempty"`
 	Account *acme.Account `json:"account,omitempty"`
 	// Backoff is that of registering with Server.
-	Backoff acme.Backoff `json:"backoff,omitzero"`
-	Server  string       `json:"server,omitempty"`
+	Backoff acmestate.Backoff `json:"backoff,omitzero"`
+	Server  string            `json:"server,omitempty"`
 }
 
 // StateName is the name of that Secret.

@@ -1,4 +1,4 @@
-// Package convert turns cert-manager's manifests into certlet's, and checks certlet's.
+// Package convert turns cert-manager's manifests into certlet's.
 package convert
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/shell"
+	"github.com/certlet/certlet/internal/validate"
 )
 
 // Result is what became of one object.
@@ -113,7 +114,7 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 	result.Object.Set("kind", documents.Text("ConfigMap"))
 	result.Object.Set("metadata", metadata)
 	result.Object.Set("data", data)
-	parsed, err := read(result.Object)
+	parsed, err := validate.ConfigMap(result.Object)
 	if err != nil {
 		return Result{}, err
 	}
@@ -147,41 +148,6 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 	}
 	result.Notes = append(result.Notes, sendTo(parsed.Issuer)...)
 	return result, nil
-}
-
-// reannotate rewrites cert-manager's annotations. An object without them passes through.
-func reannotate(obj documents.Node) (Result, error) {
-	before := obj.Get("metadata", "annotations").Strings()
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(before)), func(key string) bool {
-		return certmanager.Renamed[key] != "" || key == certmanager.Group+"/inject-apiserver-ca"
-	}) {
-		if before["kubernetes.io/tls-acme"] == "true" && before[names.IssuerAnnotation] == "" {
-			return Result{}, errors.New("certlet has no default Issuer for kubernetes.io/tls-acme; name one in the annotation " + names.IssuerAnnotation)
-		}
-		return Result{Object: obj}, nil
-	}
-	after, notes, err := certmanager.Annotations(before)
-	if err != nil {
-		return Result{}, err
-	}
-	switch kind := obj.Get("kind").Text(); {
-	case after[names.IssuerAnnotation] == "" || kind == "Ingress":
-	case kind == "Gateway":
-		notes = append(notes, "it needs the gateways controller: run certlet with --controllers='*,gateways'")
-	default:
-		return Result{}, errors.New("certlet reads an Issuer's name only on Ingresses and Gateways; write a Certificate for it")
-	}
-	if after[names.InjectFromAnnotation]+after[names.InjectFromSecretAnnotation] != "" {
-		notes = append(notes, "injection takes a cluster grant: run cainjector with --inject-targets="+strings.ToLower(obj.Name()))
-	}
-	// What the API server added would only be in the way of applying it.
-	obj = obj.Clone()
-	obj.Delete("status")
-	obj.Get("metadata").Delete("managedFields", "resourceVersion", "uid", "creationTimestamp", "generation")
-	delete(after, corev1.LastAppliedConfigAnnotation)
-	setStrings(obj.Get("metadata"), "annotations", after)
-	_, err = Check(obj)
-	return Result{obj, notes}, err
 }
 
 func setStrings(metadata documents.Node, field string, values map[string]string) {

@@ -117,22 +117,6 @@ func TestEachOutcomeIsNamed(t *testing.T) {
 	}
 }
 
-func TestCheck(t *testing.T) {
-	for input, want := range map[string]string{
-		converted: "<nil>",
-		"{kind: Ingress, metadata: {annotations: {certlet.io/isuer: a}}}":                     "did you mean certlet.io/issuer?",
-		strings.Replace(converted, "dnsNames", "dnsName", 1):                                  "did you mean dnsNames?",
-		strings.Replace(converted, "spec: |", "spec:", 1):                                     "write spec: |",
-		strings.Replace(converted, "certlet.io/kind", "certlet/kind", 1):                      "lacks the label",
-		"{kind: Service, metadata: {annotations: {certlet.io/serving-cert-secret: Web_TLS}}}": "secretName",
-	} {
-		objects, _ := documents.Read(strings.NewReader(input))
-		if ours, err := Check(objects[0]); !ours || !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s\ngave %t, %v", input, ours, err)
-		}
-	}
-}
-
 // FuzzConvert holds that what was converted without a word converts to itself.
 func FuzzConvert(f *testing.F) {
 	for _, seed := range []string{clean, asJSON, "{kind: Ingress, metadata: {annotations: {cert-manager.io/issuer: a, cert-manager.io/secret-template: '{}'}}}"} {

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -66,8 +66,8 @@ func (n *Namespace) record(ctx context.Context, name string) (*corev1.Secret, er
 }
 
 func (n *Namespace) order(ctx context.Context, certificate string) (*Entry, error) {
-	secret, err := n.record(ctx, acme.OrderName(certificate))
-	order := acme.ReadOrder(secret)
+	secret, err := n.record(ctx, acmestate.OrderName(certificate))
+	order := acmestate.ReadOrder(secret)
 	if err != nil || order == nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (n *Namespace) order(ctx context.Context, certificate string) (*Entry, erro
 		if secret, err = n.record(ctx, name); err != nil {
 			return nil, err
 		}
-		if challenge := acme.ReadChallenge(secret); challenge != nil {
+		if challenge := acmestate.ReadChallenge(secret); challenge != nil {
 			state := cmp.Or(challenge.Unseen, "it is being presented")
 			if challenge.Ready {
 				state = "it is presented"
@@ -87,7 +87,7 @@ func (n *Namespace) order(ctx context.Context, certificate string) (*Entry, erro
 	return &e, nil
 }
 
-func step(kind, name string, done bool, backoff acme.Backoff, state string) Entry {
+func step(kind, name string, done bool, backoff acmestate.Backoff, state string) Entry {
 	e := Entry{Kind: kind, Name: name, Ready: done, Reason: "Pending", Message: state}
 	if problem := controllers.AsProblem(backoff.Err()); problem != nil {
 		e.Reason, e.Message = problem.Reason, problem.Message

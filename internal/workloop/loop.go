@@ -17,6 +17,10 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
+// ManyWorkers is for a loop that waits on other people's servers. It is so many that
+// one that hangs cannot take them all; an idle worker costs nothing.
+const ManyWorkers = 4096
+
 const (
 	defaultWorkers = 4
 	// syncTimeout frees a worker from a server that never answers.

@@ -14,7 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/objects"
@@ -57,12 +57,12 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			case "certlet-issuer":
 				whole[authority.State](team, s.Name, s.Data["state.json"])
 			case "certlet-order":
-				whole[acme.Order](team, s.Name, s.Data["state.json"])
+				whole[acmestate.Order](team, s.Name, s.Data["state.json"])
 			case "certlet-challenge":
-				whole[acme.Challenge](team, s.Name, s.Data["state.json"])
+				whole[acmestate.Challenge](team, s.Name, s.Data["state.json"])
 			}
 			whole[pki.History](team, s.Name, s.Data["history.json"])
-			whole[acme.Advice](team, s.Name, []byte(s.Annotations["certlet.io/renewal-info"]))
+			whole[acmestate.Advice](team, s.Name, []byte(s.Annotations["certlet.io/renewal-info"]))
 		}
 		configMaps := rig.Must(core.ConfigMaps(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items
 		for _, cm := range configMaps {

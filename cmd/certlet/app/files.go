@@ -10,6 +10,7 @@ import (
 
 	"github.com/certlet/certlet/internal/convert"
 	"github.com/certlet/certlet/internal/documents"
+	"github.com/certlet/certlet/internal/validate"
 )
 
 func newConvertCommand(c *connection) *cobra.Command {
@@ -51,7 +52,7 @@ func newValidateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, files []string) error {
 			var checked int
 			failures, err := eachObject(cmd, files, func(obj documents.Node) ([]string, error) {
-				ours, err := convert.Check(obj)
+				ours, err := validate.Object(obj)
 				if ours {
 					checked++
 				}

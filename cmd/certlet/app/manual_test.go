@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/certlet/certlet/internal/convert"
 	"github.com/certlet/certlet/internal/documents"
 	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/validate"
 )
 
 const repository = "../../.."
@@ -51,7 +51,7 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 		found, err := documents.Read(strings.NewReader(text))
 		for _, obj := range found {
 			if objects++; err == nil {
-				_, err = convert.Check(obj)
+				_, err = validate.Object(obj)
 			}
 		}
 		if err != nil {

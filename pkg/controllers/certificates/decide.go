@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
@@ -123,7 +123,7 @@ func (s situation) renewalTime() time.Time {
 // advised moves an ACME certificate's renewal into the CA's window, though no later than the spec asks.
 func (s situation) advised(renewal time.Time) time.Time {
 	cert, schedule := s.stored.Cert, s.spec.Schedule()
-	if advice := acme.ReadAdvice(s.secret, cert); !advice.Start.IsZero() && advice.End.Before(cert.NotAfter) {
+	if advice := acmestate.ReadAdvice(s.secret, cert); !advice.Start.IsZero() && advice.End.Before(cert.NotAfter) {
 		if advised := schedule.Between(cert, advice.Start, advice.End); advised.Before(renewal) || schedule.Before == 0 && schedule.Percent == 0 {
 			renewal = advised
 		}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
@@ -23,11 +24,11 @@ func (c *controller) order(ctx context.Context, obj *objects.Object, s situation
 	if err != nil {
 		return nil, err
 	}
-	record, err := c.secrets.Get(ctx, acme.OrderName(obj.ID.Name))
+	record, err := c.secrets.Get(ctx, acmestate.OrderName(obj.ID.Name))
 	if err != nil {
 		return nil, err
 	}
-	order := acme.ReadOrder(record)
+	order := acmestate.ReadOrder(record)
 	key := s.keyOf(record, order, wanted)
 	switch {
 	case key == nil:
@@ -64,13 +65,13 @@ func (s situation) orderRequest(obj *objects.Object) (acme.Request, error) {
 }
 
 // keyOf returns the key of an order, or nil if the order is of no use.
-func (s situation) keyOf(record *corev1.Secret, order *acme.Order, wanted acme.Request) crypto.Signer {
+func (s situation) keyOf(record *corev1.Secret, order *acmestate.Order, wanted acme.Request) crypto.Signer {
 	if order == nil {
 		return nil
 	}
 	wanted.Replaces = order.Request.Replaces
 	key, err := pki.ParseKey(record.Data[names.PendingKey])
-	if err != nil || acme.Hash(order.Request) != acme.Hash(wanted) || pki.TypeOf(key.Public()) != s.spec.Request().Key {
+	if err != nil || acmestate.Hash(order.Request) != acmestate.Hash(wanted) || pki.TypeOf(key.Public()) != s.spec.Request().Key {
 		return nil
 	}
 	if len(order.Chain) > 0 {
@@ -87,15 +88,15 @@ func (c *controller) beginOrder(ctx context.Context, obj *objects.Object, s situ
 	if err != nil {
 		return err
 	}
-	order := &acme.Order{Certificate: obj.ID.Name, Request: wanted}
+	order := &acmestate.Order{Certificate: obj.ID.Name, Request: wanted}
 	if order.CSR, err = s.spec.Request().CSR(key); err != nil {
 		return cannotSign(s, err)
 	}
 	// An edit does not cut short a wait that the CA asked for.
-	if old := acme.ReadOrder(record); old != nil && old.Request.Server == wanted.Server && old.Backoff.Config == "" {
+	if old := acmestate.ReadOrder(record); old != nil && old.Request.Server == wanted.Server && old.Backoff.Config == "" {
 		order.Backoff = old.Backoff
 	}
-	next := acme.Secret(record, acme.OrderName(obj.ID.Name), order)
+	next := acmestate.Secret(record, acmestate.OrderName(obj.ID.Name), order)
 	if next.Data[names.PendingKey], err = pki.EncodeKey(key, true); err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (c *controller) beginOrder(ctx context.Context, obj *objects.Object, s situ
 }
 
 // progress returns what an order is waiting for, down to the CA's or DNS provider's own words.
-func (c *controller) progress(ctx context.Context, record *corev1.Secret, order *acme.Order) error {
+func (c *controller) progress(ctx context.Context, record *corev1.Secret, order *acmestate.Order) error {
 	if problem := controllers.AsProblem(order.Backoff.Err()); problem != nil {
 		if order.Backoff.Config == "" || order.Backoff.Until.IsZero() {
 			return problem
@@ -118,7 +119,7 @@ func (c *controller) progress(ctx context.Context, record *corev1.Secret, order 
 		waiting = objects.Waitingf("Ordering", "the order has yet to be placed; if this lasts, see that some certlet runs the orders controller")
 	}
 	for _, name := range order.Challenges {
-		switch challenge := acme.ReadChallenge(c.secrets.Own().Get(ctx, name)); {
+		switch challenge := acmestate.ReadChallenge(c.secrets.Own().Get(ctx, name)); {
 		case challenge == nil || challenge.Ready:
 		case challenge.Backoff.Problem != nil:
 			return controllers.Problemf(challenge.Backoff.Problem.Reason, "the challenge for %s: %v", challenge.Name, challenge.Backoff.Err())
@@ -139,13 +140,13 @@ func (c *controller) wantsOrder(ctx context.Context, obj *objects.Object, s situ
 		return due && s.signer.Account != nil
 	}
 	// An Issuer that is only not ready may be so again in a moment.
-	order, issuer := acme.ReadOrder(c.secrets.Own().Get(ctx, acme.OrderName(obj.ID.Name))), s.spec.IssuerRef.Name
+	order, issuer := acmestate.ReadOrder(c.secrets.Own().Get(ctx, acmestate.OrderName(obj.ID.Name))), s.spec.IssuerRef.Name
 	return order != nil && order.Request.Issuer == issuer && c.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: issuer}) != nil
 }
 
 // dropOrder deletes a Certificate's order, whose challenges are then swept up.
 func (c *controller) dropOrder(ctx context.Context, certificate string) error {
-	record := c.secrets.Own().Get(ctx, acme.OrderName(certificate))
+	record := c.secrets.Own().Get(ctx, acmestate.OrderName(certificate))
 	if record == nil {
 		return nil
 	}
@@ -156,7 +157,7 @@ func (c *controller) dropOrder(ctx context.Context, certificate string) error {
 }
 
 func orderedBy(secret *corev1.Secret) []string {
-	if order := acme.ReadOrder(secret); order != nil {
+	if order := acmestate.ReadOrder(secret); order != nil {
 		return []string{order.Certificate}
 	}
 	return nil

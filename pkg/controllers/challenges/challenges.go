@@ -15,8 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -52,20 +53,20 @@ type controller struct {
 func build(env controllers.Env, o *options) controllers.Controller {
 	c := &controller{options: o, env: env, secrets: env.Informers.Secrets(), selfCheck: newSelfCheckClient(o.httpNameservers)}
 	c.ordersFor = c.secrets.Own().Index("challenge", func(secret *corev1.Secret) []string {
-		if order := acme.ReadOrder(secret); order != nil {
+		if order := acmestate.ReadOrder(secret); order != nil {
 			return order.Challenges
 		}
 		return nil
 	})
 	c.withToken = c.secrets.Own().Index("token", func(secret *corev1.Secret) []string {
-		if challenge := acme.ReadChallenge(secret); challenge != nil {
+		if challenge := acmestate.ReadChallenge(secret); challenge != nil {
 			return []string{challenge.Token}
 		}
 		return nil
 	})
-	sources := []informers.Source{acme.Named(c.secrets.Own(), names.ChallengePrefix)}
+	sources := []informers.Source{acmestate.Named(c.secrets.Own(), names.ChallengePrefix)}
 	return controllers.Controller{
-		Loops: []controllers.Loop{{Name: "challenges", Sources: sources, Sync: c.sync, Workers: acme.Workers}},
+		Loops: []controllers.Loop{{Name: "challenges", Sources: sources, Sync: c.sync, Workers: workloop.ManyWorkers}},
 		Serve: c.serve,
 	}
 }
@@ -73,7 +74,7 @@ func build(env controllers.Env, o *options) controllers.Controller {
 // run is one sync of one challenge.
 type run struct {
 	*controller
-	*acme.Challenge
+	*acmestate.Challenge
 	record *corev1.Secret
 	// config changes with the credentials, and when the challenge is no longer wanted.
 	config string
@@ -84,7 +85,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if r.record == nil {
 		return nil
 	}
-	r.Challenge = acme.ReadChallenge(r.record)
+	r.Challenge = acmestate.ReadChallenge(r.record)
 	wanted := len(c.ordersFor(ctx, name)) > 0
 	if r.Challenge == nil || !wanted && r.Begun.IsZero() {
 		return c.secrets.Delete(ctx, r.record)
@@ -118,7 +119,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 // awaitsSweep reports whether the same token is still presented by an earlier solver, whose clean-up would remove it again.
 func (r *run) awaitsSweep(ctx context.Context) bool {
 	return r.Begun.IsZero() && slices.ContainsFunc(r.withToken(ctx, r.Token), func(other *corev1.Secret) bool {
-		return len(r.ordersFor(ctx, other.Name)) == 0 && !strings.HasPrefix(acme.ReadChallenge(other).Backoff.Config, cleaningUp)
+		return len(r.ordersFor(ctx, other.Name)) == 0 && !strings.HasPrefix(acmestate.ReadChallenge(other).Backoff.Config, cleaningUp)
 	})
 }
 
@@ -153,7 +154,7 @@ func (r *run) solve(ctx context.Context, solver solver) (err error) {
 		}
 		r.Presented, r.Unseen = now.UTC(), ""
 	}
-	r.Backoff = acme.Backoff{}
+	r.Backoff = acmestate.Backoff{}
 
 	if wait != nil {
 		due := r.Presented.Add(time.Duration(*wait))
@@ -164,7 +165,7 @@ func (r *run) solve(ctx context.Context, solver solver) (err error) {
 	}
 	unseen := solver.check(ctx)
 	if r.Ready = unseen == nil; !r.Ready {
-		controllers.WakeAt(ctx, acme.NextPoll(r.Begun, r.env.Clock.Now()))
+		controllers.WakeAt(ctx, acmestate.NextPoll(r.Begun, r.env.Clock.Now()))
 		if now.Sub(r.Begun) >= patience && gist(r.Unseen) != gist(unseen.Error()) {
 			r.Unseen = unseen.Error()
 		}
@@ -197,7 +198,7 @@ func (r *run) sweep(ctx context.Context, solver solver, unusable error) error {
 }
 
 func (r *run) save(ctx context.Context) (err error) {
-	r.record, err = acme.Save(ctx, r.secrets, r.record, r.Challenge)
+	r.record, err = acmestate.Save(ctx, r.secrets, r.record, r.Challenge)
 	return err
 }
 

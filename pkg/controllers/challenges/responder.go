@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/httpserver"
 )
 
@@ -29,7 +29,7 @@ func (c *controller) serve(ctx context.Context) error {
 
 func (c *controller) answer(w http.ResponseWriter, req *http.Request) {
 	for _, record := range c.withToken(req.Context(), req.PathValue("token")) {
-		if challenge := acme.ReadChallenge(record); challenge.Solver.HTTP01 != nil {
+		if challenge := acmestate.ReadChallenge(record); challenge.Solver.HTTP01 != nil {
 			w.Header().Set("Content-Type", "text/plain")
 			w.Header().Set("Cache-Control", "no-store")
 			_, _ = io.WriteString(w, challenge.Answer)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/credential"
@@ -36,7 +37,7 @@ func (c *controller) syncACME(ctx context.Context, issuer *objects.Object, repor
 	case err != nil:
 		return err
 	case state.Account.Is(config.Server, acme.KeyID(key)) && state.Account.Email == config.Email:
-		state.Backoff = acme.Backoff{}
+		state.Backoff = acmestate.Backoff{}
 	default:
 		c.register(ctx, issuer, key, &state)
 	}
@@ -66,7 +67,7 @@ func (c *controller) register(ctx context.Context, issuer *objects.Object, key c
 		tried += c.secrets.Version(ctx, binding.KeySecretRef.Name)
 	}
 	if state.Server != config.Server {
-		state.Server, state.Backoff = config.Server, acme.Backoff{}
+		state.Server, state.Backoff = config.Server, acmestate.Backoff{}
 	}
 	if state.Backoff.Holds(ctx, c.clock.Now(), tried) {
 		return
@@ -76,7 +77,7 @@ func (c *controller) register(ctx context.Context, issuer *objects.Object, key c
 			return credential.Read(ctx, c.secrets, config.ExternalAccountBinding.KeySecretRef, config.Host())
 		})
 		if err == nil {
-			state.Account, state.Backoff = account, acme.Backoff{}
+			state.Account, state.Backoff = account, acmestate.Backoff{}
 		}
 		return err
 	})

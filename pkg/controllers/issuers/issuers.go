@@ -17,6 +17,7 @@ import (
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -85,7 +86,7 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 		return nil
 	})
 	loop := store.Loop(objects.Handler{Kind: objects.Issuer, Sync: c.sync, Gone: c.gone}, firstUse, records)
-	loop.Workers = acme.Workers
+	loop.Workers = workloop.ManyWorkers
 	return controllers.Controller{Loops: []controllers.Loop{loop}}
 }
 

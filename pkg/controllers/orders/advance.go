@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/pki"
@@ -27,7 +28,7 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 		return err
 	}
 	// The count stays until there is a certificate, or a failing order would never slow down.
-	r.Backoff = acme.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
+	r.Backoff = acmestate.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
 	if order.Status == acme.Pending && (r.Accepted.IsZero() || r.Config != config) {
 		r.Accepted = time.Time{}
 		r.Config, r.Expires = config, dates.Latest(order.Expires, r.clock.Now().Add(time.Minute)).Truncate(time.Second).UTC()
@@ -126,7 +127,7 @@ func (r *run) yield(ctx context.Context, goesFirst func(record string) bool) err
 
 // abandon has the next try place a new order.
 func (r *run) abandon() {
-	*r.Order = acme.Order{Certificate: r.Certificate, Request: r.Request, CSR: r.CSR, Backoff: r.Backoff}
+	*r.Order = acmestate.Order{Certificate: r.Certificate, Request: r.Request, CSR: r.CSR, Backoff: r.Backoff}
 }
 
 // poll looks again soon, or when the CA said to.
@@ -138,7 +139,7 @@ func (r *run) poll(ctx context.Context, session *acme.Session) {
 	if session.RetryAfter > 0 {
 		r.Backoff.Until = now.Add(session.RetryAfter).UTC()
 	}
-	controllers.WakeAt(ctx, dates.Latest(r.Backoff.Until, acme.NextPoll(r.Accepted, now)))
+	controllers.WakeAt(ctx, dates.Latest(r.Backoff.Until, acmestate.NextPoll(r.Accepted, now)))
 }
 
 // authorize hands out the challenges and, once all are ready, has the CA validate them.
@@ -148,7 +149,7 @@ func (r *run) authorize(ctx context.Context, session *acme.Session, order acme.P
 		return err
 	}
 	var offers []acme.Offer
-	tasks := map[string]*acme.Challenge{}
+	tasks := map[string]*acmestate.Challenge{}
 	r.Challenges = nil
 	for _, authorization := range authorizations {
 		if authorization.Status != acme.Pending {
@@ -160,7 +161,7 @@ func (r *run) authorize(ctx context.Context, session *acme.Session, order acme.P
 			return err
 		}
 		// Orders that share an authorization share its challenge.
-		name := names.ChallengePrefix + names.Hash([]byte(offer.URL+acme.Hash(task.Solver)))
+		name := names.ChallengePrefix + names.Hash([]byte(offer.URL+acmestate.Hash(task.Solver)))
 		offers, tasks[name], r.Challenges = append(offers, offer), task, append(r.Challenges, name)
 	}
 	slices.Sort(r.Challenges)
@@ -170,7 +171,7 @@ func (r *run) authorize(ctx context.Context, session *acme.Session, order acme.P
 	}
 	for name, task := range tasks {
 		if r.secrets.Own().Get(ctx, name) == nil {
-			if _, err := r.secrets.Put(ctx, acme.Secret(nil, name, task)); err != nil {
+			if _, err := r.secrets.Put(ctx, acmestate.Secret(nil, name, task)); err != nil {
 				return storeError{err}
 			}
 		}
@@ -192,7 +193,7 @@ func (r *run) authorize(ctx context.Context, session *acme.Session, order acme.P
 // token is what RFC 8555 allows. It goes into a URL and an Ingress.
 var token = regexp.MustCompile(`^[\w-]+$`)
 
-func (r *run) choose(authorization acme.Authorization) (acme.Offer, *acme.Challenge, error) {
+func (r *run) choose(authorization acme.Authorization) (acme.Offer, *acmestate.Challenge, error) {
 	name := authorization.IdentifierValue()
 	offerFor := func(solver *spec.Solver) int {
 		return slices.IndexFunc(authorization.Challenges, func(offer acme.Offer) bool {
@@ -209,7 +210,7 @@ func (r *run) choose(authorization acme.Authorization) (acme.Offer, *acme.Challe
 	}
 	// The answer is worked out here, and never taken from the CA.
 	offer.KeyAuthorization = offer.Token + "." + acme.Thumbprint(r.signer.Account.Key)
-	task := &acme.Challenge{Name: name, Token: offer.Token, Answer: offer.KeyAuthorization, Solver: *solver}
+	task := &acmestate.Challenge{Name: name, Token: offer.Token, Answer: offer.KeyAuthorization, Solver: *solver}
 	if solver.DNS01 != nil {
 		task.Answer = offer.DNS01KeyAuthorization()
 	}

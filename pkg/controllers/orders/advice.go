@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/tlssecret"
@@ -38,7 +39,7 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 	if !stored.Signer.IsACME() || !now.Before(stored.Cert.NotAfter) {
 		return nil
 	}
-	before := acme.ReadAdvice(secret, stored.Cert)
+	before := acmestate.ReadAdvice(secret, stored.Cert)
 	due := before.AskAfter
 	if remembered, ok := c.nextAdvice.Get(before.Certificate); ok {
 		due = dates.Latest(due, remembered.(time.Time))
@@ -56,7 +57,7 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 	err = c.servers.Talk(ctx, signer.Spec.ACME, nil, "", func(session *acme.Session) error {
 		start, end, err := session.Advice(stored.Cert)
 		if err == nil {
-			advice = acme.Advice{Certificate: before.Certificate, Start: start, End: end}
+			advice = acmestate.Advice{Certificate: before.Certificate, Start: start, End: end}
 			interval = min(max(cmp.Or(session.RetryAfter, interval), shortestInterval), longestInterval)
 		}
 		return err

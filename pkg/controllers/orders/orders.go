@@ -14,10 +14,12 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -60,28 +62,28 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		nextAdvice: lru.New(1 << 16),
 	}
 	c.placedAs = c.secrets.Own().Index("orderURL", func(secret *corev1.Secret) []string {
-		if order := acme.ReadOrder(secret); order != nil {
+		if order := acmestate.ReadOrder(secret); order != nil {
 			return []string{order.URL}
 		}
 		return nil
 	})
 	return controllers.Controller{Loops: []controllers.Loop{
-		{Name: "orders", Sources: []informers.Source{acme.Named(c.secrets.Own(), names.OrderPrefix)}, Sync: c.sync, Workers: acme.Workers},
-		{Name: "renewal-info", Sources: []informers.Source{c.secrets.Own().Keys(fromACME)}, Sync: c.syncAdvice, Workers: acme.Workers},
+		{Name: "orders", Sources: []informers.Source{acmestate.Named(c.secrets.Own(), names.OrderPrefix)}, Sync: c.sync, Workers: workloop.ManyWorkers},
+		{Name: "renewal-info", Sources: []informers.Source{c.secrets.Own().Keys(fromACME)}, Sync: c.syncAdvice, Workers: workloop.ManyWorkers},
 	}}, nil
 }
 
 // run is one sync of one order.
 type run struct {
 	*controller
-	*acme.Order
+	*acmestate.Order
 	record *corev1.Secret
 	signer *authority.Signer
 }
 
 func (c *controller) sync(ctx context.Context, name string) error {
 	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name)}
-	if r.Order = acme.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
+	if r.Order = acmestate.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
 		return nil
 	}
 	if r.Follows != "" && len(c.placedAs(ctx, r.Follows)) > 0 {
@@ -119,7 +121,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 func (r *run) awaitsChallenges(ctx context.Context) bool {
 	waiting := false
 	for _, name := range r.Challenges {
-		challenge := acme.ReadChallenge(r.secrets.Own().Get(ctx, name))
+		challenge := acmestate.ReadChallenge(r.secrets.Own().Get(ctx, name))
 		if challenge == nil {
 			return false
 		}
@@ -145,7 +147,7 @@ type storeError struct{ error }
 func (e storeError) Unwrap() error { return e.error }
 
 func (r *run) save(ctx context.Context) (err error) {
-	if r.record, err = acme.Save(ctx, r.secrets, r.record, r.Order); err != nil {
+	if r.record, err = acmestate.Save(ctx, r.secrets, r.record, r.Order); err != nil {
 		return storeError{fmt.Errorf("storing the order of Certificate %s: %w", r.Certificate, err)}
 	}
 	return nil

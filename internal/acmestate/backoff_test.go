@@ -1,11 +1,11 @@
-package acme
+package acmestate
 
 import (
 	"errors"
-	"net/http"
 	"testing"
 	"time"
 
+	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -22,10 +22,10 @@ func TestBackoff(t *testing.T) {
 		"no answer":         {errors.New("refused"), 1, 2 * time.Second, false},
 		"no answer again":   {errors.New("refused"), 3, 8 * time.Second, false},
 		"no answer ever":    {errors.New("refused"), 99, 10 * time.Minute, false},
-		"failed validation": {&Failure{Type: "dns"}, 2, 10 * time.Minute, false},
-		"refused for ever":  {&Failure{Type: "caa", Status: 403}, 99, 24 * time.Hour, false},
-		"rate limit":        {&Failure{Type: "rateLimited", Status: 429, RetryAfter: 72 * time.Hour}, 1, 72 * time.Hour, true},
-		"overload":          {&Failure{Status: 503, RetryAfter: time.Minute}, 1, time.Minute, true},
+		"failed validation": {&acme.Failure{Type: "dns"}, 2, 10 * time.Minute, false},
+		"refused for ever":  {&acme.Failure{Type: "caa", Status: 403}, 99, 24 * time.Hour, false},
+		"rate limit":        {&acme.Failure{Type: "rateLimited", Status: 429, RetryAfter: 72 * time.Hour}, 1, 72 * time.Hour, true},
+		"overload":          {&acme.Failure{Status: 503, RetryAfter: time.Minute}, 1, time.Minute, true},
 	} {
 		var b Backoff
 		for range test.failures {
@@ -42,19 +42,8 @@ func TestBackoff(t *testing.T) {
 }
 
 func TestAnOutageDoesNotLengthenTheWaitAfterARefusal(t *testing.T) {
-	b := Backoff{Failures: 9, Config: "same"}.After(&Failure{Type: "dns"}, "Failed", now, "same")
+	b := Backoff{Failures: 9, Config: "same"}.After(&acme.Failure{Type: "dns"}, "Failed", now, "same")
 	if b.Holds(t.Context(), now.Add(6*time.Minute), "same") {
 		t.Errorf("it waits until %s", b.Until)
-	}
-}
-
-func TestRetryAfter(t *testing.T) {
-	for header, want := range map[string]time.Duration{
-		"": 0, "soon": 0, "-5": 0, " 120 ": 2 * time.Minute, "4000000000": maxRetryAfter,
-		now.Add(time.Hour).Format(http.TimeFormat): time.Hour, now.Add(-time.Hour).Format(http.TimeFormat): 0,
-	} {
-		if got := retryAfter(header, now); got != want {
-			t.Errorf("%q: got %s, want %s", header, got, want)
-		}
 	}
 }

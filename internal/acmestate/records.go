@@ -1,11 +1,11 @@
-package acme
+// Package acmestate is the stored state of ACME work: the Secrets through which
+// the certificates, orders and challenges controllers hand it to each other.
+package acmestate
 
 import (
 	"bytes"
 	"context"
-	"crypto/x509"
 	"encoding/json"
-	"net"
 	"strings"
 	"time"
 
@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/spec"
@@ -22,9 +23,9 @@ import (
 // Order is the Secret certlet-order.<certificate>. The certificates controller
 // writes the request and the key, and deletes it. The orders controller writes the rest.
 type Order struct {
-	Certificate string  `json:"certificate"`
-	Request     Request `json:"request"`
-	CSR         []byte  `json:"csr"`
+	Certificate string       `json:"certificate"`
+	Request     acme.Request `json:"request"`
+	CSR         []byte       `json:"csr"`
 
 	// Account is the URL of the one that has begun to place the order, and URL is the order's.
 	Account string `json:"account,omitempty"`
@@ -41,20 +42,6 @@ type Order struct {
 	Backoff  Backoff   `json:"backoff,omitzero"`
 	// Chain is the result.
 	Chain []pki.DER `json:"chain,omitempty"`
-}
-
-// Request is what an order is for. A change of it begins another.
-type Request struct {
-	Issuer      string            `json:"issuer"`
-	Server      string            `json:"server"`
-	Profile     string            `json:"profile,omitempty"`
-	DNSNames    []string          `json:"dnsNames,omitempty"`
-	IPAddresses []net.IP          `json:"ipAddresses,omitempty"`
-	Subject     string            `json:"subject,omitempty"`
-	Lifetime    time.Duration     `json:"lifetime,omitempty"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	// Replaces is the CertificateID of the certificate that is being renewed.
-	Replaces string `json:"replaces,omitempty"`
 }
 
 // Challenge is the Secret certlet-challenge.<hash>. The orders controller writes
@@ -83,6 +70,16 @@ func (c *Challenge) Domain() string { return strings.TrimPrefix(c.Name, "*.") }
 
 // OrderName is the name of a Certificate's Order.
 func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }
+
+// Named is a source of the names of the records that begin with prefix.
+func Named(secrets *informers.Cache[*corev1.Secret], prefix string) informers.Source {
+	return secrets.Keys(func(secret *corev1.Secret) []string {
+		if strings.HasPrefix(secret.Name, prefix) {
+			return []string{secret.Name}
+		}
+		return nil
+	})
+}
 
 // ReadOrder returns nil unless secret, which may be nil, is an Order.
 func ReadOrder(secret *corev1.Secret) *Order {
@@ -143,26 +140,4 @@ func encode[T any](value T) []byte {
 }
 
 // Hash identifies a request or a solver.
-func Hash[T Request | spec.Solver](value T) string { return names.Hash(encode(value)) }
-
-// Advice is the annotation in which the orders controller passes on when the CA
-// would like a Secret's certificate renewed.
-type Advice struct {
-	Certificate string    `json:"certificate"`
-	Start       time.Time `json:"start,omitzero"`
-	End         time.Time `json:"end,omitzero"`
-	// AskAfter is set if the CA refused to answer before then.
-	AskAfter time.Time `json:"askAfter,omitzero"`
-}
-
-// ReadAdvice returns the Secret's advice for cert. It has no Start if there is none.
-func ReadAdvice(secret *corev1.Secret, cert *x509.Certificate) Advice {
-	var advice Advice
-	id := CertificateID(cert)
-	if json.Unmarshal([]byte(secret.Annotations[names.RenewalInfoAnnotation]), &advice) != nil || advice.Certificate != id {
-		return Advice{Certificate: id}
-	}
-	return advice
-}
-
-func (a Advice) String() string { return string(encode(a)) }
+func Hash[T acme.Request | spec.Solver](value T) string { return names.Hash(encode(value)) }

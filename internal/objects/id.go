@@ -1,0 +1,58 @@
+package objects
+
+import (
+	"slices"
+	"strings"
+)
+
+// Kind is the value of the kind label, in its usual spelling.
+type Kind string
+
+// The kinds. Unknown stands for any other value.
+const (
+	Issuer      Kind = "Issuer"
+	Certificate Kind = "Certificate"
+	Bundle      Kind = "Bundle"
+	Kubeconfig  Kind = "Kubeconfig"
+	Unknown     Kind = "Unknown"
+)
+
+// Kinds lists those that users can write.
+var Kinds = []Kind{Issuer, Certificate, Bundle, Kubeconfig}
+
+// ParseKind reads a kind in any letter case.
+func ParseKind(text string) Kind {
+	if i := slices.IndexFunc(Kinds, func(k Kind) bool { return strings.EqualFold(string(k), text) }); i >= 0 {
+		return Kinds[i]
+	}
+	return Unknown
+}
+
+// ID is how objects refer to each other.
+type ID struct {
+	Kind Kind
+	Name string
+}
+
+// ParseID reads what a user types for an object: Kind/name, the name of its
+// ConfigMap, or a bare name, which is of the usual kind.
+func ParseID(text string, usual Kind) ID {
+	text = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "configmap/")
+	if kind, name, ok := strings.Cut(text, "/"); ok {
+		if kind = strings.TrimSuffix(kind, "s"); kind == "cert" {
+			return ID{Certificate, name}
+		}
+		return ID{ParseKind(kind), name}
+	}
+	for _, kind := range Kinds {
+		if name, ok := strings.CutSuffix(text, ID{Kind: kind}.ConfigMapName()); ok {
+			return ID{kind, name}
+		}
+	}
+	return ID{usual, text}
+}
+
+func (id ID) String() string { return string(id.Kind) + "/" + id.Name }
+
+// ConfigMapName is the suffixed one of the two names that its ConfigMap can have.
+func (id ID) ConfigMapName() string { return id.Name + "." + strings.ToLower(string(id.Kind)) }
