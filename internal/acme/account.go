@@ -3,6 +3,7 @@ package acme
 import (
 	"crypto"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -44,8 +45,9 @@ func (s *Session) Register(config *spec.ACME, bindingKey func() ([]byte, error))
 	if config.Email != "" {
 		contact = []string{"mailto:" + config.Email}
 	}
-	found, err := s.client.GetAccount(s.ctx, s.account)
-	if err = s.explain(err); errors.Is(err, ErrNoAccount) {
+	found, err := s.find(contact)
+	// Some CAs, such as HARICA, do not even look for an account without a binding.
+	if errors.Is(err, ErrNoAccount) || errors.Is(err, errNoBinding) && config.ExternalAccountBinding != nil {
 		found, err = s.create(config, contact, bindingKey)
 	} else if err == nil && contact != nil && !slices.Equal(found.Contact, contact) {
 		_, err = s.client.UpdateAccount(s.ctx, acmez.Account{PrivateKey: found.PrivateKey, Location: found.Location, Contact: contact})
@@ -58,6 +60,17 @@ func (s *Session) Register(config *spec.ACME, bindingKey func() ([]byte, error))
 		return nil, controllers.Problemf("AccountInvalid", "the CA says that the account is %q; name another Secret in privateKeySecretRef", found.Status)
 	}
 	return &Account{Server: config.Server, KeyID: KeyID(found.PrivateKey), Email: config.Email, URL: found.Location, Orders: found.Orders}, nil
+}
+
+// find looks up the key's account. A CA must ignore the contact, but ZeroSSL refuses a request without one.
+func (s *Session) find(contact []string) (acmez.Account, error) {
+	found, err := s.client.GetAccount(s.ctx, acmez.Account{PrivateKey: s.account.PrivateKey, Contact: slices.Clone(contact)})
+	if err == nil {
+		// The library leaves what was sent in place of what the answer lacks.
+		found.Contact = nil
+		err = json.Unmarshal(s.body, &found)
+	}
+	return found, s.explain(err)
 }
 
 // toBase64URL lets a key be in either alphabet, as CAs hand them out.

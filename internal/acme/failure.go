@@ -22,6 +22,7 @@ type Failure struct {
 var (
 	ErrNoAccount = &Failure{Type: "accountDoesNotExist"}
 	ErrNotFound  = &Failure{Status: http.StatusNotFound}
+	errNoBinding = &Failure{Type: "externalAccountRequired"}
 	errBadNonce  = &Failure{Type: "badNonce"}
 )
 

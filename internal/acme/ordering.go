@@ -97,8 +97,14 @@ func (s *Session) Order(url string) (Placed, error) {
 	return order, s.explain(err)
 }
 
-// Authorizations fetches those of an order.
-func (s *Session) Authorizations(order Placed) (all []Authorization, err error) {
+// Unvalidated returns the authorizations of an order that are pending, sorted by name.
+func (s *Session) Unvalidated(order Placed) ([]Authorization, error) {
+	all, err := s.authorizations(order)
+	slices.SortFunc(all, func(a, b Authorization) int { return strings.Compare(a.IdentifierValue(), b.IdentifierValue()) })
+	return slices.DeleteFunc(all, func(a Authorization) bool { return a.Status != Pending }), err
+}
+
+func (s *Session) authorizations(order Placed) (all []Authorization, err error) {
 	for _, url := range order.Authorizations {
 		authorization, err := s.client.GetAuthorization(s.ctx, s.account, url)
 		if err != nil {
@@ -112,7 +118,7 @@ func (s *Session) Authorizations(order Placed) (all []Authorization, err error) 
 // ChallengeFailure returns the first error on an order's challenges, or nil.
 func (s *Session) ChallengeFailure(order Placed) *Failure {
 	// It only adds detail, so it can do without.
-	authorizations, _ := s.Authorizations(order)
+	authorizations, _ := s.authorizations(order)
 	for _, authorization := range authorizations {
 		for _, offer := range authorization.Challenges {
 			if offer.Error != nil {

@@ -55,7 +55,9 @@ func (b Backoff) After(err error, reason string, now time.Time, config string) B
 		switch {
 		case failure.RetryAfter > 0 && failure.Transient():
 			wait, next.Config = max(wait, failure.RetryAfter), ""
-		case failure.Type != "" && failure.Status < http.StatusInternalServerError && !failure.Is(acme.ErrNoAccount):
+		case failure.Is(acme.ErrNoAccount), failure.Is(acme.ErrNotFound):
+			// Neither is a verdict: Let's Encrypt can lag in finding what it has just made.
+		case failure.Type != "" && failure.Status < http.StatusInternalServerError:
 			wait = min(firstRefusalRetry<<min(next.Refusals, 16), lastRefusalRetry)
 			next.Refusals++
 		}

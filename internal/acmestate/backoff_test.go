@@ -24,6 +24,7 @@ func TestBackoff(t *testing.T) {
 		"no answer ever":    {errors.New("refused"), 99, 10 * time.Minute, false},
 		"failed validation": {&acme.Failure{Type: "dns"}, 2, 10 * time.Minute, false},
 		"refused for ever":  {&acme.Failure{Type: "caa", Status: 403}, 99, 24 * time.Hour, false},
+		"not found yet":     {&acme.Failure{Type: "malformed", Status: 404}, 1, 2 * time.Second, false},
 		"rate limit":        {&acme.Failure{Type: "rateLimited", Status: 429, RetryAfter: 72 * time.Hour}, 1, 72 * time.Hour, true},
 		"overload":          {&acme.Failure{Status: 503, RetryAfter: time.Minute}, 1, time.Minute, true},
 	} {

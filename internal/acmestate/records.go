@@ -37,6 +37,8 @@ type Order struct {
 	Challenges []string  `json:"challenges,omitempty"`
 	Config     string    `json:"config,omitempty"`
 	Expires    time.Time `json:"expires,omitzero"`
+	// Queued is how many names wait for those to be validated, before they get challenges of their own.
+	Queued int `json:"queued,omitempty"`
 	// Accepted is when the CA was left to go on by itself.
 	Accepted time.Time `json:"accepted,omitzero"`
 	Backoff  Backoff   `json:"backoff,omitzero"`
@@ -59,7 +61,9 @@ type Challenge struct {
 	Zone  string    `json:"zone,omitempty"`
 	// Presented is when that last succeeded.
 	Presented time.Time `json:"presented,omitzero"`
-	// Unseen is why the self-check has not passed yet, and Ready means that it has.
+	// Seen is when the self-check first passed.
+	Seen time.Time `json:"seen,omitzero"`
+	// Unseen is why it has not passed yet, and Ready means that the CA may look.
 	Unseen  string  `json:"unseen,omitempty"`
 	Ready   bool    `json:"ready,omitempty"`
 	Backoff Backoff `json:"backoff,omitzero"`
@@ -67,6 +71,10 @@ type Challenge struct {
 
 // Domain is the name without a wildcard.
 func (c *Challenge) Domain() string { return strings.TrimPrefix(c.Name, "*.") }
+
+// Exclusive reports whether its solver may hold only one value to a domain.
+// cert-manager never gives a webhook solver two at once, so many overwrite.
+func (c *Challenge) Exclusive() bool { return c.Solver.DNS01 != nil && c.Solver.DNS01.Webhook != nil }
 
 // OrderName is the name of a Certificate's Order.
 func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }

@@ -11,13 +11,18 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/certlet/certlet/internal/spec"
 )
 
 const (
-	route53Patience = 2 * time.Minute
-	route53Poll     = 2 * time.Second
+	route53Patience = 90 * time.Second
+	route53Poll     = 4 * time.Second
 )
+
+// route53Calls leaves other tools a share of the five requests a second that an AWS account may make.
+var route53Calls = rate.NewLimiter(3, 5)
 
 type route53 struct {
 	account *awsAccount
@@ -156,6 +161,9 @@ func (p route53) findZone(ctx context.Context, zone string) (string, error) {
 }
 
 func callRoute53[T any](ctx context.Context, account *awsAccount, method, path string, body []byte) (result T, err error) {
+	if err := route53Calls.Wait(ctx); err != nil {
+		return result, fmt.Errorf("too many calls are waiting for Route 53: %w", err)
+	}
 	keys, err := account.keys(ctx)
 	if err != nil {
 		return result, err

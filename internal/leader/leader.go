@@ -122,7 +122,8 @@ func (e *Election) MayWrite() error {
 	if !e.config.LeaderElect {
 		return nil
 	}
-	if renewed := e.lock.renewed.Load(); renewed == nil || time.Since(*renewed) >= e.config.RenewDeadline.Duration {
+	// Both clocks count, since the monotonic one stands still while a machine is suspended.
+	if renewed := e.lock.renewed.Load(); renewed == nil || max(time.Since(*renewed), time.Since(renewed.Round(0))) >= e.config.RenewDeadline.Duration {
 		return errNotLeading
 	}
 	return nil

@@ -53,7 +53,7 @@ func (r *Request) DiffersForACME(cert *x509.Certificate) string {
 	switch {
 	case TypeOf(cert.PublicKey) != r.Key:
 		return "privateKey"
-	case !sameSet(uncovered(each(cert.DNSNames, strings.ToLower), ""), uncovered(dnsNames, "")):
+	case !sameSet(uncovered(each(cert.DNSNames, strings.ToLower)), dnsNames):
 		return "dnsNames"
 	case !sameSet(texts(cert.IPAddresses), texts(ips)):
 		return "ipAddresses"

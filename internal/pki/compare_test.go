@@ -63,3 +63,14 @@ func TestCSRHoldsTheCommonNameOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestCSRHasNoCommonNameThatLetsEncryptRefuses(t *testing.T) {
+	for name, want := range map[string]string{"Example.com": "CN=Example.com,O=team", "www.example.com": "O=team", "192.0.2.1": "O=team"} {
+		r := leafRequest()
+		r.Subject, r.DNSNames = pkix.Name{CommonName: name, Organization: []string{"team"}}.ToRDNSequence(), []string{"*.example.com"}
+		csr := must(x509.ParseCertificateRequest(must(r.CSR(newKey(P256)))))
+		if csr.Subject.String() != want || slices.Contains(csr.DNSNames, "www.example.com") {
+			t.Errorf("%q: got %s for %v, want %s", name, csr.Subject, csr.DNSNames, want)
+		}
+	}
+}

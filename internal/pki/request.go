@@ -9,8 +9,6 @@ import (
 	"encoding/asn1"
 	"net"
 	"net/url"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -138,41 +136,6 @@ func (r *Request) SelfSign(key crypto.Signer, urls URLs, now time.Time) (*Pair, 
 		return nil, err
 	}
 	return &Pair{Key: key, Cert: cert, Roots: []*x509.Certificate{cert}}, nil
-}
-
-// CSR returns a request in DER for the names that a public CA can validate.
-func (r *Request) CSR(key crypto.Signer) ([]byte, error) {
-	subject, err := asn1.Marshal(r.Subject)
-	if err != nil {
-		return nil, err
-	}
-	dnsNames, ips := r.Identifiers()
-	return x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
-		RawSubject: subject, DNSNames: dnsNames, IPAddresses: ips, SignatureAlgorithm: r.Signature,
-	}, key)
-}
-
-// Identifiers returns the names that an ACME CA must validate, the common name among them.
-func (r *Request) Identifiers() (dnsNames []string, ips []net.IP) {
-	var subject pkix.Name
-	subject.FillFromRDNSequence(&r.Subject)
-	dnsNames, ips = slices.Clone(r.DNSNames), slices.Clone(r.IPAddresses)
-	switch ip, name := net.ParseIP(subject.CommonName), strings.ToLower(subject.CommonName); {
-	case ip != nil && !slices.ContainsFunc(ips, ip.Equal):
-		ips = append(ips, ip)
-	case ip == nil && name != "" && !slices.Contains(dnsNames, name):
-		dnsNames = append(dnsNames, name)
-	}
-	return uncovered(dnsNames, strings.ToLower(subject.CommonName)), ips
-}
-
-// uncovered leaves out the names, but for keep, that a wildcard among them covers.
-// Let's Encrypt refuses an order that has both.
-func uncovered(names []string, keep string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		label, parent, _ := strings.Cut(name, ".")
-		return name != keep && label != "*" && slices.Contains(names, "*."+parent)
-	})
 }
 
 func sign(template, parent *x509.Certificate, parentKey crypto.Signer) (*x509.Certificate, error) {

@@ -18,11 +18,15 @@ import (
 
 // The paths at which Pebble takes each step of an order.
 const (
-	newOrder    = "/order-plz"
-	challenge   = "/chalZ/"
-	finalize    = "/finalize-order/"
-	certificate = "/certZ/"
-	renewalInfo = "/renewalInfo/"
+	newAccount    = "/sign-me-up"
+	listOfOrders  = "/list-orderz/"
+	order         = "/my-order/"
+	authorization = "/authZ/"
+	newOrder      = "/order-plz"
+	challenge     = "/chalZ/"
+	finalize      = "/finalize-order/"
+	certificate   = "/certZ/"
+	renewalInfo   = "/renewalInfo/"
 )
 
 func at(path string, handle pebble.Interceptor) pebble.Interceptor {

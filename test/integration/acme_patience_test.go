@@ -49,7 +49,7 @@ func TestAnErrorThatTheCAIsRetryingIsShown(t *testing.T) {
 	team := rig.Parallel(t)
 	internet, _ := withACME(team)
 	rewrite := rewriting(func(path string, answer *httptest.ResponseRecorder) {
-		if strings.Contains(path, "/authZ/") {
+		if strings.Contains(path, authorization) {
 			answer.Body = bytes.NewBufferString(strings.ReplaceAll(answer.Body.String(), `"type": "http-01",`,
 				`"type": "http-01", "error": {"type": "urn:ietf:params:acme:error:connection", "detail": "a firewall is in the way"},`))
 		}

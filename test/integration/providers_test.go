@@ -98,7 +98,7 @@ func useWebhookSolver(team *rig.Team) ([]string, func()) {
 		team.Kubectl("wait", "apiservice/v1alpha1."+group, "--for=condition=Available", team.AsClusterAdmin())
 		team.Put("hooked.certificate", wildcard("hooked", internet.Issuer("hooked", "{dns01: {webhook: {groupName: other.example.com, solverName: example}}}")))
 		team.NotReady("hooked.certificate", "--dns01-webhook-groups=other.example.com")
-		internet.Issuer("hooked", "{dns01: {webhook: {groupName: "+group+", solverName: example, config: {zone: 1}}}}")
+		internet.Issuer("hooked", "{waitInsteadOfSelfCheck: 0s, dns01: {webhook: {groupName: "+group+", solverName: example, config: {zone: 1}}}}")
 		team.Ready("hooked.certificate")
 		internet.AwaitSwept("hooked.example.test")
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/acmestate"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -38,6 +39,8 @@ const cleaningUp = "clean up"
 type solver interface {
 	present(context.Context) error
 	check(context.Context) error
+	// spread is how long after check has passed the answer may still be missing elsewhere.
+	spread() time.Duration
 	cleanUp(context.Context) error
 }
 
@@ -47,6 +50,7 @@ type controller struct {
 	secrets   *informers.Store[*corev1.Secret]
 	ordersFor func(ctx context.Context, challenge string) []*corev1.Secret
 	withToken func(ctx context.Context, token string) []*corev1.Secret
+	inDomain  func(ctx context.Context, domain string) []*corev1.Secret
 	selfCheck *http.Client
 }
 
@@ -58,12 +62,16 @@ func build(env controllers.Env, o *options) controllers.Controller {
 		}
 		return nil
 	})
-	c.withToken = c.secrets.Own().Index("token", func(secret *corev1.Secret) []string {
-		if challenge := acmestate.ReadChallenge(secret); challenge != nil {
-			return []string{challenge.Token}
-		}
-		return nil
-	})
+	by := func(index string, value func(*acmestate.Challenge) string) func(context.Context, string) []*corev1.Secret {
+		return c.secrets.Own().Index(index, func(secret *corev1.Secret) []string {
+			if challenge := acmestate.ReadChallenge(secret); challenge != nil {
+				return []string{value(challenge)}
+			}
+			return nil
+		})
+	}
+	c.withToken = by("token", func(challenge *acmestate.Challenge) string { return challenge.Token })
+	c.inDomain = by("domain", (*acmestate.Challenge).Domain)
 	sources := []informers.Source{acmestate.Named(c.secrets.Own(), names.ChallengePrefix)}
 	return controllers.Controller{
 		Loops: []controllers.Loop{{Name: "challenges", Sources: sources, Sync: c.sync, Workers: workloop.ManyWorkers}},
@@ -116,10 +124,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	return r.save(ctx)
 }
 
-// awaitsSweep reports whether the same token is still presented by an earlier solver, whose clean-up would remove it again.
+// awaitsSweep reports whether an earlier challenge is still presented, whose clean-up would remove this one too.
 func (r *run) awaitsSweep(ctx context.Context) bool {
-	return r.Begun.IsZero() && slices.ContainsFunc(r.withToken(ctx, r.Token), func(other *corev1.Secret) bool {
-		return len(r.ordersFor(ctx, other.Name)) == 0 && !strings.HasPrefix(acmestate.ReadChallenge(other).Backoff.Config, cleaningUp)
+	return r.Begun.IsZero() && slices.ContainsFunc(r.inDomain(ctx, r.Domain()), func(record *corev1.Secret) bool {
+		other := acmestate.ReadChallenge(record)
+		return (other.Token == r.Token || r.Exclusive()) && len(r.ordersFor(ctx, record.Name)) == 0 && !strings.HasPrefix(other.Backoff.Config, cleaningUp)
 	})
 }
 
@@ -157,20 +166,32 @@ func (r *run) solve(ctx context.Context, solver solver) (err error) {
 	r.Backoff = acmestate.Backoff{}
 
 	if wait != nil {
-		due := r.Presented.Add(time.Duration(*wait))
-		if r.Ready = !now.Before(due); !r.Ready {
-			controllers.WakeAt(ctx, due)
-		}
-		return nil
-	}
-	unseen := solver.check(ctx)
-	if r.Ready = unseen == nil; !r.Ready {
-		controllers.WakeAt(ctx, acmestate.NextPoll(r.Begun, r.env.Clock.Now()))
-		if now.Sub(r.Begun) >= patience && gist(r.Unseen) != gist(unseen.Error()) {
-			r.Unseen = unseen.Error()
-		}
+		r.readyAt(ctx, r.Presented.Add(time.Duration(*wait)))
+	} else {
+		r.look(ctx, solver)
 	}
 	return nil
+}
+
+// look runs the self-check.
+func (r *run) look(ctx context.Context, solver solver) {
+	unseen := solver.check(ctx)
+	now := r.env.Clock.Now()
+	if unseen == nil {
+		r.Seen, r.Unseen = dates.Earliest(r.Seen, now.UTC()), ""
+		r.readyAt(ctx, r.Seen.Add(solver.spread()))
+		return
+	}
+	controllers.WakeAt(ctx, acmestate.NextPoll(r.Begun, now))
+	if now.Sub(r.Begun) >= patience && gist(r.Unseen) != gist(unseen.Error()) {
+		r.Unseen = unseen.Error()
+	}
+}
+
+func (r *run) readyAt(ctx context.Context, due time.Time) {
+	if r.Ready = !r.env.Clock.Now().Before(due); !r.Ready {
+		controllers.WakeAt(ctx, due)
+	}
 }
 
 // sweep removes what was presented, and then the record. unusable is why there is no solver.

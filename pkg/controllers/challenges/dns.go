@@ -63,3 +63,16 @@ func (s dnsSolver) present(ctx context.Context) error {
 
 func (s dnsSolver) check(ctx context.Context) error   { return s.resolver.Check(ctx, s.txt()) }
 func (s dnsSolver) cleanUp(ctx context.Context) error { return s.provider.CleanUp(ctx, s.txt()) }
+
+// spread allows for anycast: certlet sees a provider's nearest site, and a CA looks from several places.
+func (s dnsSolver) spread() time.Duration {
+	switch config := s.Solver.DNS01; {
+	case config.Webhook != nil:
+		// What cert-manager gives them. It also outlasts a CA's cache of the domain's last value.
+		return time.Minute
+	case config.Cloudflare != nil:
+		return 10 * time.Second
+	}
+	// Route 53 says itself when every site has the record.
+	return 0
+}

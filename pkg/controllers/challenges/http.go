@@ -62,6 +62,9 @@ func failure(doing string, err error) error {
 	return fmt.Errorf("%s: %s", doing, err.Error())
 }
 
+// spread is for the replicas of an ingress controller that the check did not meet.
+func (route) spread() time.Duration { return 2 * time.Second }
+
 // check asks as the CA will. What it reports never holds a body.
 func (r route) check(ctx context.Context) error {
 	address := url.URL{Scheme: "http", Host: r.Name, Path: r.path()}

@@ -4,21 +4,24 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"regexp"
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// usualValidation is how long a CA may take before certlet asks what is wrong.
-const usualValidation = 10 * time.Second
+const (
+	// usualValidation is how long a CA may take before certlet asks what is wrong, and usualOrder before it tells the user.
+	usualValidation, usualOrder = 10 * time.Second, time.Hour
+	// longestPoll caps the Retry-After on work under way. ZeroSSL asks for a day, and takes minutes.
+	longestPoll = 10 * time.Minute
+	// doubts is how many failures an order must have had before certlet believes that the fault is the order's own.
+	doubts = 3
+)
 
 // advance takes the order as far as it goes without waiting. Each step starts from
 // what the CA says, so a crash anywhere resumes the same order.
@@ -29,7 +32,7 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 	}
 	// The count stays until there is a certificate, or a failing order would never slow down.
 	r.Backoff = acmestate.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
-	if order.Status == acme.Pending && (r.Accepted.IsZero() || r.Config != config) {
+	if order.Status == acme.Pending && (r.Accepted.IsZero() || r.Config != config || r.turnHasCome(session, order)) {
 		r.Accepted = time.Time{}
 		r.Config, r.Expires = config, dates.Latest(order.Expires, r.clock.Now().Add(time.Minute)).Truncate(time.Second).UTC()
 		return r.authorize(ctx, session, order)
@@ -43,11 +46,7 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 	switch order.Status {
 	case acme.Pending, acme.Processing:
 		r.poll(ctx, session)
-		if order.Status == acme.Pending && r.clock.Now().Sub(r.Accepted) > usualValidation {
-			if failure := session.ChallengeFailure(order); failure != nil {
-				r.Backoff.Problem = &controllers.Problem{Reason: "ValidationFailing", Message: failure.Error() + "; the CA is still trying"}
-			}
-		}
+		r.Backoff.Problem = r.delay(session, order)
 		return nil
 	case acme.Valid:
 		r.Challenges = nil
@@ -55,6 +54,22 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 	}
 	r.abandon()
 	return session.Verdict(order)
+}
+
+// delay returns what there is to say of an order that the CA is still working on, or nil.
+func (r *run) delay(session *acme.Session, order acme.Placed) *controllers.Problem {
+	waited := r.clock.Now().Sub(r.Accepted)
+	if order.Status == acme.Pending && waited > usualValidation {
+		if failure := session.ChallengeFailure(order); failure != nil {
+			return &controllers.Problem{Reason: "ValidationFailing", Message: failure.Error() + "; the CA is still trying"}
+		}
+	}
+	if waited > usualOrder {
+		// It is not given up, since some CAs wait for a person to approve.
+		return &controllers.Problem{Reason: "OrderStalled", Message: fmt.Sprintf("the order has been %s since %s; see whether the CA awaits an approval, or begin again: kubectl delete -n %s secret %s",
+			order.Status, dates.Format(r.Accepted), r.record.Namespace, r.record.Name)}
+	}
+	return nil
 }
 
 // fetch returns the order, after placing it if need be.
@@ -68,6 +83,10 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 		err = r.save(ctx)
 	case r.URL == "":
 		r.URL, err = session.Recover(account.Orders, r.Request, func(url string) bool { return len(r.placedAs(ctx, url)) > 0 })
+		if _, answered := errors.AsType[*acme.Failure](err); answered {
+			// Few CAs keep that list in order, and a second order is better than none.
+			r.abandon()
+		}
 	}
 	if err != nil {
 		return order, err
@@ -79,7 +98,7 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 	if err := r.yield(ctx, func(other string) bool { return other < r.record.Name }); err != nil {
 		return order, err
 	}
-	if order, err = session.Order(r.URL); errors.Is(err, acme.ErrNotFound) {
+	if order, err = session.Order(r.URL); errors.Is(err, acme.ErrNotFound) && r.Backoff.Failures >= doubts {
 		r.abandon()
 	}
 	return order, err
@@ -91,8 +110,8 @@ func (r *run) place(ctx context.Context, session *acme.Session) (acme.Placed, er
 		return acme.Placed{}, storeError{err}
 	}
 	request := r.Request
-	if r.Backoff.Failures >= 3 {
-		// Some CAs answer a replacement that they dislike with a server error.
+	if r.Backoff.Failures >= doubts && r.Backoff.Failures%2 == 1 {
+		// Some CAs answer a replacement that they dislike with a server error. Others spare one their rate limits.
 		request.Replaces = ""
 	}
 	order, err := session.Place(request, r.clock.Now())
@@ -137,84 +156,9 @@ func (r *run) poll(ctx context.Context, session *acme.Session) {
 		r.Accepted = now.UTC()
 	}
 	if session.RetryAfter > 0 {
-		r.Backoff.Until = now.Add(session.RetryAfter).UTC()
+		r.Backoff.Until = now.Add(min(session.RetryAfter, longestPoll)).UTC()
 	}
 	controllers.WakeAt(ctx, dates.Latest(r.Backoff.Until, acmestate.NextPoll(r.Accepted, now)))
-}
-
-// authorize hands out the challenges and, once all are ready, has the CA validate them.
-func (r *run) authorize(ctx context.Context, session *acme.Session, order acme.Placed) error {
-	authorizations, err := session.Authorizations(order)
-	if err != nil {
-		return err
-	}
-	var offers []acme.Offer
-	tasks := map[string]*acmestate.Challenge{}
-	r.Challenges = nil
-	for _, authorization := range authorizations {
-		if authorization.Status != acme.Pending {
-			continue
-		}
-		offer, task, err := r.choose(authorization)
-		if err != nil {
-			r.Challenges = nil
-			return err
-		}
-		// Orders that share an authorization share its challenge.
-		name := names.ChallengePrefix + names.Hash([]byte(offer.URL+acmestate.Hash(task.Solver)))
-		offers, tasks[name], r.Challenges = append(offers, offer), task, append(r.Challenges, name)
-	}
-	slices.Sort(r.Challenges)
-	// A challenge that no stored order lists is swept up.
-	if err := r.save(ctx); err != nil {
-		return err
-	}
-	for name, task := range tasks {
-		if r.secrets.Own().Get(ctx, name) == nil {
-			if _, err := r.secrets.Put(ctx, acmestate.Secret(nil, name, task)); err != nil {
-				return storeError{err}
-			}
-		}
-	}
-	if r.awaitsChallenges(ctx) {
-		return nil
-	}
-	for _, offer := range offers {
-		if offer.Status == acme.Pending {
-			if err := session.Accept(offer); err != nil {
-				return err
-			}
-		}
-	}
-	r.poll(ctx, session)
-	return nil
-}
-
-// token is what RFC 8555 allows. It goes into a URL and an Ingress.
-var token = regexp.MustCompile(`^[\w-]+$`)
-
-func (r *run) choose(authorization acme.Authorization) (acme.Offer, *acmestate.Challenge, error) {
-	name := authorization.IdentifierValue()
-	offerFor := func(solver *spec.Solver) int {
-		return slices.IndexFunc(authorization.Challenges, func(offer acme.Offer) bool {
-			return offer.Type == "dns-01" && solver.DNS01 != nil || offer.Type == "http-01" && solver.HTTP01 != nil
-		})
-	}
-	solver := r.signer.Spec.ACME.SolverFor(name, r.Request.Labels, func(solver *spec.Solver) bool { return offerFor(solver) >= 0 })
-	if solver == nil {
-		return acme.Offer{}, nil, controllers.Problemf("NoSolver", "no solver of Issuer %s fits %s; add one whose selector matches it. A wildcard needs dns01", r.Request.Issuer, name)
-	}
-	offer := authorization.Challenges[offerFor(solver)]
-	if !token.MatchString(offer.Token) || !r.Request.Names(name) {
-		return offer, nil, &acme.Failure{Type: "something that breaks RFC 8555", Detail: "a challenge has a bad token, or is for a name that was not ordered"}
-	}
-	// The answer is worked out here, and never taken from the CA.
-	offer.KeyAuthorization = offer.Token + "." + acme.Thumbprint(r.signer.Account.Key)
-	task := &acmestate.Challenge{Name: name, Token: offer.Token, Answer: offer.KeyAuthorization, Solver: *solver}
-	if solver.DNS01 != nil {
-		task.Answer = offer.DNS01KeyAuthorization()
-	}
-	return offer, task, nil
 }
 
 // download takes the certificate, if it is what was asked for.

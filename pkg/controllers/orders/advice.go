@@ -23,6 +23,8 @@ const (
 	usualInterval    = 6 * time.Hour
 	shortestInterval = time.Minute
 	longestInterval  = 24 * time.Hour
+	// outageInterval follows a server error, or no answer.
+	outageInterval = 15 * time.Minute
 )
 
 func fromACME(secret *corev1.Secret) []string {
@@ -62,10 +64,14 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 		}
 		return err
 	})
-	if failure, ok := errors.AsType[*acme.Failure](err); ok && failure.RetryAfter > 0 {
+	failure, answered := errors.AsType[*acme.Failure](err)
+	if answered && failure.RetryAfter > 0 {
 		advice.AskAfter = now.Add(failure.RetryAfter).UTC()
 	}
 	if err != nil && !errors.Is(err, acme.ErrNoAdvice) && ctx.Err() == nil {
+		if !answered || failure.Transient() {
+			interval = outageInterval
+		}
 		klog.FromContext(ctx).Info("The CA did not say when to renew; the certificate keeps its schedule, and certlet will ask again", "secret", name, "cause", err)
 	}
 	if advice.String() != before.String() {

@@ -1,4 +1,4 @@
-// Package orders takes each ACME order from request to certificate (advance.go),
+// Package orders takes each ACME order from request to certificate (advance.go, authorize.go),
 // and asks the CA when certificates should be renewed (advice.go).
 package orders
 

@@ -1,0 +1,59 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+)
+
+var oidCommonName = asn1.ObjectIdentifier{2, 5, 4, 3}
+
+// CSR returns a request in DER for the names that a public CA can validate.
+func (r *Request) CSR(key crypto.Signer) ([]byte, error) {
+	dnsNames, ips := r.Identifiers()
+	var subject pkix.RDNSequence
+	for _, name := range r.Subject {
+		// Let's Encrypt refuses a common name that is an address, or not among the names.
+		name = slices.DeleteFunc(slices.Clone(name), func(a pkix.AttributeTypeAndValue) bool {
+			return a.Type.Equal(oidCommonName) && !slices.Contains(dnsNames, strings.ToLower(fmt.Sprint(a.Value)))
+		})
+		if len(name) > 0 {
+			subject = append(subject, name)
+		}
+	}
+	rawSubject, err := asn1.Marshal(subject)
+	if err != nil {
+		return nil, err
+	}
+	return x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
+		RawSubject: rawSubject, DNSNames: dnsNames, IPAddresses: ips, SignatureAlgorithm: r.Signature,
+	}, key)
+}
+
+// Identifiers returns the names that an ACME CA must validate, the common name among them.
+func (r *Request) Identifiers() (dnsNames []string, ips []net.IP) {
+	var subject pkix.Name
+	subject.FillFromRDNSequence(&r.Subject)
+	dnsNames, ips = slices.Clone(r.DNSNames), slices.Clone(r.IPAddresses)
+	switch ip, name := net.ParseIP(subject.CommonName), strings.ToLower(subject.CommonName); {
+	case ip != nil && !slices.ContainsFunc(ips, ip.Equal):
+		ips = append(ips, ip)
+	case ip == nil && name != "" && !slices.Contains(dnsNames, name):
+		dnsNames = append(dnsNames, name)
+	}
+	return uncovered(dnsNames), ips
+}
+
+// uncovered leaves out the names that a wildcard among them covers. Let's Encrypt refuses an order that has both.
+func uncovered(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		label, parent, _ := strings.Cut(name, ".")
+		return label != "*" && slices.Contains(names, "*."+parent)
+	})
+}
