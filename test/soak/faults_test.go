@@ -58,12 +58,9 @@ func (c *campaign) faults(random *rand.Rand) []fault {
 		{"429", 16, false, answer(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)},
 		{"500", 16, false, answer(http.StatusInternalServerError, metav1.StatusReasonInternalError)},
 		{"conflict", 16, false, answer(http.StatusConflict, metav1.StatusReasonConflict)},
-		{"lost reply", 20, false, func() {
-			c.disturb(func(_ http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-				apiServer.ServeHTTP(httptest.NewRecorder(), r)
-				panic(http.ErrAbortHandler)
-			}, 1+random.IntN(4))
-		}},
+		{"lost reply", 20, false, func() { c.disturb(loseReply, 1+random.IntN(4)) }},
+		{"late write", 3, true, c.deliverLate},
+		{"compromise", 2, false, c.compromise},
 		{"role", 4, true, func() {
 			team.Kubectl("delete", "role", "certlet")
 			time.Sleep(spell)
@@ -81,6 +78,57 @@ func (c *campaign) faults(random *rand.Rand) []fault {
 			team.Check(c.internet.DNS.Restart())
 		}},
 	}
+}
+
+func loseReply(_ http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+	apiServer.ServeHTTP(httptest.NewRecorder(), r)
+	panic(http.ErrAbortHandler)
+}
+
+// deliverLate holds back a write of the leader's until its successor has made the same, which no Lease can prevent.
+func (c *campaign) deliverLate() {
+	held, old := c.proxy.hold("/secrets/steady"), c.team.Pair("steady")
+	var deliver func() int
+	c.team.Eventually(func() error {
+		c.revive()
+		// Again and again, since a write that was under way can take the request along.
+		_ = c.request("steady", "renew")
+		select {
+		case deliver = <-held:
+			return nil
+		default:
+			return errors.New("certlet does not renew")
+		}
+	})
+	c.leader().Kill()
+	c.team.Eventually(func() error {
+		if c.revive(); c.team.Pair("steady").Leaf.Equal(old.Leaf) {
+			return errors.New("no successor has renewed")
+		}
+		return nil
+	})
+	if code := deliver(); code != http.StatusConflict {
+		c.team.Errorf("the late write of a deposed leader was answered with %d", code)
+	}
+}
+
+// compromise has the CA replaced outright, while replies are lost.
+func (c *campaign) compromise() {
+	c.askingCA.Lock()
+	defer c.askingCA.Unlock()
+	// Roots are about to be dropped, so the watcher could not catch up on them later.
+	c.team.Eventually(c.watcher.current)
+	old := c.team.Pair("certlet-ca").Leaf
+	c.watcher.compromises.Add(1)
+	c.proxy.disturb(loseReply, 4)
+	c.team.Eventually(func() error { return c.request("certlet-ca", "rotate-compromised") })
+	c.team.Eventually(func() error {
+		c.revive()
+		if slices.ContainsFunc(rig.Certificates(slices.Concat(c.team.Roots(), c.team.Secret("steady").Data["ca.crt"])), old.Equal) {
+			return errors.New("the compromised root is still published")
+		}
+		return c.watcher.current()
+	})
 }
 
 // disturb returns once certlet has met the fault.

@@ -24,9 +24,6 @@ func (c *campaign) load(ctx context.Context, random *rand.Rand) {
 			_, _ = configMaps.Create(ctx, object, metav1.CreateOptions{})
 		}
 	}
-	request := func(secret, what string) {
-		_, _ = secrets.Patch(ctx, secret, types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"annotations": {"certlet.io/request": %q}}}`, what), metav1.PatchOptions{})
-	}
 	for ; ctx.Err() == nil; time.Sleep(150 * time.Millisecond) {
 		local, public := fmt.Sprint("c", random.IntN(localCount)), fmt.Sprint("a", random.IntN(acmeCount))
 		switch dice := random.IntN(40); {
@@ -38,7 +35,7 @@ func (c *campaign) load(ctx context.Context, random *rand.Rand) {
 		case dice < 16:
 			put(local, fmt.Sprintf("dnsNames: [n%d.test]", random.IntN(100)))
 		case dice < 22:
-			request(local, "renew")
+			_ = c.request(local, "renew")
 		case dice < 26:
 			_ = secrets.Delete(ctx, local, metav1.DeleteOptions{})
 		case dice < 30:
@@ -51,9 +48,18 @@ func (c *campaign) load(ctx context.Context, random *rand.Rand) {
 		case dice < 36:
 			_ = configMaps.Delete(ctx, public+".certificate", metav1.DeleteOptions{})
 		case dice < 37:
-			request("certlet-ca", c.watcher.nextRequest())
+			if c.askingCA.TryLock() {
+				_ = c.request("certlet-ca", c.watcher.nextRequest())
+				c.askingCA.Unlock()
+			}
 		default:
-			request(public, "renew")
+			_ = c.request(public, "renew")
 		}
 	}
+}
+
+func (c *campaign) request(secret, what string) error {
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"certlet.io/request": %q}}}`, what)
+	_, err := c.team.Client.CoreV1().Secrets(c.team.Namespace).Patch(c.team.Context(), secret, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }

@@ -1,13 +1,18 @@
 package soak
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/certlet/certlet/test/rig"
 )
@@ -22,6 +27,19 @@ type proxy struct {
 	expired int
 	// blocked, if set, ends the path of a resource that can be neither listed nor watched.
 	blocked string
+	// holding, if set, ends the path of the next update to go to held.
+	holding string
+	held    chan func() int
+	// blind is told of each write that would also succeed on a version that its writer has not seen.
+	blind func(r *http.Request)
+}
+
+// hold keeps the next update of an object from the API server. The function that it sends delivers it, and returns the status.
+func (p *proxy) hold(object string) <-chan func() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.holding, p.held = object, make(chan func() int, 1)
+	return p.held
 }
 
 // disturb has fault handle the next requests.
@@ -46,12 +64,29 @@ func (p *proxy) cut(blocked string, expired int) {
 
 func (p *proxy) intercept(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 	handle := func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) { apiServer.ServeHTTP(w, r) }
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		// Its sender was killed.
+		return
+	}
+	if r.Body = io.NopCloser(bytes.NewReader(body)); rig.Stores(r) && !conditional(r.Method, body) {
+		p.blind(r)
+	}
 	p.mu.Lock()
 	switch watch := r.URL.Query().Has("watch"); {
 	case p.blocked != "" && r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, p.blocked):
 		handle = func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
 		}
+	case p.holding != "" && r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, p.holding):
+		late := r.Clone(context.Background())
+		p.holding = ""
+		p.held <- func() int {
+			answer := httptest.NewRecorder()
+			apiServer.ServeHTTP(answer, late)
+			return answer.Code
+		}
+		handle = func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
 	case watch && p.expired > 0:
 		p.expired--
 		handle = func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
@@ -66,6 +101,24 @@ func (p *proxy) intercept(w http.ResponseWriter, r *http.Request, apiServer http
 	}
 	p.mu.Unlock()
 	handle(w, r, apiServer)
+}
+
+// conditional reports whether a write names the object or version that it is meant for.
+func conditional(method string, body []byte) bool {
+	switch method {
+	case http.MethodPost:
+		return true
+	case http.MethodPatch:
+		var patch metav1.PartialObjectMetadata
+		return json.Unmarshal(body, &patch) == nil && patch.ResourceVersion != ""
+	}
+	switch sent, _ := runtime.Decode(scheme.Codecs.UniversalDeserializer(), body); sent := sent.(type) {
+	case *metav1.DeleteOptions:
+		return sent.Preconditions != nil
+	case metav1.Object:
+		return sent.GetResourceVersion() != ""
+	}
+	return false
 }
 
 func refuse(w http.ResponseWriter, code int, reason metav1.StatusReason) {

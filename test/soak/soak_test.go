@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -25,7 +26,11 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
-const lease = 3 * time.Second
+const (
+	lease = 3 * time.Second
+	// heapGoal follows the live heap, and not the garbage of the moment.
+	heapGoal = "go_memstats_next_gc_bytes"
+)
 
 // campaign is one run.
 type campaign struct {
@@ -37,6 +42,8 @@ type campaign struct {
 	replicas [3]*rig.Replica
 	// acmeNames are all that have been asked for.
 	acmeNames []string
+	// askingCA keeps the load from overwriting a fault's request.
+	askingCA sync.Mutex
 }
 
 func setting(name, usual string) uint64 {
@@ -45,7 +52,7 @@ func setting(name, usual string) uint64 {
 
 func TestSoak(t *testing.T) {
 	count, seed := int(setting("FAULTS", "30")), setting("SEED", "1")
-	c := &campaign{team: rig.New(t), proxy: new(proxy)}
+	c := &campaign{team: rig.New(t), proxy: &proxy{blind: func(r *http.Request) { t.Errorf("%s %s could overwrite something newer", r.Method, r.URL.Path) }}}
 	if c.team.Binary, c.team.Refusals = rig.Testbed, true; setting("RACE", "0") == 1 {
 		c.team.Binary = rig.Build("test/testbed", "-race")
 	}
@@ -74,7 +81,7 @@ func TestSoak(t *testing.T) {
 	// The last quarter spares the leader, so that a leak has one process to build up in.
 	time.Sleep(lease)
 	survivor := c.leader()
-	goroutines := survivor.Metric("go_goroutines")
+	goroutines, heap := survivor.Metric("go_goroutines"), survivor.Metric(heapGoal)
 	c.inject(slices.DeleteFunc(c.faults(random), func(f fault) bool { return f.deposes }), count/4, random, done)
 	stop()
 	loading.Wait()
@@ -88,7 +95,7 @@ func TestSoak(t *testing.T) {
 		}
 		return nil
 	})
-	t.Logf("the leader's goroutines went from %.0f to %.0f", goroutines, survivor.Metric("go_goroutines"))
+	t.Logf("the leader's goroutines went from %.0f to %.0f, and its heap from %.1f to %.1f MB", goroutines, survivor.Metric("go_goroutines"), heap/1e6, survivor.Metric(heapGoal)/1e6)
 	t.Logf("seed %d, faults %v; %s; ACME orders: %d", seed, done, c.watcher.finish(), c.internet.Orders())
 }
 

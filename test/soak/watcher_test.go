@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +27,8 @@ type watcher struct {
 	team       *rig.Team
 	stop       func()
 	publicRoot []byte
+	// compromises is how many times a CA may still be dropped outright.
+	compromises atomic.Int32
 
 	mu      sync.Mutex
 	roots   []*x509.Certificate
@@ -89,10 +93,21 @@ func (w *watcher) saw(obj any) {
 			}
 		}
 		// A rival, or a CA made after a key was lost, would not still publish the one before.
-		if before != nil && (before.Secret.UID != secret.UID || !slices.ContainsFunc(rig.Certificates(secret.Data["ca.crt"]), before.Leaf.Equal)) {
+		if before != nil && (before.Secret.UID != secret.UID || !slices.ContainsFunc(rig.Certificates(secret.Data["ca.crt"]), before.Leaf.Equal) && w.compromises.Add(-1) < 0) {
 			w.team.Errorf("the CA at version %s does not succeed the one before", secret.ResourceVersion)
 		}
 	}
+}
+
+// current fails unless the watcher has seen the latest CA and bundle.
+func (w *watcher) current() error {
+	ca, bundle := w.team.Secret("certlet-ca"), w.team.ConfigMap("certlet-ca-bundle")
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.last[ca.Name].Secret.ResourceVersion != ca.ResourceVersion || w.bundles[len(w.bundles)-1].ResourceVersion != bundle.ResourceVersion {
+		return errors.New("the watcher is behind")
+	}
+	return nil
 }
 
 // nextRequest is a rotation or, when the old roots are at their limit and no longer needed, their dropping.
@@ -106,6 +121,16 @@ func (w *watcher) nextRequest() string {
 		return "drop-previous"
 	}
 	return ""
+}
+
+// trustedAt returns a version of the bundle. One that follows a compromise comes with the
+// version before, since a write that was under way cannot be called back.
+func (w *watcher) trustedAt(i int) []byte {
+	roots, earlier := w.bundles[i].Data["ca.crt"], w.bundles[max(i-1, 0)].Data["ca.crt"]
+	if len(rig.Certificates([]byte(roots))) == 1 && !strings.Contains(earlier, roots) {
+		roots += earlier
+	}
+	return []byte(roots)
 }
 
 func version(text string) uint64 { return rig.Must(strconv.ParseUint(text, 10, 64)) }
@@ -133,7 +158,7 @@ func (w *watcher) finish() string {
 		next, _ := slices.BinarySearchFunc(w.bundles, written, func(cm *corev1.ConfigMap, at uint64) int { return cmp.Compare(version(cm.ResourceVersion), at) })
 		if next == 0 {
 			w.team.Errorf("%s was written before any bundle", name)
-		} else if err := pair.Verify([]byte(w.bundles[next-1].Data["ca.crt"]), pair.Leaf.NotBefore.Add(time.Hour)); err != nil {
+		} else if err := pair.Verify(w.trustedAt(next-1), pair.Leaf.NotBefore.Add(time.Hour)); err != nil {
 			w.team.Errorf("%s at version %d: %v", name, written, err)
 		}
 	}
