@@ -25,7 +25,7 @@ lint: ## Run go vet and golangci-lint
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(call which,golangci-lint) run) || exit; done
 
 bench: ## Measure speed and memory; RUN=regexp picks some, CERT_MANAGER=path adds its controller
-	cd test && go test -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 2h ./bench
+	cd test && CGO_ENABLED=0 go test -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 2h ./bench
 
 soak: ## Run the fault campaign under the race detector; FAULTS=n and SEED=n change it
 	cd test && CERTLET_SOAK_FAULTS=$(or $(FAULTS),500) CERTLET_SOAK_SEED=$(SEED) CERTLET_SOAK_RACE=1 go test -count=1 -v -timeout 2h ./soak

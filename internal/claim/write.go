@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/conversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/certlet/certlet/internal/names"
@@ -112,9 +114,16 @@ func record(meta *metav1.ObjectMeta, owner objects.ID, data Data) []string {
 	return touched
 }
 
+// semantic is equality.Semantic, which on its own compares data by reflection, byte by byte.
+var semantic = func() conversion.Equalities {
+	e := equality.Semantic.Copy()
+	utilruntime.Must(e.AddFunc(bytes.Equal))
+	return e
+}()
+
 // Save writes next unless it equals current, and reports whether it wrote.
 func Save[T informers.Object](ctx context.Context, store *informers.Store[T], current, next T) (bool, error) {
-	if equality.Semantic.DeepEqual(current, next) {
+	if semantic.DeepEqual(current, next) {
 		return false, nil
 	}
 	_, err := store.Put(ctx, next)

@@ -4,7 +4,6 @@ package observe
 import (
 	"context"
 	"hash/maphash"
-	"slices"
 	"sync"
 	"time"
 
@@ -92,19 +91,18 @@ type Readers struct {
 
 // Subscribe returns the Observer of ctx, or nil. It must precede the read, or a change between the two would be lost.
 func (r *Readers) Subscribe(ctx context.Context, query Query) *Observer {
-	q := maphash.Comparable(seed, query)
-	o := From(ctx)
-	if o == nil || slices.Contains(o.reads, read{r, q}) {
-		return o
+	q, o := maphash.Comparable(seed, query), From(ctx)
+	if o == nil {
+		return nil
 	}
-	o.reads = append(o.reads, read{r, q})
-
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.first == nil {
 		r.first, r.rest = map[digest]*Observer{}, map[digest]map[*Observer]struct{}{}
 	}
-	switch {
+	switch _, among := r.rest[q][o]; {
+	case among || r.first[q] == o:
+		return o
 	case r.first[q] == nil:
 		r.first[q] = o
 	case r.rest[q] == nil:
@@ -112,6 +110,7 @@ func (r *Readers) Subscribe(ctx context.Context, query Query) *Observer {
 	default:
 		r.rest[q][o] = struct{}{}
 	}
+	o.reads = append(o.reads, read{r, q})
 	return o
 }
 

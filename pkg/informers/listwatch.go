@@ -68,6 +68,10 @@ func (p *paged) ListWithContext(ctx context.Context, options metav1.ListOptions)
 		if all.ResourceVersion, options.Continue = list.GetResourceVersion(), list.GetContinue(); options.Continue == "" {
 			return all, nil
 		}
+		if _, partial := page.(*metav1.PartialObjectMetadataList); !partial {
+			// Each page costs the API server time in proportion to the whole list, and these objects are kept anyway.
+			options.Limit = max(pageSize, int64(len(all.Items)/4))
+		}
 	}
 }
 

@@ -24,28 +24,43 @@ func coldStart(team *rig.Team, count int) (certlet *rig.Replica, took time.Durat
 	return certlet, took
 }
 
+// thousand is the figures of a cold start with 1,000, which those with 10,000 are held to.
+type thousand struct{ speed, writes, memory, cpu figure }
+
+func measureThousand(b *testing.B) thousand {
+	const count = 1000
+	all := median(func() []figure {
+		team := rig.New(b)
+		certlet, took := coldStart(team, count)
+		cpu := cpuSeconds(certlet.PID())
+		certlet.Settle()
+		// The CA's own writes do not grow with the number of certificates.
+		own := slices.DeleteFunc(certlet.Writes(), func(r controlplane.Request) bool { return strings.HasPrefix(r.Name, "certlet-") })
+		memory := peakMiB(certlet.PID())
+		certlet.Stop()
+		return []figure{
+			{what: "1,000 ECDSA certificates from a cold start", unit: "s", certlet: took.Seconds(), floor: floor(b, count, team).Seconds()},
+			{what: "API writes per certificate, Events included", unit: "writes", certlet: float64(len(own)) / count, limit: 3},
+			{what: "Peak memory in that run", unit: "MiB", certlet: memory},
+			{what: "certlet's own processor time in that run", unit: "s", certlet: cpu},
+		}
+	})
+	return thousand{all[0], all[1], all[2], all[3]}
+}
+
 func BenchmarkColdStart(b *testing.B) {
 	const count = 1000
-	team := rig.New(b)
-	certlet, took := coldStart(team, count)
-	// The CA's own writes do not grow with the number of certificates.
-	certlet.Settle()
-	own := slices.DeleteFunc(certlet.Writes(), func(r controlplane.Request) bool { return strings.HasPrefix(r.Name, "certlet-") })
-	speed := figure{what: "1,000 ECDSA certificates from a cold start", unit: "s", certlet: took.Seconds()}
-	writes := figure{what: "API writes per certificate, Events included", unit: "writes", certlet: float64(len(own)) / count, limit: 3}
-	memory := figure{what: "Peak memory in that run", unit: "MiB", certlet: peakMiB(certlet.PID())}
-	certlet.Stop()
-	speed.floor = floor(rig.New(b), count, team.Secret(name(0)), team.ConfigMap(name(0)+".certificate")).Seconds()
-	speed.limit = 1.5 * speed.floor
-
+	t := measureThousand(b)
+	t.speed.limit = 1.5 * t.speed.floor
 	if p := newPeer(b); p != nil {
 		each(p.team, count, p.put)
-		speed.peer = until(p.team, "secrets", count, issuedSecret, p.start).Seconds()
-		writes.peer, memory.peer = float64(p.settle())/count, peakMiB(p.process.PID())
-		speed.limit, memory.limit = min(speed.limit, speed.peer/12), memory.peer/3
+		t.speed.peer = until(p.team, "secrets", count, issuedSecret, p.start).Seconds()
+		t.cpu.peer = cpuSeconds(p.process.PID())
+		t.writes.peer, t.memory.peer = float64(p.settle())/count, peakMiB(p.process.PID())
+		t.speed.limit, t.memory.limit = min(t.speed.limit, t.speed.peer/12), t.memory.peer/3
 		p.handOver(count)
 	}
-	record(b, speed, writes, memory)
+	record(b, t.speed, t.writes, t.memory, t.cpu)
 }
 
 func BenchmarkOneCertificate(b *testing.B) {
@@ -79,8 +94,9 @@ func BenchmarkBehindRenewals(b *testing.B) {
 	record(b, figure{what: "One new RSA certificate while 1,000 RSA renewals are queued, worst of 9", unit: "ms", certlet: took, limit: 1000})
 }
 
-// floor is the time for one Secret create and one status patch a certificate, copied from a real one.
-func floor(team *rig.Team, count int, secret *corev1.Secret, object *corev1.ConfigMap) time.Duration {
+// floor is the time for one Secret create and one status patch a certificate, copied from one of model's.
+func floor(b *testing.B, count int, model *rig.Team) time.Duration {
+	team, secret, object := rig.New(b), model.Secret(name(0)), model.ConfigMap(name(0)+".certificate")
 	putCertificates(team, count, "ECDSA")
 	core := team.Client.CoreV1()
 	status := rig.Must(json.Marshal(corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Labels: object.Labels, Annotations: object.Annotations}}))

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,4 +113,35 @@ func latency(team *rig.Team, first, count int, ask func(i int)) (median, worst f
 	}
 	slices.Sort(times)
 	return times[count/2].Seconds() * 1000, times[count-1].Seconds() * 1000
+}
+
+// rounds is how often a short workload runs, since one run on a shared machine can be off by a half.
+const rounds = 3
+
+// median runs a workload that many times, and returns the middle value of each column of its figures.
+func median(run func() []figure) []figure {
+	var all [rounds][]figure
+	for i := range all {
+		all[i] = run()
+	}
+	result := slices.Clone(all[0])
+	for row := range result {
+		middle := func(column func(figure) float64) float64 {
+			var values []float64
+			for _, figures := range all {
+				values = append(values, column(figures[row]))
+			}
+			slices.Sort(values)
+			return values[rounds/2]
+		}
+		result[row].certlet = middle(func(f figure) float64 { return f.certlet })
+		result[row].floor = middle(func(f figure) float64 { return f.floor })
+	}
+	return result
+}
+
+// cpuSeconds is how much processor time a process has used. Linux counts it in hundredths.
+func cpuSeconds(pid int) float64 {
+	fields := strings.Fields(string(rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))))
+	return (rig.Must(strconv.ParseFloat(fields[13], 64)) + rig.Must(strconv.ParseFloat(fields[14], 64))) / 100
 }

@@ -9,6 +9,12 @@ import (
 )
 
 func BenchmarkRotation(b *testing.B) {
+	f := median(func() []figure { return []figure{rotate(b)} })[0]
+	f.limit = 2 * f.floor
+	record(b, f)
+}
+
+func rotate(b *testing.B) figure {
 	const count = 1000
 	team := rig.New(b)
 	putCertificates(team, count, "ECDSA")
@@ -29,7 +35,5 @@ func BenchmarkRotation(b *testing.B) {
 	if len(serials) != count+1 {
 		b.Errorf("%d leaves and their CA have %d new serial numbers", count, len(serials))
 	}
-
-	least := floor(rig.New(b), count, team.Secret(name(0)), team.ConfigMap(name(0)+".certificate"))
-	record(b, figure{what: "From `rotate-ca` to 1,000 reissued leaves", unit: "s", certlet: took.Seconds(), floor: least.Seconds(), limit: 2 * least.Seconds()})
+	return figure{what: "From `rotate-ca` to 1,000 reissued leaves", unit: "s", certlet: took.Seconds(), floor: floor(b, count, team).Seconds()}
 }

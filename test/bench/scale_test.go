@@ -49,12 +49,10 @@ func BenchmarkManyInstances(b *testing.B) {
 }
 
 func BenchmarkTenThousand(b *testing.B) {
-	few, base := coldStart(rig.New(b), 1000)
-	few.Settle()
-	baseMemory := peakMiB(few.PID())
-	few.Stop()
-
-	certlet, took := coldStart(rig.New(b), 10_000)
+	few := measureThousand(b)
+	team := rig.New(b)
+	certlet, took := coldStart(team, 10_000)
+	cpu := cpuSeconds(certlet.PID())
 	certlet.Settle()
 	memory := peakMiB(certlet.PID())
 	certlet.Stop()
@@ -68,9 +66,11 @@ func BenchmarkTenThousand(b *testing.B) {
 	if len(beyond) > 0 {
 		b.Errorf("a restart made %d writes and GETs, such as %s", len(beyond), beyond[0])
 	}
+	certlet.Stop()
 	record(b,
-		figure{what: "10,000 certificates from a cold start", unit: "s", certlet: took.Seconds(), limit: 11 * base.Seconds()},
-		figure{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, limit: 11 * baseMemory},
+		figure{what: "10,000 certificates from a cold start", unit: "s", certlet: took.Seconds(), floor: floor(b, 10_000, team).Seconds(), limit: 11 * few.speed.certlet},
+		figure{what: "certlet's own processor time with 10,000", unit: "s", certlet: cpu, limit: 11 * few.cpu.certlet},
+		figure{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, limit: 11 * few.memory.certlet},
 		figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
 }
 

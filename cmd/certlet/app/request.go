@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/certlet/certlet/internal/inspect"
 	"github.com/certlet/certlet/internal/names"
@@ -23,6 +22,8 @@ import (
 const (
 	firstPoll = 50 * time.Millisecond
 	lastPoll  = time.Second
+	// restPerLook keeps the lists of a large namespace from slowing the work that they wait for.
+	restPerLook = 5
 )
 
 // errand is a subcommand that waits for the daemon.
@@ -52,19 +53,26 @@ func waiting(c *connection, cmd *cobra.Command, run func(ctx context.Context, e 
 // await polls until pending returns "", and shows each new thing that it returns.
 func (e errand) await(ctx context.Context, pending func(context.Context) (string, error)) error {
 	var shown string
-	delay := wait.Backoff{Duration: firstPoll, Factor: 2, Steps: 10, Cap: lastPoll}.DelayFunc()
-	err := delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
+		began := time.Now()
 		state, err := pending(ctx)
 		if err == nil && state != "" && state != shown {
 			shown = state
 			_, err = fmt.Fprintln(e.progress, state)
 		}
-		return state == "", err
-	})
-	if err != nil && ctx.Err() != nil && shown != "" {
-		return finding("stopped waiting: " + shown)
+		if err == nil && state != "" {
+			select {
+			case <-time.After(max(pause, restPerLook*time.Since(began))):
+				continue
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+		if err != nil && ctx.Err() != nil && shown != "" {
+			return finding("stopped waiting: " + shown)
+		}
+		return err
 	}
-	return err
 }
 
 func (e errand) secret(ctx context.Context, name string) (*corev1.Secret, error) {
