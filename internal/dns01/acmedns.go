@@ -51,7 +51,7 @@ func newAcmeDNS(ctx context.Context, config *spec.AcmeDNS, env Env) (Provider, e
 
 func (p acmeDNS) Present(ctx context.Context, record Record) error {
 	account := p.accounts[record.Domain]
-	if !isWord(account.Username) || !isWord(account.Password) || !isWord(account.Subdomain) {
+	if !spec.IsWord(account.Username) || !spec.IsWord(account.Password) || !spec.IsWord(account.Subdomain) {
 		return invalidCredential(p.ref, "has no username, password and subdomain for "+record.Domain+"; register at the acme-dns server, and add its answer under that name")
 	}
 	// The server keeps the last two values that it was sent, even if they are the same.

@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"unicode"
+
+	"github.com/certlet/certlet/internal/excerpt"
 )
 
 const (
@@ -99,8 +101,5 @@ func tidy(message string, credentials ...string) string {
 		}
 	}
 	message = strings.Join(strings.FieldsFunc(message, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
-	if len(message) > maxMessage {
-		return strings.ToValidUTF8(message[:maxMessage], "") + "..."
-	}
-	return message
+	return excerpt.Of(message, maxMessage)
 }

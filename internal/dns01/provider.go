@@ -17,11 +17,11 @@ const ttl = 60
 // Record is the TXT record that answers one challenge.
 type Record struct {
 	// Domain is the name being proved, with no "*." and no final dot.
-	Domain string `json:"domain"`
+	Domain string
 	// FQDN is where to write, within Zone. Both end in a dot.
-	FQDN  string `json:"fqdn"`
-	Zone  string `json:"zone"`
-	Value string `json:"value"`
+	FQDN  string
+	Zone  string
+	Value string
 }
 
 // Provider writes records. Both methods are idempotent, and leave other values
@@ -102,14 +102,10 @@ func (e Env) credential(ctx context.Context, ref spec.KeyRef, sendTo string) (st
 		return "", err
 	}
 	text := strings.TrimSpace(string(data))
-	if !isWord(text) {
+	if !spec.IsWord(text) {
 		return "", invalidCredential(ref, "is empty, or holds spaces or characters outside ASCII; store the credential alone")
 	}
 	return text, nil
-}
-
-func isWord(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
 func invalidCredential(ref spec.KeyRef, what string) error {

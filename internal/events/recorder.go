@@ -3,10 +3,10 @@ package events
 
 import (
 	"context"
-	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/certlet/certlet/internal/excerpt"
 	"github.com/certlet/certlet/pkg/controllers"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +19,7 @@ import (
 
 const (
 	eventBacklog    = 16384
-	maxEventMessage = 1024
+	maxEventMessage = 1000
 	eventTimeout    = 10 * time.Second
 	// While more than burst Events wait, they wait for a lull in new ones, up to longestLull.
 	burst             = 32
@@ -120,15 +120,12 @@ func (r *Recorder) awaitLull(ctx context.Context, e *event) {
 func (r *Recorder) write(ctx context.Context, e *event) {
 	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()
-	if len(e.message) > maxEventMessage {
-		e.message = strings.ToValidUTF8(e.message[:maxEventMessage-3], "") + "..."
-	}
 	_, err := r.events.Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: util.GenerateEventName(e.about.Name, e.at.UnixNano())},
 		InvolvedObject: e.about,
 		Type:           e.kind,
 		Reason:         e.reason,
-		Message:        e.message,
+		Message:        excerpt.Of(e.message, maxEventMessage),
 		Source:         corev1.EventSource{Component: r.source},
 		FirstTimestamp: metav1.NewTime(e.at),
 		LastTimestamp:  metav1.NewTime(e.at),

@@ -23,7 +23,7 @@ import (
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/typo"
 )
 
 // Namespace is a user's access to one.
@@ -93,7 +93,7 @@ func (all Objects) Find(id objects.ID) (*objects.Object, error) {
 		return nil, fmt.Errorf("the kind must be one of %v", objects.Kinds)
 	}
 	for _, other := range all.Sorted() {
-		if other.ID.Kind == id.Kind && (strings.HasSuffix(other.DerivedFrom, "/"+id.Name) || spec.Close(id.Name, other.ID.Name)) {
+		if other.ID.Kind == id.Kind && (strings.HasSuffix(other.DerivedFrom, "/"+id.Name) || typo.Close(id.Name, other.ID.Name)) {
 			return nil, fmt.Errorf("there is no %s; did you mean %s?", id, other.ID.Name)
 		}
 	}

@@ -3,13 +3,13 @@ package objects
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/events"
+	"github.com/certlet/certlet/internal/excerpt"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -62,11 +62,8 @@ func (r *Report) fail(err error) {
 }
 
 func (r *Report) set(conditionType string, status metav1.ConditionStatus, reason, message string) {
-	if len(message) > maxMessage {
-		message = message[:maxMessage] + "..."
-	}
-	// Text that JSON would change on the way would never compare equal.
-	message = strings.ToValidUTF8(message, "")
+	// Also makes it valid UTF-8: text that JSON would change on the way would never compare equal.
+	message = excerpt.Of(message, maxMessage)
 	meta.SetStatusCondition(&r.status.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message})
 }
 

@@ -137,8 +137,8 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 	cm.Name, cm.Labels = id.ConfigMapName(), map[string]string{names.KindLabel: string(id.Kind)}
 	created, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
-		// Not a stale cache, as a rule: this one holds only labelled ConfigMaps.
-		return fmt.Errorf("the ConfigMap %s is in the way of %s; rename it", cm.Name, id)
+		// The cache holds only labelled ConfigMaps, so it may never show this one. Or the reply to an earlier try was lost.
+		return fmt.Errorf("the ConfigMap %s exists, and is not yet known as %s; if it lacks the label %s, rename it", cm.Name, id, names.KindLabel)
 	}
 	return s.wrote(created, err)
 }

@@ -1,13 +1,10 @@
 package spec
 
 import (
+	"cmp"
 	"crypto/x509"
-	"encoding/base64"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/certlet/certlet/internal/pki"
 )
 
 // ACME gets certificates from a CA such as Let's Encrypt.
@@ -62,7 +59,7 @@ func (a *ACME) check() (err error) {
 	for i := range a.Solvers {
 		errs = append(errs, a.Solvers[i].check(index("acme.solvers", i)))
 	}
-	return firstError(errs...)
+	return cmp.Or(errs...)
 }
 
 func (b *ExternalAccountBinding) check(path string) error {
@@ -73,29 +70,5 @@ func (b *ExternalAccountBinding) check(path string) error {
 		return fieldError(child(path, "keyID"), "is required")
 	}
 	// cert-manager, too, signs with HS256 whatever this says.
-	return firstError(oneOf(child(path, "keyAlgorithm"), &b.KeyAlgorithm, "HS256", "HS384", "HS512"), b.KeySecretRef.check(child(path, "keySecretRef"), ""))
-}
-
-func httpsHost(path, text, example string) (string, error) {
-	u, err := uri(text)
-	if err == nil && u.User != nil {
-		return "", fieldError(path, "holds a user name or password; remove it")
-	}
-	if err != nil || u.Scheme != "https" || u.Hostname() == "" {
-		return "", fieldError(path, "must be an https URL, such as %s", example)
-	}
-	return strings.ToLower(u.Hostname()), nil
-}
-
-// caBundle reads PEM, or PEM in base64 as Kubernetes objects have it.
-func caBundle(path, text string) ([]*x509.Certificate, error) {
-	if text == "" {
-		return nil, nil
-	}
-	pem, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
-	if err != nil {
-		pem = []byte(text)
-	}
-	roots, err := pki.ParseCertificates(pem)
-	return roots, at(path, err)
+	return cmp.Or(oneOf(child(path, "keyAlgorithm"), &b.KeyAlgorithm, "HS256", "HS384", "HS512"), b.KeySecretRef.check(child(path, "keySecretRef"), ""))
 }

@@ -102,7 +102,7 @@ func (t *BundleTarget) check() (err error) {
 	case count(t.ConfigMap != nil, t.Secret != nil) != 1:
 		return fieldError("target", "give exactly one of configMap and secret")
 	case t.Secret != nil:
-		err = firstError(targetSecret("target.secret.name", t.Secret.Name), t.Secret.check("target.secret", names.CAKey))
+		err = cmp.Or(targetSecret("target.secret.name", t.Secret.Name), t.Secret.check("target.secret", names.CAKey))
 	case t.ConfigMap.Name == names.BuiltinBundle:
 		return fieldError("target.configMap.name", "%s is the built-in CA's; choose another name", names.BuiltinBundle)
 	default:
@@ -120,7 +120,7 @@ func (t *BundleTarget) check() (err error) {
 		store.Profile = cmp.Or(store.Profile, "Modern2023")
 		err = checkProfile(child(path, "profile"), &store.Profile)
 	}
-	return firstError(err, dataKey(child(path, "key"), store.Key))
+	return cmp.Or(err, dataKey(child(path, "key"), store.Key))
 }
 
 // String names the object, such as "ConfigMap trust".

@@ -13,6 +13,7 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/certlet/certlet/internal/excerpt"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/pki"
 )
@@ -85,20 +86,6 @@ func (k PrivateKey) Reused() bool { return k.RotationPolicy == "Never" }
 // ParseCertificate reads a Certificate's spec.
 func ParseCertificate(text string) (*Certificate, error) { return parse(text, (*Certificate).check) }
 
-func parse[T any](text string, check func(*T) error) (*T, error) {
-	parsed := new(T)
-	if strings.TrimSpace(text) == "" {
-		return nil, errors.New("data.spec is missing or empty; put the object's fields there")
-	}
-	if err := decode(text, parsed); err != nil {
-		return nil, err
-	}
-	if err := check(parsed); err != nil {
-		return nil, err
-	}
-	return parsed, nil
-}
-
 // Override sets the fields that text gives, and leaves the others.
 func (c *Certificate) Override(text string) error { return decode(text, c) }
 
@@ -109,7 +96,7 @@ func (c *Certificate) Request() *pki.Request { return &c.request }
 func (c *Certificate) Schedule() pki.Renewal { return c.renewal }
 
 func (c *Certificate) check() error {
-	return firstError(
+	return cmp.Or(
 		targetSecret("secretName", c.SecretName),
 		c.SecretTemplate.check("secretTemplate"),
 		c.IssuerRef.check("issuerRef"),
@@ -136,7 +123,7 @@ func (m *Metadata) check(path string) error {
 		apivalidation.ValidateAnnotations(m.Annotations, field.NewPath(path, "annotations"))...)
 	if len(problems) > 0 {
 		first := slices.MinFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
-		return errors.New(clipTo(first.Error(), maxQuotedError))
+		return errors.New(excerpt.Of(first.Error(), maxQuotedError))
 	}
 	return nil
 }
@@ -155,7 +142,7 @@ var signatureAlgorithms = map[string]x509.SignatureAlgorithm{
 func (c *Certificate) checkKey() error {
 	key := &c.PrivateKey
 	key.Encoding = strings.ReplaceAll(key.Encoding, "#", "")
-	if err := firstError(
+	if err := cmp.Or(
 		oneOf("privateKey.algorithm", &key.Algorithm, pki.RSA, pki.ECDSA, pki.Ed25519),
 		oneOf("privateKey.encoding", &key.Encoding, "PKCS1", "PKCS8"),
 		oneOf("privateKey.rotationPolicy", &key.RotationPolicy, "Always", "Never"),

@@ -14,16 +14,17 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/certlet/certlet/internal/documents"
+	"github.com/certlet/certlet/internal/typo"
 )
 
 // Limits on a spec.
 const (
-	MaxSize  = 256 << 10
-	MaxDepth = 16
+	maxSize  = 256 << 10
+	maxDepth = 16
 	// maxValues counts what anchors expand to.
 	maxValues = 20000
-	// MaxNames bounds the alternative names of one certificate.
-	MaxNames = 250
+	// maxNames bounds the alternative names of one certificate.
+	maxNames = 250
 )
 
 // refuser is a struct with fields that cert-manager has and certlet does not.
@@ -32,10 +33,24 @@ type refuser interface {
 	refused() map[string]string
 }
 
+func parse[T any](text string, check func(*T) error) (*T, error) {
+	parsed := new(T)
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("data.spec is missing or empty; put the object's fields there")
+	}
+	if err := decode(text, parsed); err != nil {
+		return nil, err
+	}
+	if err := check(parsed); err != nil {
+		return nil, err
+	}
+	return parsed, nil
+}
+
 // decode sets the fields of *into that text gives, and leaves the others.
 func decode[T any](text string, into *T) error {
-	if len(text) > MaxSize {
-		return fmt.Errorf("the spec is larger than the limit of %d KiB", MaxSize>>10)
+	if len(text) > maxSize {
+		return fmt.Errorf("the spec is larger than the limit of %d KiB", maxSize>>10)
 	}
 	var found *yaml.Node
 	for root, err := range documents.Roots(text) {
@@ -50,7 +65,7 @@ func decode[T any](text string, into *T) error {
 	if found == nil {
 		return nil
 	}
-	if err := (&budget{values: maxValues, bytes: MaxSize}).spend(found, 0); err != nil {
+	if err := (&budget{values: maxValues, bytes: maxSize}).spend(found, 0); err != nil {
 		return err
 	}
 	return decodeNode(found, reflect.ValueOf(into).Elem(), "")
@@ -67,9 +82,9 @@ func (b *budget) spend(node *yaml.Node, depth int) error {
 	case b.values < 0:
 		return fmt.Errorf("the spec holds more than the limit of %d values", maxValues)
 	case b.bytes < 0:
-		return fmt.Errorf("the spec's anchors expand to more than the limit of %d KiB", MaxSize>>10)
-	case depth > MaxDepth:
-		return fmt.Errorf("line %d: the spec is nested deeper than the limit of %d", node.Line, MaxDepth)
+		return fmt.Errorf("the spec's anchors expand to more than the limit of %d KiB", maxSize>>10)
+	case depth > maxDepth:
+		return fmt.Errorf("line %d: the spec is nested deeper than the limit of %d", node.Line, maxDepth)
 	}
 	for _, child := range target.Content {
 		if err := b.spend(child, depth+1); err != nil {
@@ -216,5 +231,5 @@ func unknownField(path, key string, known []string, parent reflect.Value) error 
 	if len(known) == 0 {
 		return fieldError(child(path, clip(key)), "is not a known field; remove it")
 	}
-	return fieldError(child(path, clip(key)), "is not a known field; did you mean %s?", Nearest(key, known))
+	return fieldError(child(path, clip(key)), "is not a known field; did you mean %s?", typo.Nearest(key, known))
 }

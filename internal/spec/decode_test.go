@@ -102,15 +102,15 @@ func TestLimits(t *testing.T) {
 	}
 	list := func(n int) string { return "[" + strings.Repeat("a,", n) + "]" }
 	for _, c := range []struct{ text, want string }{
-		{strings.Repeat("#", MaxSize), "limit of 256 KiB"},
+		{strings.Repeat("#", maxSize), "limit of 256 KiB"},
 		{"a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100), "nested deeper"},
 		{"a: " + strings.Repeat("[", 100000), "not valid YAML"},
 		{"a: &a [*a]", "nested deeper"},
 		{laughs, "limit of 20000 values"},
 		{"subject: {organizations: [&a " + long + strings.Repeat(", *a", 200) + "]}", "anchors expand"},
 		{strings.Repeat("a: 1\n", 9000), "given twice"},
-		{"dnsNames: " + list(MaxNames+1), "the limit is 250"},
-		{"subject: {organizations: " + list(MaxNames+1) + "}", "limit of 250 parts"},
+		{"dnsNames: " + list(maxNames+1), "the limit is 250"},
+		{"subject: {organizations: " + list(maxNames+1) + "}", "limit of 250 parts"},
 		{"dnsNames: [" + strings.Repeat("é", 50000) + "]", "limit of 253 bytes"},
 		{"dnsNames: [*" + long + "]", "unknown anchor"},
 		{"? " + long + "\n: 1", "not a known field"},
@@ -120,7 +120,7 @@ func TestLimits(t *testing.T) {
 		_, err := ParseCertificate("secretName: a\n" + c.text)
 		wantError(t, c.text, err, c.want)
 	}
-	if _, err := ParseCertificate("secretName: a\ndnsNames: " + list(MaxNames)); err != nil {
+	if _, err := ParseCertificate("secretName: a\ndnsNames: " + list(maxNames)); err != nil {
 		t.Error(err)
 	}
 }

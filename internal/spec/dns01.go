@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"net"
 	"net/netip"
@@ -12,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/miekg/dns"
-	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -82,7 +80,7 @@ func (r *RFC2136) check(path string) error {
 	}
 	// Name servers spell it hmac-sha256.
 	r.TSIGAlgorithm = strings.ReplaceAll(r.TSIGAlgorithm, "-", "")
-	return firstError(
+	return cmp.Or(
 		optionalRef(child(path, "tsigSecretSecretRef"), r.TSIGSecret),
 		oneOf(child(path, "tsigAlgorithm"), &r.TSIGAlgorithm, "HMACMD5", "HMACSHA1", "HMACSHA256", "HMACSHA512"),
 		oneOf(child(path, "protocol"), &r.Protocol, "UDP", "TCP"))
@@ -121,7 +119,7 @@ func (c *Cloudflare) check(path string) error {
 	if _, err := emailAddress(c.Email); err != nil && c.Email != "" {
 		return fieldError(child(path, "email"), "%q %v", clip(c.Email), err)
 	}
-	return firstError(optionalRef(child(path, "apiKeySecretRef"), c.APIKey), optionalRef(child(path, "apiTokenSecretRef"), c.APIToken))
+	return cmp.Or(optionalRef(child(path, "apiKeySecretRef"), c.APIKey), optionalRef(child(path, "apiTokenSecretRef"), c.APIToken))
 }
 
 // Route53 uses an access key or, with none, certlet's own AWS identity.
@@ -156,24 +154,13 @@ func (r *Route53) check(path string) error {
 	case ids != count(r.SecretAccessKey != nil):
 		return fieldError(path, "give secretAccessKeySecretRef together with accessKeyID or accessKeyIDSecretRef")
 	}
-	return firstError(
+	return cmp.Or(
 		optionalRef(child(path, "accessKeyIDSecretRef"), r.AccessKeyIDRef),
 		optionalRef(child(path, "secretAccessKeySecretRef"), r.SecretAccessKey),
 		shapedLike(child(path, "accessKeyID"), r.AccessKeyID, awsID, "AKIAIOSFODNN7EXAMPLE"),
 		shapedLike(child(path, "role"), r.Role, awsRole, "arn:aws:iam::123456789012:role/dns"),
 		shapedLike(child(path, "hostedZoneID"), r.HostedZoneID, awsID, "Z1D633PJN98FT9"),
 		shapedLike(child(path, "region"), r.Region, awsRegion, "us-east-1"))
-}
-
-// maxShaped is not in the patterns, since a counted repeat takes memory for each count.
-const maxShaped = 1024
-
-// shapedLike does not quote the value, which may be a secret key in the wrong field.
-func shapedLike(path, value string, shape *regexp.Regexp, example string) error {
-	if len(value) > maxShaped || value != "" && !shape.MatchString(value) {
-		return fieldError(path, "must look like %s", example)
-	}
-	return nil
 }
 
 // AcmeDNS updates an acme-dns server, to which _acme-challenge is a CNAME.
@@ -185,7 +172,7 @@ type AcmeDNS struct {
 func (a *AcmeDNS) check(path string) error {
 	u, err := url.Parse(a.Host)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil ||
-		strings.ContainsAny(a.Host, "?#") || !printableASCII(a.Host) {
+		strings.ContainsAny(a.Host, "?#") || !IsWord(a.Host) {
 		return fieldError(child(path, "host"), "must be a URL such as https://auth.example.com, with no password or query")
 	}
 	return a.AccountSecret.check(child(path, "accountSecretRef"), "")
@@ -208,58 +195,4 @@ func (w *Webhook) check(path string) error {
 		return fieldError(child(path, "solverName"), "is required")
 	}
 	return shapedLike(child(path, "solverName"), w.SolverName, solverName, "my-solver")
-}
-
-// JSON is YAML of any shape, kept as JSON for another program to read.
-type JSON []byte
-
-// MarshalJSON implements json.Marshaler.
-func (j JSON) MarshalJSON() ([]byte, error) { return json.RawMessage(j).MarshalJSON() }
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (j *JSON) UnmarshalJSON(text []byte) error { return (*json.RawMessage)(j).UnmarshalJSON(text) }
-
-// UnmarshalYAML implements yaml.Unmarshaler.
-func (j *JSON) UnmarshalYAML(node *yaml.Node) (err error) {
-	switch tag := node.ShortTag(); {
-	case node.Kind == yaml.MappingNode:
-		*j, err = jsonOf[map[string]JSON](node)
-	case node.Kind == yaml.SequenceNode:
-		*j, err = jsonOf[[]JSON](node)
-	case tag == "!!bool":
-		*j, err = jsonOf[bool](node)
-	case tag != "!!int" && tag != "!!float":
-		*j, err = json.Marshal(node.Value)
-	case json.Valid([]byte(node.Value)):
-		// As typed, since a float would round a long ID.
-		*j = JSON(node.Value)
-	default:
-		*j, err = jsonOf[float64](node)
-	}
-	return err
-}
-
-func jsonOf[T any](node *yaml.Node) (JSON, error) {
-	var value T
-	if node.Decode(&value) == nil {
-		if text, err := json.Marshal(value); err == nil {
-			return text, nil
-		}
-	}
-	return nil, errors.New("holds a value that JSON cannot express; put it in quotes")
-}
-
-// unlessEmpty drops the {name: ""} that cert-manager's objects carry for a reference left out.
-func unlessEmpty(ref *KeyRef) *KeyRef {
-	if ref != nil && *ref == (KeyRef{}) {
-		return nil
-	}
-	return ref
-}
-
-func optionalRef(path string, ref *KeyRef) error {
-	if ref == nil {
-		return nil
-	}
-	return ref.check(path, "")
 }

@@ -2,8 +2,11 @@ package spec
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/certlet/certlet/internal/excerpt"
 )
 
 func fieldError(path, format string, args ...any) error {
@@ -28,14 +31,7 @@ func index(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }
 const maxQuotedError = 500
 
 // clip keeps a message short, whatever the user wrote.
-func clip(text string) string { return clipTo(text, 80) }
-
-func clipTo(text string, limit int) string {
-	if len(text) > limit {
-		return strings.ToValidUTF8(text[:limit], "") + "..."
-	}
-	return text
-}
+func clip(text string) string { return excerpt.Of(text, 80) }
 
 // oneOf sets *value to the choice that it spells in any letter case. The empty
 // value takes the first choice.
@@ -65,42 +61,23 @@ func convertAll[T any](path string, values []string, convert func(string) (T, er
 	return all, nil
 }
 
-// firstError returns the first of errs that is not nil.
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
+// count returns how many of some alternatives were given.
+func count(given ...bool) (n int) {
+	for _, ok := range given {
+		if ok {
+			n++
 		}
+	}
+	return n
+}
+
+// maxShaped is not in the patterns, since a counted repeat takes memory for each count.
+const maxShaped = 1024
+
+// shapedLike does not quote the value, which may be a secret key in the wrong field.
+func shapedLike(path, value string, shape *regexp.Regexp, example string) error {
+	if len(value) > maxShaped || value != "" && !shape.MatchString(value) {
+		return fieldError(path, "must look like %s", example)
 	}
 	return nil
-}
-
-// Nearest returns the known word that the fewest edits turn word into.
-func Nearest(word string, known []string) string {
-	word = strings.ToLower(clip(word))
-	return slices.MinFunc(known, func(a, b string) int {
-		return distance(word, strings.ToLower(a)) - distance(word, strings.ToLower(b))
-	})
-}
-
-// Close reports whether word may be a slip for other.
-func Close(word, other string) bool { return distance(clip(word), clip(other)) <= 1+len(word)/5 }
-
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
-			}
-			diagonal, row[j+1] = row[j+1], min(replace, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
@@ -55,7 +56,7 @@ func (c *Certificate) checkSubject() (err error) {
 		}
 		c.request.OrderedSubject = true
 		c.request.Subject, err = literalSubject(c.LiteralSubject)
-		return at("literalSubject", firstError(err, legible(c.request.Subject)))
+		return at("literalSubject", cmp.Or(err, legible(c.request.Subject)))
 	}
 	if utf8.RuneCountInString(c.CommonName) > pki.MaxCommonName {
 		return fieldError("commonName", "is longer than %d characters; leave it out, and put the name in dnsNames", pki.MaxCommonName)
@@ -90,7 +91,7 @@ func legible(subject pkix.RDNSequence) error {
 }
 
 func country(text string) (string, error) {
-	if len(text) != 2 || !printableASCII(text) {
+	if len(text) != 2 || !IsWord(text) {
 		return "", errors.New("is not a two-letter country code")
 	}
 	return text, nil
@@ -127,7 +128,7 @@ func literalSubject(text string) (pkix.RDNSequence, error) {
 				return nil, errors.New(strconv.Quote(clip(a.Type)) + " must have a value, and be CN, O, OU, C, ST, L, STREET, POSTALCODE, SERIALNUMBER, DC, UID, EMAILADDRESS or a dotted OID")
 			}
 			attribute := pkix.AttributeTypeAndValue{Type: oid, Value: a.Value}
-			if (dotted == oidDomainComponent || dotted == oidEmailAddress) && printableASCII(a.Value) {
+			if (dotted == oidDomainComponent || dotted == oidEmailAddress) && IsWord(a.Value) {
 				attribute.Value = asn1.RawValue{Tag: asn1.TagIA5String, Bytes: []byte(a.Value)}
 			}
 			set = append(set, attribute)
@@ -158,10 +159,10 @@ func (c *Certificate) checkNames() error {
 	count := len(c.DNSNames) + len(c.IPAddresses) + len(c.URIs) + len(c.EmailAddresses) + len(c.OtherNames)
 	r := &c.request
 	switch {
-	case count > MaxNames:
-		return fieldError("dnsNames", "the certificate has %d names, and the limit is %d; split it", count, MaxNames)
-	case len(slices.Concat(r.Subject...)) > MaxNames:
-		return fieldError("subject", "has more than the limit of %d parts", MaxNames)
+	case count > maxNames:
+		return fieldError("dnsNames", "the certificate has %d names, and the limit is %d; split it", count, maxNames)
+	case len(slices.Concat(r.Subject...)) > maxNames:
+		return fieldError("subject", "has more than the limit of %d parts", maxNames)
 	case count == 0 && len(r.Subject) == 0:
 		return fieldError("dnsNames", "the certificate names nothing; give dnsNames, ipAddresses, uris, emailAddresses or commonName")
 	case c.IsCA && len(r.Subject) == 0:
@@ -179,7 +180,7 @@ func (c *Certificate) checkNames() error {
 		}
 		r.OtherNames = append(r.OtherNames, pki.OtherName{OID: oid, Value: name.UTF8Value})
 	}
-	return firstError(errs[:]...)
+	return cmp.Or(errs[:]...)
 }
 
 func (c *Certificate) checkConstraints() error {
@@ -192,7 +193,7 @@ func (c *Certificate) checkConstraints() error {
 	permitted, permittedErr := c.NameConstraints.Permitted.convert("nameConstraints.permitted")
 	excluded, excludedErr := c.NameConstraints.Excluded.convert("nameConstraints.excluded")
 	c.request.Constraints = pki.Constraints{Critical: c.NameConstraints.Critical, Permitted: permitted, Excluded: excluded}
-	return firstError(permittedErr, excludedErr)
+	return cmp.Or(permittedErr, excludedErr)
 }
 
 func (s Subtrees) convert(path string) (pki.Subtrees, error) {
@@ -207,7 +208,7 @@ func (s Subtrees) convert(path string) (pki.Subtrees, error) {
 		}
 		return domain(text)
 	})
-	return result, firstError(errs[:]...)
+	return result, cmp.Or(errs[:]...)
 }
 
 // domain reads a constraint, in which a leading dot means only the names below.

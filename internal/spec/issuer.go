@@ -1,6 +1,10 @@
 package spec
 
-import "github.com/certlet/certlet/internal/pki"
+import (
+	"cmp"
+
+	"github.com/certlet/certlet/internal/pki"
+)
 
 // Issuer has the fields, defaults and meaning of cert-manager.io/v1.
 type Issuer struct {
@@ -50,18 +54,9 @@ func (i *Issuer) check() error {
 	case i.SelfSigned != nil:
 		return checkURIs("selfSigned.crlDistributionPoints", i.SelfSigned.CRLDistributionPoints)
 	}
-	return firstError(
+	return cmp.Or(
 		objectName("ca.secretName", i.CA.SecretName),
 		checkURIs("ca.crlDistributionPoints", i.CA.CRLDistributionPoints),
 		checkURIs("ca.ocspServers", i.CA.OCSPServers),
 		checkURIs("ca.issuingCertificateURLs", i.CA.IssuingCertificateURLs))
-}
-
-func count(given ...bool) (n int) {
-	for _, ok := range given {
-		if ok {
-			n++
-		}
-	}
-	return n
 }

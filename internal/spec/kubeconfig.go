@@ -67,7 +67,7 @@ func (k *Kubeconfig) check() error {
 	if k.Server != "" {
 		k.host, errs[2] = httpsHost("server", k.Server, "https://api.example.com:6443")
 	}
-	return firstError(targetSecret("secretName", k.SecretName), firstError(errs[:]...), k.ClientCertificate.check())
+	return cmp.Or(targetSecret("secretName", k.SecretName), cmp.Or(errs[:]...), k.ClientCertificate.check())
 }
 
 func (c *ClientCertificate) check() (err error) {
@@ -81,7 +81,7 @@ func (c *ClientCertificate) check() (err error) {
 		return fieldError("clientCertificate.username", "%q %v", clip(c.Username), err)
 	}
 	c.Groups, err = convertAll("clientCertificate.groups", c.Groups, SubjectName)
-	return firstError(err, c.IssuerRef.check("clientCertificate.issuerRef"))
+	return cmp.Or(err, c.IssuerRef.check("clientCertificate.issuerRef"))
 }
 
 // RoleRef reads "view", which is a ClusterRole, or "role/deployer".
@@ -92,7 +92,7 @@ func RoleRef(text string) (rbacv1.RoleRef, error) {
 	} else if ok && strings.EqualFold(kind, "clusterrole") {
 		ref.Name = name
 	}
-	if !printableASCII(ref.Name) || strings.Contains(ref.Name, "*") || len(content.IsPathSegmentName(ref.Name)) > 0 {
+	if !IsWord(ref.Name) || strings.Contains(ref.Name, "*") || len(content.IsPathSegmentName(ref.Name)) > 0 {
 		return ref, errors.New("is neither a ClusterRole, such as view, nor a Role, such as role/deployer")
 	}
 	return ref, nil

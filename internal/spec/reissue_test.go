@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"crypto"
 	"math/rand/v2"
 	"strings"
@@ -71,7 +72,7 @@ func checkSettles(t *testing.T, text string, c *Certificate) error {
 			t.Errorf("a new certificate is due at %v for\n%s", due, text)
 		}
 	}
-	return firstError(ownErr, signedErr)
+	return cmp.Or(ownErr, signedErr)
 }
 
 func TestNoValidSpecIsReissuedInALoop(t *testing.T) {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -69,7 +70,7 @@ func (s *Solver) check(path string) error {
 	s.Selector.DNSZones, errs[1] = convertAll(child(path, "selector.dnsZones"), s.Selector.DNSZones, func(zone string) (string, error) {
 		return domain(strings.TrimPrefix(zone, "."))
 	})
-	switch err := firstError(errs[:]...); {
+	switch err := cmp.Or(errs[:]...); {
 	case err != nil:
 		return err
 	case count(s.HTTP01 != nil, s.DNS01 != nil) != 1:
@@ -111,7 +112,7 @@ func (s *RouteSolver) check(path string) error {
 	for i, parent := range s.ParentRefs {
 		errs = append(errs, objectName(index(child(path, "parentRefs"), i)+".name", parent.Name))
 	}
-	return firstError(errs...)
+	return cmp.Or(errs...)
 }
 
 // SolverFor returns the usable solver that fits a name best, or nil. As in

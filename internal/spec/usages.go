@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/certlet/certlet/internal/typo"
 )
 
 var keyUsages = map[string]x509.KeyUsage{
@@ -49,7 +51,7 @@ func (c *Certificate) checkUsages() error {
 			r.ExtKeyUsage = append(r.ExtKeyUsage, extended)
 		case !isExtended && keyUsages[usage] == 0:
 			known := append(slices.Sorted(maps.Keys(extKeyUsages)), slices.Sorted(maps.Keys(keyUsages))...)
-			return fieldError(index("usages", i), "%q is not a usage; did you mean %q?", clip(usage), Nearest(usage, known))
+			return fieldError(index("usages", i), "%q is not a usage; did you mean %q?", clip(usage), typo.Nearest(usage, known))
 		}
 		r.KeyUsage |= keyUsages[usage]
 	}

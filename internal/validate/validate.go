@@ -18,7 +18,7 @@ import (
 	"github.com/certlet/certlet/internal/documents"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/typo"
 )
 
 // known are the annotations that objects other than Secrets and ConfigMaps may have.
@@ -34,7 +34,7 @@ func Object(obj documents.Node) (ours bool, err error) {
 	_, issued := annotations[names.IssuerAnnotation]
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.HasPrefix(key, names.Prefix) && kind != "Secret" && kind != "ConfigMap" && !slices.Contains(known, key) {
-			return true, fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s?", key, spec.Nearest(key, known))
+			return true, fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s?", key, typo.Nearest(key, known))
 		}
 	}
 	switch {

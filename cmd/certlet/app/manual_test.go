@@ -98,7 +98,7 @@ func TestEveryReasonIsInTheManual(t *testing.T) {
 				t.Errorf("docs/troubleshooting.md lacks %s, from %s", match[1], path)
 			}
 		}
-	}, "pkg/controllers", "internal/authority", "internal/claim", "internal/credential", "internal/derived", "internal/dns01", "internal/objects")
+	}, "pkg/controllers", "internal/acme", "internal/authority", "internal/claim", "internal/credential", "internal/derived", "internal/dns01", "internal/objects")
 }
 
 func TestGeneratedReference(t *testing.T) {

@@ -80,7 +80,14 @@ func newOptions(known []controllers.Descriptor) *options {
 	} {
 		o.flags.Var(o.flags.Lookup(flag).Value, alias, "cert-manager's spelling of --"+flag+".")
 	}
-	logsapi.AddFlags(o.logging, o.flags)
+	logging := pflag.NewFlagSet("logging", pflag.ContinueOnError)
+	logsapi.AddFlags(o.logging, logging)
+	logging.VisitAll(func(flag *pflag.Flag) {
+		// Those take a feature gate, and certlet has none.
+		if !strings.HasPrefix(flag.Usage, "[Alpha]") {
+			o.flags.AddFlag(flag)
+		}
+	})
 	return o
 }
 

@@ -52,10 +52,14 @@ func newStatusCommand(c *connection) *cobra.Command {
 		var verdict error
 		if *wait {
 			verdict = e.await(ctx, pending)
-		} else if state, err := pending(ctx); state != "" && len(args) > 0 && entries != nil {
-			verdict = finding("not ready")
-		} else if verdict = err; state != "" {
-			verdict = finding(state)
+		} else {
+			var state string
+			if state, verdict = pending(ctx); state != "" && len(args) > 0 && entries != nil {
+				// The explanation that follows says the rest.
+				verdict = finding("not ready")
+			} else if state != "" {
+				verdict = finding(state)
+			}
 		}
 		if entries == nil {
 			return verdict

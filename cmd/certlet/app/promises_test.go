@@ -1,0 +1,130 @@
+package app
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const promisesHeader = "# What programs and stored objects may rely on. make generate adds lines; none that was released may go.\n"
+
+// TestGeneratedPromises makes a new promise show in review, and fails on a broken one.
+func TestGeneratedPromises(t *testing.T) {
+	now := sets.New[string]()
+	root := newCommand(Config{})
+	for _, cmd := range append(root.Commands(), root) {
+		now.Insert("command " + cmd.CommandPath())
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if cmd == root || root.Flags().Lookup(flag.Name) == nil {
+				now.Insert(fmt.Sprintf("flag %s --%s %s", cmd.CommandPath(), flag.Name, flag.Value.Type()))
+			}
+		})
+	}
+	eachSource(t, func(file *ast.File) { now.Insert(exportedBy(file)...) }, "pkg", "cmd/certlet/app")
+	eachSource(t, func(file *ast.File) { now.Insert(encodedBy(file)...) },
+		"internal/spec", "internal/acme", "internal/acmestate", "internal/authority", "internal/pki", "internal/inspect", "internal/objects/status.go",
+		"pkg/controllers/problem.go", "pkg/controllers/certificates", "pkg/controllers/kubeconfigs")
+	matching := func(kind, folder, pattern string) {
+		eachFile(t, ".go", func(_, text string) {
+			for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+				now.Insert(kind + " " + match[1])
+			}
+		}, folder)
+	}
+	matching("name", "internal/names", `(?m)^(?:const)?\s*\w+\s+= (.*".*)`)
+	matching("metric", "internal/metrics", `"(certlet_\w+)"`)
+	matching("route", "cmd/certlet/app", `"(GET /\w+)"`)
+
+	const path = "cmd/certlet/app/testdata/promises.txt"
+	made, err := os.ReadFile(filepath.Join(repository, path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(strings.TrimPrefix(string(made), promisesHeader)) {
+		if line = strings.TrimSpace(line); !now.Has(line) {
+			t.Fatalf("this was promised, and is gone: %s", line)
+		}
+	}
+	generated(t, path, promisesHeader+strings.Join(sets.List(now), "\n")+"\n")
+}
+
+func eachSource(t *testing.T, visit func(*ast.File), folders ...string) {
+	eachFile(t, ".go", func(path, text string) {
+		file, err := parser.ParseFile(token.NewFileSet(), path, text, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		visit(file)
+	}, folders...)
+}
+
+// exportedBy lists a file's part of the Go API.
+func exportedBy(file *ast.File) (lines []string) {
+	add := func(name string, kind ast.Expr) {
+		lines = append(lines, fmt.Sprintf("go %s.%s %s", file.Name, name, types.ExprString(kind)))
+	}
+	ast.FileExports(file)
+	ast.Inspect(file, func(node ast.Node) bool {
+		switch node := node.(type) {
+		case *ast.FuncDecl:
+			if node.Recv == nil {
+				add(node.Name.Name, node.Type)
+			} else if receiver := strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*"); ast.IsExported(receiver) {
+				add(receiver+"."+node.Name.Name, node.Type)
+			}
+			return false
+		case *ast.ValueSpec:
+			for _, name := range node.Names {
+				add(name.Name, ast.NewIdent("value"))
+			}
+		case *ast.TypeSpec:
+			fields, isStruct := node.Type.(*ast.StructType)
+			if !isStruct {
+				add(node.Name.Name, node.Type)
+				break
+			}
+			add(node.Name.Name, ast.NewIdent("struct"))
+			for _, field := range fields.Fields.List {
+				for _, name := range field.Names {
+					add(node.Name.Name+"."+name.Name, field.Type)
+				}
+				if field.Names == nil {
+					add(node.Name.Name+" embeds", field.Type)
+				}
+			}
+		}
+		return true
+	})
+	return lines
+}
+
+// encodedBy lists the fields that a file's types have in JSON or YAML.
+func encodedBy(file *ast.File) (lines []string) {
+	var owner string
+	ast.Inspect(file, func(node ast.Node) bool {
+		switch node := node.(type) {
+		case *ast.FuncDecl:
+			return false
+		case *ast.TypeSpec:
+			owner = node.Name.Name
+		case *ast.Field:
+			if node.Tag != nil {
+				name, _, _ := strings.Cut(reflect.StructTag(strings.Trim(node.Tag.Value, "`")).Get("json"), ",")
+				lines = append(lines, "field "+owner+"."+name)
+			}
+		}
+		return true
+	})
+	return lines
+}

@@ -1,0 +1,12 @@
+// Package excerpt keeps a message short, whatever it quotes.
+package excerpt
+
+import "strings"
+
+// Of returns text as valid UTF-8. If that has more than limit bytes, the rest is replaced by "...".
+func Of(text string, limit int) string {
+	if len(text) > limit {
+		text = text[:limit] + "..."
+	}
+	return strings.ToValidUTF8(text, "")
+}

@@ -1,0 +1,47 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Duration is a Go duration that may begin with days: 90d, 1d12h, 2160h.
+type Duration time.Duration
+
+const (
+	day         = 24 * time.Hour
+	maxDuration = 100 * 366 * day
+)
+
+var leadingDays = regexp.MustCompile(`^(\d{1,6}(?:\.\d+)?)d`)
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	rest := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
+	if strings.Contains(string(text), "M") && !strings.ContainsAny(rest, "dh") {
+		return fmt.Errorf("%q could be months or minutes; write days (90d) or minutes (90m)", clip(string(text)))
+	}
+	var days float64
+	if match := leadingDays.FindStringSubmatch(rest); match != nil {
+		days, _ = strconv.ParseFloat(match[1], 64)
+		rest = cmp.Or(rest[len(match[0]):], "0")
+	}
+	parsed, err := time.ParseDuration(rest)
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%q is not a length of time; write it like 90d, 2160h or 1h30m", clip(string(text)))
+	}
+	total := days*float64(day) + float64(parsed)
+	if total > float64(maxDuration) {
+		return errors.New("is longer than the limit of 100 years")
+	}
+	*d = Duration(time.Duration(days*float64(day)) + parsed)
+	return nil
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }

@@ -1,0 +1,44 @@
+// Package typo guesses what a user meant to type.
+package typo
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/excerpt"
+)
+
+// maxWord bounds the work, which grows with the product of two lengths.
+const maxWord = 80
+
+// Nearest returns the known word that the fewest edits turn word into.
+func Nearest(word string, known []string) string {
+	word = strings.ToLower(excerpt.Of(word, maxWord))
+	return slices.MinFunc(known, func(a, b string) int {
+		return distance(word, strings.ToLower(a)) - distance(word, strings.ToLower(b))
+	})
+}
+
+// Close reports whether word may be a slip for other.
+func Close(word, other string) bool {
+	return distance(excerpt.Of(word, maxWord), excerpt.Of(other, maxWord)) <= 1+len(word)/5
+}
+
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			replace := diagonal
+			if a[i] != b[j] {
+				replace++
+			}
+			diagonal, row[j+1] = row[j+1], min(replace, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
