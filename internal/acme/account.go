@@ -48,8 +48,9 @@ func (s *Session) Register(config *spec.ACME, bindingKey func() ([]byte, error))
 	found, err := s.find(contact)
 	// Some CAs, such as HARICA, do not even look for an account without a binding.
 	if errors.Is(err, ErrNoAccount) || errors.Is(err, errNoBinding) && config.ExternalAccountBinding != nil {
-		found, err = s.create(config, contact, bindingKey)
-	} else if err == nil && contact != nil && !slices.Equal(found.Contact, contact) {
+		found, err = s.create(config, slices.Clone(contact), bindingKey)
+	}
+	if err == nil && contact != nil && !slices.Equal(found.Contact, contact) {
 		_, err = s.client.UpdateAccount(s.ctx, acmez.Account{PrivateKey: found.PrivateKey, Location: found.Location, Contact: contact})
 		err = s.explain(err)
 	}

@@ -61,7 +61,7 @@ type Challenge struct {
 	Zone  string    `json:"zone,omitempty"`
 	// Presented is when that last succeeded.
 	Presented time.Time `json:"presented,omitzero"`
-	// Seen is when the self-check first passed.
+	// Seen is since when the self-check has passed.
 	Seen time.Time `json:"seen,omitzero"`
 	// Unseen is why it has not passed yet, and Ready means that the CA may look.
 	Unseen  string  `json:"unseen,omitempty"`

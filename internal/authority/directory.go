@@ -44,7 +44,7 @@ func NewDirectory(env controllers.Env, store *objects.Store) *Directory {
 	return &Directory{
 		objects: store,
 		secrets: secrets,
-		leaves: secrets.Own().Index("issuerOrSigner", func(s *corev1.Secret) []string {
+		leaves: secrets.Own().Index(names.Prefix+"issuerOrSigner", func(s *corev1.Secret) []string {
 			return []string{s.Annotations[names.IssuerNameAnnotation], s.Annotations[names.SignerAnnotation]}
 		}),
 		clock:    env.Clock,

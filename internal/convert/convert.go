@@ -67,7 +67,7 @@ func (c *Converter) needs(clusterIssuer string) []string {
 	if clusterIssuer == "" || c.issuers[clusterIssuer] != "" {
 		return nil
 	}
-	return []string{"its ClusterIssuer must become an Issuer too: kubectl get clusterissuer " + shell.Quote(clusterIssuer) + " -o yaml | certlet convert -"}
+	return []string{"its ClusterIssuer must become an Issuer too; unless it comes later in this input: kubectl get clusterissuer " + shell.Quote(clusterIssuer) + " -o yaml | certlet convert -"}
 }
 
 // trackers are the labels and annotations by which a live object's tool would prune the ConfigMap.

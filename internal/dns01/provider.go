@@ -36,6 +36,7 @@ type Env struct {
 	// Secret reads a credential. sendTo is the host that will get it, if the spec chose that host.
 	Secret func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error)
 	HTTP   *http.Client
+	Pace   *Pace
 	// Ambient lets an Issuer use the credentials of certlet's own pod.
 	Ambient   bool
 	Namespace string

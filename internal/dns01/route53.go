@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/certlet/certlet/internal/spec"
 )
 
@@ -21,12 +19,10 @@ const (
 	route53Poll     = 4 * time.Second
 )
 
-// route53Calls leaves other tools a share of the five requests a second that an AWS account may make.
-var route53Calls = rate.NewLimiter(3, 5)
-
 type route53 struct {
 	account *awsAccount
 	zoneID  string
+	pace    *Pace
 }
 
 // route53Change has its fields in the order of the API's schema.
@@ -58,20 +54,28 @@ type route53Zones struct {
 
 func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, error) {
 	account, err := newAWSAccount(ctx, config, env)
-	return route53{account, config.HostedZoneID}, err
+	return route53{account, config.HostedZoneID, env.Pace}, err
 }
 
 func (p route53) Present(ctx context.Context, record Record) error {
-	progress, err := p.change(ctx, "UPSERT", record)
+	err := p.pace.turn(ctx, func() error {
+		progress, err := p.change(ctx, "UPSERT", record)
+		if err != nil {
+			return err
+		}
+		return p.awaitSync(ctx, progress)
+	})
 	if err != nil {
 		return fmt.Errorf("adding %s to the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
 	}
-	p.awaitSync(ctx, progress)
 	return nil
 }
 
 func (p route53) CleanUp(ctx context.Context, record Record) error {
-	_, err := p.change(ctx, "DELETE", record)
+	err := p.pace.turn(ctx, func() error {
+		_, err := p.change(ctx, "DELETE", record)
+		return err
+	})
 	if err != nil && !nothingToDelete(err) {
 		return fmt.Errorf("removing %s from the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
 	}
@@ -103,12 +107,12 @@ func (p route53) change(ctx context.Context, action string, record Record) (prog
 	if err != nil {
 		return progress, err
 	}
-	return callRoute53[route53Progress](ctx, p.account, http.MethodPost, "/hostedzone/"+url.PathEscape(zoneID)+"/rrset", body)
+	return callRoute53[route53Progress](ctx, p, http.MethodPost, "/hostedzone/"+url.PathEscape(zoneID)+"/rrset", body)
 }
 
 // awaitSync waits for a change to reach all of Route 53's sites, of which DNS
-// shows only the nearest. If it cannot tell, the look at DNS must do.
-func (p route53) awaitSync(ctx context.Context, progress route53Progress) {
+// shows only the nearest. Without the right to ask, the look at DNS must do.
+func (p route53) awaitSync(ctx context.Context, progress route53Progress) error {
 	patience := route53Patience
 	if deadline, ok := ctx.Deadline(); ok {
 		patience = min(patience, time.Until(deadline)*3/4)
@@ -119,14 +123,15 @@ func (p route53) awaitSync(ctx context.Context, progress route53Progress) {
 	for pause := time.Duration(0); progress.Status != "INSYNC"; pause = route53Poll {
 		select {
 		case <-ctx.Done():
-			return
+			return errors.New("the change has not reached every site yet")
 		case <-time.After(pause):
 		}
 		var err error
-		if progress, err = callRoute53[route53Progress](ctx, p.account, http.MethodGet, change, nil); refusalIn(err).status == http.StatusForbidden {
-			return
+		if progress, err = callRoute53[route53Progress](ctx, p, http.MethodGet, change, nil); refusalIn(err).status == http.StatusForbidden {
+			break
 		}
 	}
+	return nil
 }
 
 func (p route53) findZone(ctx context.Context, zone string) (string, error) {
@@ -137,7 +142,7 @@ func (p route53) findZone(ctx context.Context, zone string) (string, error) {
 	query := url.Values{"dnsname": {zone}}
 	var ids []string
 	for range maxPages {
-		page, err := callRoute53[route53Zones](ctx, p.account, http.MethodGet, "/hostedzonesbyname?"+query.Encode(), nil)
+		page, err := callRoute53[route53Zones](ctx, p, http.MethodGet, "/hostedzonesbyname?"+query.Encode(), nil)
 		if err != nil {
 			return "", err
 		}
@@ -160,15 +165,15 @@ func (p route53) findZone(ctx context.Context, zone string) (string, error) {
 	return "", fmt.Errorf("several public zones have that name (%s); choose one with hostedZoneID", tidy(strings.Join(ids, ", ")))
 }
 
-func callRoute53[T any](ctx context.Context, account *awsAccount, method, path string, body []byte) (result T, err error) {
-	if err := route53Calls.Wait(ctx); err != nil {
-		return result, fmt.Errorf("too many calls are waiting for Route 53: %w", err)
+func callRoute53[T any](ctx context.Context, p route53, method, path string, body []byte) (result T, err error) {
+	if err := p.pace.calls.Wait(ctx); err != nil {
+		return result, errQueued
 	}
-	keys, err := account.keys(ctx)
+	keys, err := p.account.keys(ctx)
 	if err != nil {
 		return result, err
 	}
-	endpoint := account.route53()
+	endpoint := p.account.route53()
 	request, err := newRequest(ctx, method, "https://"+endpoint.host+"/2013-04-01"+path, "application/xml", body)
 	if err != nil {
 		return result, err
@@ -176,5 +181,5 @@ func callRoute53[T any](ctx context.Context, account *awsAccount, method, path s
 	if err := endpoint.sign(request, body, keys); err != nil {
 		return result, err
 	}
-	return sendAWS[T](account.client, request, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken)
+	return sendAWS[T](p.account.client, request, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken)
 }

@@ -10,7 +10,8 @@ import (
 
 // Loop syncs keys. A key is synced when a source yields it, when anything that
 // its last sync read from a cache changes, at the time given to WakeAt, and
-// with back-off after an error other than a Problem.
+// with back-off after an error other than a Problem. After a sync whose reads
+// all found nothing, as for a deleted object, they no longer bring the key back.
 type Loop struct {
 	// Name labels its log lines and metrics.
 	Name    string

@@ -137,7 +137,8 @@ func older(version, than string) bool {
 }
 
 // Index returns a look-up of the objects for which values yields a given value.
-// Call it before the factory runs. Callers that give the same name share an index.
+// Call it before the factory runs. Callers that give the same name share an index,
+// so choose one that is your own. certlet's begin with "certlet.io/".
 func (c *Cache[T]) Index(name string, values func(T) []string) func(ctx context.Context, value string) []T {
 	if c.indexes[name] == nil {
 		c.indexes[name] = values

@@ -1,6 +1,7 @@
 // Package informers gives controllers caches of one namespace, and no way to
 // name another. A sync that reads from a cache is run again when what it read
 // changes, even if that was absent, so no controller can forget to watch it.
+// Only a sync that found nothing at all is forgotten, until a Source yields its key.
 package informers
 
 import (
@@ -44,7 +45,8 @@ type Factory struct {
 type cacheID struct {
 	resource string
 	selector string
-	holds    reflect.Type
+	// holds is nil if the objects are kept as they came.
+	holds reflect.Type
 }
 
 type runner interface {
@@ -94,8 +96,8 @@ func (f *Factory) Secrets() *Store[*corev1.Secret] {
 }
 
 // ConfigMaps needs list and watch on configmaps, and get to read other people's.
+// It does not see those with the label certlet.io/kind; use For with that selector.
 func (f *Factory) ConfigMaps() *Store[*corev1.ConfigMap] {
-	// Those that carry certlet's objects have a cache of their own.
 	return newStore(f, "configmaps", "!"+names.ManagedLabel+",!"+names.KindLabel, f.client.CoreV1().ConfigMaps(f.namespace))
 }
 
@@ -117,31 +119,34 @@ type Resource struct {
 
 // For returns the shared cache of a built-in resource.
 func For[T Object](f *Factory, r Resource) *Cache[T] {
-	return Converted(f, r, func(obj T) T { return obj })
+	return shared(f, cacheID{r.Name, r.Selector, nil}, f.listWatch(r), func(obj T) T { return obj })
 }
 
 // Converted returns a shared cache that keeps only what convert makes of each
-// object. The result must keep the name, namespace and resource version.
+// object. The result must keep the name, namespace and resource version. Callers
+// with the same Out share the first one's convert, so make that a type of your own.
 func Converted[In Object, Out metav1.Object](f *Factory, r Resource, convert func(In) Out) *Cache[Out] {
-	lw := cache.NewFilteredListWatchFromClient(r.Group, r.Name, f.namespace, func(o *metav1.ListOptions) {
+	return shared(f, cacheID{r.Name, r.Selector, reflect.TypeFor[Out]()}, f.listWatch(r), convert)
+}
+
+func (f *Factory) listWatch(r Resource) *cache.ListWatch {
+	return cache.NewFilteredListWatchFromClient(r.Group, r.Name, f.namespace, func(o *metav1.ListOptions) {
 		o.LabelSelector = r.Selector
 	})
-	return shared(f, r.Name, r.Selector, lw, convert)
 }
 
 // Custom is Converted for a custom resource. The cache is empty, and the log
 // says why, for as long as the cluster lacks the resource.
 func Custom[Out metav1.Object](f *Factory, resource schema.GroupVersionResource, selector string, convert func(*unstructured.Unstructured) Out) *Cache[Out] {
 	lw := optional(resource, selector, f.dynamic.Resource(resource).Namespace(f.namespace))
-	return shared(f, resource.GroupResource().String(), selector, lw, convert)
+	return shared(f, cacheID{resource.GroupResource().String(), selector, reflect.TypeFor[Out]()}, lw, convert)
 }
 
-func shared[In Object, Out metav1.Object](f *Factory, resource, selector string, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
-	id := cacheID{resource, selector, reflect.TypeFor[Out]()}
+func shared[In Object, Out metav1.Object](f *Factory, id cacheID, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
 	if existing, ok := f.caches[id].(*Cache[Out]); ok {
 		return existing
 	}
-	c := newCache(f.namespace, resource, lw, convert)
+	c := newCache(f.namespace, id.resource, lw, convert)
 	f.caches[id] = c
 	return c
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 )
 
@@ -50,4 +51,15 @@ func TestStoresShareCachesThatSeeEverySecret(t *testing.T) {
 			t.Errorf("listed %q, want %q", got, want)
 		}
 	})
+}
+
+func TestAConvertedCacheIsNotThePlainOne(t *testing.T) {
+	f, err := NewFactory("team", &rest.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	services := Resource{Group: f.client.CoreV1().RESTClient(), Name: "services"}
+	if For[*corev1.Service](f, services) == Converted(f, services, func(s *corev1.Service) *corev1.Service { return s }) {
+		t.Error("the conversion would be ignored")
+	}
 }

@@ -66,7 +66,7 @@ func setUp(t *testing.T) *fixture {
 
 func withoutDNS(t *testing.T) *fixture {
 	f := &fixture{T: t, secrets: map[string]string{}}
-	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f}, Namespace: "team", Webhook: f.callWebhook}
+	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f}, Pace: dns01.NewPace(), Namespace: "team", Webhook: f.callWebhook}
 	return f
 }
 

@@ -74,16 +74,47 @@ func TestACAThatLagsInFindingItsOwnOrder(t *testing.T) {
 }
 
 func TestAnOrderThatTheCAHasLostIsPlacedAgain(t *testing.T) {
+	for _, lost := range []string{order, certificate} {
+		t.Run(lost, func(t *testing.T) {
+			team := rig.Parallel(t)
+			team.Binary = rig.Testbed
+			internet, _ := withACME(team)
+			internet.CA.Intercept(at(lost, func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
+				if internet.Orders() == 1 {
+					acmeProblem(w, http.StatusNotFound, "malformed")
+					return
+				}
+				ca.ServeHTTP(w, r)
+			}))
+			team.Put("web.certificate", leaf("web", internet.Issuer("public", internet.RFC2136)))
+			team.Eventually(func() error {
+				if team.Advance(time.Second); internet.Orders() < 2 {
+					return errors.New("certlet holds on to the order")
+				}
+				return nil
+			})
+			team.Ready("web.certificate")
+		})
+	}
+}
+
+func TestAReplacementThatBreaksTheCAIsOrderedAsNew(t *testing.T) {
 	team := rig.Parallel(t)
 	internet, _ := withACME(team)
-	internet.CA.Intercept(at(order, func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
-		if internet.Orders() == 1 {
-			acmeProblem(w, http.StatusNotFound, "malformed")
+	old := issue(team, "web", internet.Issuer("public", internet.RFC2136))
+	var refused atomic.Int32
+	internet.CA.Intercept(at(newOrder, func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
+		if strings.Contains(payload(r), "replaces") {
+			refused.Add(1)
+			acmeProblem(w, http.StatusInternalServerError, "serverInternal")
 			return
 		}
 		ca.ServeHTTP(w, r)
 	}))
-	issue(team, "web", internet.Issuer("public", internet.RFC2136))
+	team.Annotate("web", "certlet.io/request", "renew")
+	if team.Reissued(old); refused.Load() < 2 {
+		t.Errorf("it gave up on replacing after %d tries", refused.Load())
+	}
 }
 
 func TestABrokenListOfOrdersHoldsUpNoOrder(t *testing.T) {
@@ -144,10 +175,18 @@ func TestAWebhookSolverThatHoldsOneValue(t *testing.T) {
 		}
 		return all
 	}
-	for _, done := range []string{"Present ", "Present CleanUp Present "} {
-		team.Eventually(func() error {
-			return errors.Join(rig.Holds(actions(), done), rig.Holds(team.Kubectl("get", "secrets", "-o", `go-template={{range .items}}{{with index .data "state.json"}}{{base64decode .}}{{end}}{{end}}`), `"seen"`))
-		})
+	states := func() string {
+		return team.Kubectl("get", "secrets", "-o", `go-template={{range .items}}{{with index .data "state.json"}}{{base64decode .}}{{end}}{{end}}`)
+	}
+	team.Eventually(func() error { return rig.Holds(states(), `"seen"`) })
+	// Another user of the solver overwrites the record, and the next one gets its full time too.
+	first := solver.Requests()[0]
+	team.Check(internet.DNS.Remove(first.ResolvedFQDN + " 60 IN TXT " + first.Key))
+	team.Advance(time.Minute)
+	team.NotReady("web.certificate", "SelfCheckPending")
+	team.Advance(5 * time.Minute)
+	for _, done := range []string{"Present Present ", "Present Present CleanUp Present "} {
+		team.Eventually(func() error { return errors.Join(rig.Holds(actions(), done), rig.Holds(states(), `"seen"`)) })
 		// The record is there, and is given time to reach the provider's other sites.
 		if certlet.Settle(); actions() != done {
 			t.Fatalf("the solver was asked %q, want %q", actions(), done)

@@ -87,7 +87,7 @@ func loseReply(_ http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 
 // deliverLate holds back a write of the leader's until its successor has made the same, which no Lease can prevent.
 func (c *campaign) deliverLate() {
-	held, old := c.proxy.hold("/secrets/steady"), c.team.Pair("steady")
+	held := c.proxy.hold("/secrets/steady")
 	var deliver func() int
 	c.team.Eventually(func() error {
 		c.revive()
@@ -100,8 +100,10 @@ func (c *campaign) deliverLate() {
 			return errors.New("certlet does not renew")
 		}
 	})
+	old := c.team.Pair("steady")
 	c.leader().Kill()
 	c.team.Eventually(func() error {
+		_ = c.request("steady", "renew")
 		if c.revive(); c.team.Pair("steady").Leaf.Equal(old.Leaf) {
 			return errors.New("no successor has renewed")
 		}

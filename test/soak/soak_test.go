@@ -87,16 +87,23 @@ func TestSoak(t *testing.T) {
 	loading.Wait()
 
 	c.converge()
+	c.checkForLeaks(survivor, goroutines, heap)
+	t.Logf("seed %d, faults %v; %s; ACME orders: %d", seed, done, c.watcher.finish(), c.internet.Orders())
+}
+
+func (c *campaign) checkForLeaks(survivor *rig.Replica, goroutines, heap float64) {
+	if survivor.Metric("go_goroutines") == 0 {
+		c.team.Log("a starved machine cost the leader its Lease, so its goroutines were NOT compared")
+		return
+	}
 	c.team.Eventually(func() error {
-		// A starved machine can still cost it the Lease, and then there is nothing to compare.
 		// Idle connections and syncs under way make the count swing by a dozen.
 		if now := survivor.Metric("go_goroutines"); now > goroutines+20 {
 			return fmt.Errorf("the leader has %.0f goroutines, and had %.0f", now, goroutines)
 		}
 		return nil
 	})
-	t.Logf("the leader's goroutines went from %.0f to %.0f, and its heap from %.1f to %.1f MB", goroutines, survivor.Metric("go_goroutines"), heap/1e6, survivor.Metric(heapGoal)/1e6)
-	t.Logf("seed %d, faults %v; %s; ACME orders: %d", seed, done, c.watcher.finish(), c.internet.Orders())
+	c.team.Logf("the leader's goroutines went from %.0f to %.0f, and its heap from %.1f to %.1f MB", goroutines, survivor.Metric("go_goroutines"), heap/1e6, survivor.Metric(heapGoal)/1e6)
 }
 
 // revive does what a kubelet would for replicas that have exited.
@@ -141,6 +148,14 @@ func (c *campaign) converge() {
 			}
 		}
 		return cmp.Or(err, c.leftovers())
+	})
+	c.team.Kubectl("delete", "configmap", "ci.kubeconfig", "--ignore-not-found")
+	c.team.Eventually(func() error {
+		c.revive()
+		if all := c.team.Kubectl("get", "serviceaccounts,roles,rolebindings,secrets", "-o", "name"); strings.Contains(all, "certlet-kubeconfig.") || strings.Contains(all, "secret/ci\n") {
+			return fmt.Errorf("something of the Kubeconfig is left:\n%s", all)
+		}
+		return nil
 	})
 	c.internet.AwaitSwept(c.acmeNames...)
 	c.instance.Quiet(func() { time.Sleep(lease) })

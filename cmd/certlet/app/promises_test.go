@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,23 +29,29 @@ func TestGeneratedPromises(t *testing.T) {
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 			if cmd == root || root.Flags().Lookup(flag.Name) == nil {
 				now.Insert(fmt.Sprintf("flag %s --%s %s", cmd.CommandPath(), flag.Name, flag.Value.Type()))
+				if flag.Shorthand != "" {
+					now.Insert(fmt.Sprintf("flag %s -%s %s", cmd.CommandPath(), flag.Shorthand, flag.Name))
+				}
 			}
 		})
+	}
+	for _, d := range builtinControllers() {
+		now.Insert("controller " + d.Name)
 	}
 	eachSource(t, func(file *ast.File) { now.Insert(exportedBy(file)...) }, "pkg", "cmd/certlet/app")
 	eachSource(t, func(file *ast.File) { now.Insert(encodedBy(file)...) },
 		"internal/spec", "internal/acme", "internal/acmestate", "internal/authority", "internal/pki", "internal/inspect", "internal/objects/status.go",
 		"pkg/controllers/problem.go", "pkg/controllers/certificates", "pkg/controllers/kubeconfigs")
-	matching := func(kind, folder, pattern string) {
-		eachFile(t, ".go", func(_, text string) {
+	matching := func(kind, path, pattern string) {
+		eachFile(t, filepath.Ext(path), func(_, text string) {
 			for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-				now.Insert(kind + " " + match[1])
+				now.Insert(kind + " " + strings.TrimSpace(strings.NewReplacer("`", "", "| ", "").Replace(match[1])))
 			}
-		}, folder)
+		}, path)
 	}
-	matching("name", "internal/names", `(?m)^(?:const)?\s*\w+\s+= (.*".*)`)
-	matching("metric", "internal/metrics", `"(certlet_\w+)"`)
-	matching("route", "cmd/certlet/app", `"(GET /\w+)"`)
+	matching("name", "internal/names/names.go", `(?m)^(?:const)?\s*\w+\s+= (.*".*)`)
+	matching("metric", "docs/monitoring.md", "(?m)^\\| `(\\w+_\\w+` \\|[^|]*)\\|")
+	matching("route", "cmd/certlet/app/routes.go", `"(GET /\w+)"`)
 
 	const path = "cmd/certlet/app/testdata/promises.txt"
 	made, err := os.ReadFile(filepath.Join(repository, path))
@@ -72,6 +79,7 @@ func eachSource(t *testing.T, visit func(*ast.File), folders ...string) {
 // exportedBy lists a file's part of the Go API.
 func exportedBy(file *ast.File) (lines []string) {
 	add := func(name string, kind ast.Expr) {
+		dropParameterNames(kind)
 		lines = append(lines, fmt.Sprintf("go %s.%s %s", file.Name, name, types.ExprString(kind)))
 	}
 	ast.FileExports(file)
@@ -79,7 +87,7 @@ func exportedBy(file *ast.File) (lines []string) {
 		switch node := node.(type) {
 		case *ast.FuncDecl:
 			if node.Recv == nil {
-				add(node.Name.Name, node.Type)
+				add(node.Name.Name+typeParameters(node.Type.TypeParams), node.Type)
 			} else if receiver := strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*"); ast.IsExported(receiver) {
 				add(receiver+"."+node.Name.Name, node.Type)
 			}
@@ -94,7 +102,7 @@ func exportedBy(file *ast.File) (lines []string) {
 				add(node.Name.Name, node.Type)
 				break
 			}
-			add(node.Name.Name, ast.NewIdent("struct"))
+			add(node.Name.Name+typeParameters(node.TypeParams), ast.NewIdent("struct"))
 			for _, field := range fields.Fields.List {
 				for _, name := range field.Names {
 					add(node.Name.Name+"."+name.Name, field.Type)
@@ -107,6 +115,27 @@ func exportedBy(file *ast.File) (lines []string) {
 		return true
 	})
 	return lines
+}
+
+func typeParameters(list *ast.FieldList) string {
+	if list == nil {
+		return ""
+	}
+	return strings.TrimPrefix(types.ExprString(&ast.FuncType{Params: list}), "func")
+}
+
+// dropParameterNames leaves each type as often as it had names, which are no part of the API.
+func dropParameterNames(kind ast.Expr) {
+	ast.Inspect(kind, func(node ast.Node) bool {
+		if function, ok := node.(*ast.FuncType); ok {
+			var unnamed []*ast.Field
+			for _, field := range function.Params.List {
+				unnamed = append(unnamed, slices.Repeat([]*ast.Field{{Type: field.Type}}, max(len(field.Names), 1))...)
+			}
+			function.Params.List = unnamed
+		}
+		return true
+	})
 }
 
 // encodedBy lists the fields that a file's types have in JSON or YAML.

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,8 @@ import (
 const (
 	firstPoll = 50 * time.Millisecond
 	lastPoll  = time.Second
+	// unremarkable is how long a wait needs no explanation.
+	unremarkable = time.Second
 	// restPerLook keeps the lists of a large namespace from slowing the work that they wait for.
 	restPerLook = 5
 )
@@ -52,11 +55,12 @@ func waiting(c *connection, cmd *cobra.Command, run func(ctx context.Context, e 
 
 // await polls until pending returns "", and shows each new thing that it returns.
 func (e errand) await(ctx context.Context, pending func(context.Context) (string, error)) error {
-	var shown string
+	var last, shown string
+	start := time.Now()
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
 		began := time.Now()
 		state, err := pending(ctx)
-		if err == nil && state != "" && state != shown {
+		if last = cmp.Or(state, last); err == nil && state != "" && state != shown && time.Since(start) > unremarkable {
 			shown = state
 			_, err = fmt.Fprintln(e.progress, state)
 		}
@@ -68,8 +72,8 @@ func (e errand) await(ctx context.Context, pending func(context.Context) (string
 				err = ctx.Err()
 			}
 		}
-		if err != nil && ctx.Err() != nil && shown != "" {
-			return finding("stopped waiting: " + shown)
+		if err != nil && ctx.Err() != nil && last != "" {
+			return finding("stopped waiting: " + last)
 		}
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/dns01"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -52,18 +53,19 @@ type controller struct {
 	withToken func(ctx context.Context, token string) []*corev1.Secret
 	inDomain  func(ctx context.Context, domain string) []*corev1.Secret
 	selfCheck *http.Client
+	pace      *dns01.Pace
 }
 
 func build(env controllers.Env, o *options) controllers.Controller {
-	c := &controller{options: o, env: env, secrets: env.Informers.Secrets(), selfCheck: newSelfCheckClient(o.httpNameservers)}
-	c.ordersFor = c.secrets.Own().Index("challenge", func(secret *corev1.Secret) []string {
+	c := &controller{options: o, env: env, secrets: env.Informers.Secrets(), selfCheck: newSelfCheckClient(o.httpNameservers), pace: dns01.NewPace()}
+	c.ordersFor = c.secrets.Own().Index(names.Prefix+"challenge", func(secret *corev1.Secret) []string {
 		if order := acmestate.ReadOrder(secret); order != nil {
 			return order.Challenges
 		}
 		return nil
 	})
 	by := func(index string, value func(*acmestate.Challenge) string) func(context.Context, string) []*corev1.Secret {
-		return c.secrets.Own().Index(index, func(secret *corev1.Secret) []string {
+		return c.secrets.Own().Index(names.Prefix+index, func(secret *corev1.Secret) []string {
 			if challenge := acmestate.ReadChallenge(secret); challenge != nil {
 				return []string{value(challenge)}
 			}
@@ -182,6 +184,7 @@ func (r *run) look(ctx context.Context, solver solver) {
 		r.readyAt(ctx, r.Seen.Add(solver.spread()))
 		return
 	}
+	r.Seen = time.Time{}
 	controllers.WakeAt(ctx, acmestate.NextPoll(r.Begun, now))
 	if now.Sub(r.Begun) >= patience && gist(r.Unseen) != gist(unseen.Error()) {
 		r.Unseen = unseen.Error()

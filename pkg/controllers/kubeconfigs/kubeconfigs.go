@@ -19,6 +19,7 @@ import (
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/metrics"
+	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -60,7 +61,7 @@ func build(env controllers.Env, limits grantable) controllers.Controller {
 		}
 		return []string{obj.Kubeconfig.ClientCertificate.Username}
 	})
-	c.secretsOf = c.secrets.Own().Index("kubeconfig", writtenFor)
+	c.secretsOf = c.secrets.Own().Index(names.Prefix+"kubeconfig", writtenFor)
 	loop := store.Loop(objects.Handler{Kind: objects.Kubeconfig, Sync: c.sync, Gone: c.gone}, append(c.sources(), c.secrets.Own().Keys(writtenFor))...)
 	return controllers.Controller{Loops: []controllers.Loop{loop}}
 }

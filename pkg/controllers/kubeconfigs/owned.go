@@ -35,7 +35,7 @@ type owned[T object] struct {
 
 func newOwned[T object](env controllers.Env, group cache.Getter, resource string, client client[T]) owned[T] {
 	objects := informers.For[T](env.Informers, informers.Resource{Group: group, Name: resource, Selector: names.ManagedLabel})
-	return owned[T]{resource, client, objects, objects.Index("kubeconfig", madeFor[T])}
+	return owned[T]{resource, client, objects, objects.Index(names.Prefix+"kubeconfig", madeFor[T])}
 }
 
 func madeFor[T object](obj T) []string {

@@ -98,10 +98,7 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 	if err := r.yield(ctx, func(other string) bool { return other < r.record.Name }); err != nil {
 		return order, err
 	}
-	if order, err = session.Order(r.URL); errors.Is(err, acme.ErrNotFound) && r.Backoff.Failures >= doubts {
-		r.abandon()
-	}
-	return order, err
+	return session.Order(r.URL)
 }
 
 func (r *run) place(ctx context.Context, session *acme.Session) (acme.Placed, error) {

@@ -61,7 +61,7 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		mayWrite:   env.MayWrite,
 		nextAdvice: lru.New(1 << 16),
 	}
-	c.placedAs = c.secrets.Own().Index("orderURL", func(secret *corev1.Secret) []string {
+	c.placedAs = c.secrets.Own().Index(names.Prefix+"orderURL", func(secret *corev1.Secret) []string {
 		if order := acmestate.ReadOrder(secret); order != nil {
 			return []string{order.URL}
 		}
@@ -104,6 +104,10 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	})
 	if _, ours := errors.AsType[storeError](err); ours || ctx.Err() != nil {
 		return err
+	}
+	if errors.Is(err, acme.ErrNotFound) && r.Backoff.Failures >= doubts {
+		// The CA has lost the order, or a part of it.
+		r.abandon()
 	}
 	if errors.Is(err, acme.ErrNoAccount) {
 		if err := r.registerAgain(ctx); err != nil {
