@@ -163,7 +163,7 @@ func (r *run) solve(ctx context.Context, solver solver) (err error) {
 		if r.Presented.IsZero() {
 			r.env.Events.Normal(ctx, controllers.Ref("v1", "Secret", r.record), "Presented", "presented the challenge for "+r.Name)
 		}
-		r.Presented, r.Unseen = now.UTC(), ""
+		r.Presented, r.Unseen = r.env.Clock.Now().UTC(), ""
 	}
 	r.Backoff = acmestate.Backoff{}
 
