@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,11 +82,13 @@ func New(c config.LeaderElectionConfiguration, server *rest.Config, controllers 
 }
 
 // Run calls work once this replica leads, and returns when ctx ends or the
-// Lease is lost. The Lease is released only after work has returned.
-func (e *Election) Run(ctx context.Context, work func(context.Context) error) error {
+// Lease is lost. The Lease is taken only while fit returns nil, and released
+// only after work has returned.
+func (e *Election) Run(ctx context.Context, fit, work func(context.Context) error) error {
 	if !e.config.LeaderElect {
 		return work(ctx)
 	}
+	e.lock.fit = fit
 	// Renewal outlives ctx, to cover the time that work needs to stop.
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
@@ -152,25 +153,4 @@ func (e *Election) compareDuties(identity string) {
 		klog.InfoS("The leader runs other controllers than this replica would. Give replicas the same --controllers, or each set a --name of its own",
 			"leader", leader, "leaderRuns", duties, "thisReplicaWouldRun", e.duties)
 	}
-}
-
-// timedLock notes when the last successful renewal began.
-type timedLock struct {
-	resourcelock.Interface
-	renewed atomic.Pointer[time.Time]
-}
-
-func (l *timedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.note(time.Now(), l.Interface.Create(ctx, record))
-}
-
-func (l *timedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.note(time.Now(), l.Interface.Update(ctx, record))
-}
-
-func (l *timedLock) note(began time.Time, err error) error {
-	if err == nil {
-		l.renewed.Store(&began)
-	}
-	return err
 }

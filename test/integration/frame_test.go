@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -116,6 +117,31 @@ func TestFailoverIssuesNothingTwice(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAReplicaThatIsBehindLeavesTheLeaseToAnother(t *testing.T) {
+	team := rig.Parallel(t)
+	healthy := team.Install(quickElection...)
+	leader := healthy.Start()
+	leader.AwaitLog(`"Leading"`)
+
+	impaired := *healthy
+	watching, cut := context.WithCancel(t.Context())
+	impaired.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/secrets") {
+			r = r.WithContext(watching)
+		}
+		apiServer.ServeHTTP(w, r)
+	})
+	behind := impaired.Start()
+	cut()
+	behind.AwaitLog("Failed to watch")
+	leader.Stop()
+	behind.AwaitLog("a watch of this replica is down")
+	healthy.Start()
+	if issue(team, "web"); behind.Leads() {
+		t.Error("it led with a cache that was behind")
 	}
 }
 

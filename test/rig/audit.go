@@ -87,7 +87,12 @@ func (t *Team) ConfidentialIn(secret *corev1.Secret) {
 func (t *Team) finish() {
 	instances := map[*Instance]bool{}
 	var said strings.Builder
-	for _, r := range t.replicas {
+	// The newest, and any that may have had a part in how the test ended.
+	var telling []*Replica
+	for i, r := range t.replicas {
+		if i >= len(t.replicas)-2 || !r.Exited() {
+			telling = append(telling, r)
+		}
 		r.Stop()
 		instances[r.Instance] = true
 		said.WriteString(r.Log())
@@ -103,7 +108,7 @@ func (t *Team) finish() {
 	said.WriteString(t.public.String())
 	t.checkNothingLeaked(&said)
 	if t.Failed() {
-		for _, r := range t.replicas[max(len(t.replicas)-3, 0):] {
+		for _, r := range telling {
 			log := r.Log()
 			t.Logf("log of %s:\n%s", r.Name, log[max(len(log)-4000, 0):])
 		}

@@ -78,10 +78,8 @@ func (i *Instance) Start(more ...string) *Replica {
 	i.team.Helper()
 	r := i.Launch(more...)
 	i.team.Eventually(func() error {
-		select {
-		case <-r.Done():
+		if r.Exited() {
 			i.team.Fatalf("certlet exited: %v", r.Wait())
-		default:
 		}
 		_, err := r.Get("/readyz")
 		return err
@@ -128,6 +126,16 @@ func (r *Replica) Get(path string) (string, error) {
 		return "", fmt.Errorf("%s: %s: %s", path, response.Status, body)
 	}
 	return string(body), err
+}
+
+// Exited reports whether the process has ended.
+func (r *Replica) Exited() bool {
+	select {
+	case <-r.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 // Leads reports whether the replica has become the leader.

@@ -101,7 +101,12 @@ func (c *campaign) deliverLate() {
 		}
 	})
 	old := c.team.Pair("steady")
-	c.leader().Kill()
+	for _, replica := range c.replicas {
+		// One that was thawed just now may not have noticed yet that it no longer leads.
+		if replica.Leads() {
+			replica.Kill()
+		}
+	}
 	c.team.Eventually(func() error {
 		_ = c.request("steady", "renew")
 		if c.revive(); c.team.Pair("steady").Leaf.Equal(old.Leaf) {

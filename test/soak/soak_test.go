@@ -109,10 +109,8 @@ func (c *campaign) checkForLeaks(survivor *rig.Replica, goroutines, heap float64
 // revive does what a kubelet would for replicas that have exited.
 func (c *campaign) revive() {
 	for i, replica := range c.replicas {
-		select {
-		case <-replica.Done():
+		if replica.Exited() {
 			c.replicas[i] = c.instance.Launch()
-		default:
 		}
 	}
 }

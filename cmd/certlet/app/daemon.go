@@ -2,11 +2,13 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"runtime/debug"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -26,6 +28,9 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
+
+// catchUp is how long a replica that could take the Lease waits for its watches.
+const catchUp = 500 * time.Millisecond
 
 // daemon is the wired-up process.
 type daemon struct {
@@ -146,17 +151,24 @@ func (d *daemon) run(ctx context.Context, listener net.Listener) error {
 			}
 		}
 		d.ready.Store(true)
-		group.Go(func() error { return d.election.Run(ctx, d.lead) })
+		group.Go(func() error { return d.election.Run(ctx, d.fit, d.lead) })
 	}
 	return group.Wait()
 }
 
+// fit keeps a replica from leading on a cache that is behind, which would undo the last
+// leader's work. After an outage each watch comes back in its own time.
+func (d *daemon) fit(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, catchUp)
+	defer cancel()
+	if !d.factory.WaitForSync(ctx) {
+		return errors.New("a watch of this replica is down, so it leaves the Lease to another until that is back; the log above says why")
+	}
+	return nil
+}
+
 // lead does what only the leader does, and returns when all of it has stopped.
 func (d *daemon) lead(ctx context.Context) error {
-	// After an outage each watch comes back in its own time, and one that is behind would undo the last leader's work.
-	if !d.factory.WaitForSync(ctx) {
-		return nil
-	}
 	klog.InfoS("Leading")
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {

@@ -1,0 +1,39 @@
+package leader
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+// timedLock notes when the last successful renewal began.
+type timedLock struct {
+	resourcelock.Interface
+	// fit returns why this replica must leave the Lease to another.
+	fit     func(context.Context) error
+	renewed atomic.Pointer[time.Time]
+}
+
+func (l *timedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.hold(ctx, record, l.Interface.Create)
+}
+
+func (l *timedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.hold(ctx, record, l.Interface.Update)
+}
+
+func (l *timedLock) hold(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	if l.renewed.Load() == nil {
+		if err := l.fit(ctx); err != nil {
+			return err
+		}
+	}
+	began := time.Now()
+	err := write(ctx, record)
+	if err == nil {
+		l.renewed.Store(&began)
+	}
+	return err
+}
