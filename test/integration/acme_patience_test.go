@@ -104,6 +104,8 @@ func TestAThawedLeaderPresentsNothing(t *testing.T) {
 			answer := httptest.NewRecorder()
 			apiServer.ServeHTTP(answer, r)
 			_ = leader.Load().Signal(syscall.SIGSTOP)
+			// On a busy machine, its threads take a moment to stop.
+			time.Sleep(time.Second)
 			rig.Replay(w, answer)
 			return
 		}
