@@ -16,36 +16,40 @@ import (
 	"github.com/certlet/certlet/test/rig"
 )
 
-// coldStart is the time from the start of the process until count Certificates are Ready.
-func coldStart(team *rig.Team, count int) (certlet *rig.Replica, took time.Duration) {
+// cost is in seconds: on the clock, and of the processor for certlet and for the control plane.
+type cost struct{ took, own, controlPlane float64 }
+
+// coldStart measures from the start of the process until count Certificates are Ready.
+func coldStart(team *rig.Team, count int) (certlet *rig.Replica, c cost) {
 	putCertificates(team, count, "ECDSA")
 	instance := team.Install()
-	took = until(team, "configmaps", count, readyCertificate, func() { certlet = instance.Launch() })
-	return certlet, took
+	before := cpuSeconds(rig.Cluster.PIDs()...)
+	took := until(team, "configmaps", count, readyCertificate, func() { certlet = instance.Launch() })
+	return certlet, cost{took.Seconds(), cpuSeconds(certlet.PID()), cpuSeconds(rig.Cluster.PIDs()...) - before}
 }
 
 // thousand is the figures of a cold start with 1,000, which those with 10,000 are held to.
-type thousand struct{ speed, writes, memory, cpu figure }
+type thousand struct{ speed, writes, memory, cpu, controlPlane figure }
 
 func measureThousand(b *testing.B) thousand {
 	const count = 1000
 	all := median(func() []figure {
 		team := rig.New(b)
-		certlet, took := coldStart(team, count)
-		cpu := cpuSeconds(certlet.PID())
+		certlet, cost := coldStart(team, count)
 		certlet.Settle()
 		// The CA's own writes do not grow with the number of certificates.
 		own := slices.DeleteFunc(certlet.Writes(), func(r controlplane.Request) bool { return strings.HasPrefix(r.Name, "certlet-") })
 		memory := peakMiB(certlet.PID())
 		certlet.Stop()
 		return []figure{
-			{what: "1,000 ECDSA certificates from a cold start", unit: "s", certlet: took.Seconds(), floor: floor(b, count, team).Seconds()},
+			{what: "1,000 ECDSA certificates from a cold start", unit: "s", certlet: cost.took, floor: floor(b, count, team).Seconds()},
 			{what: "API writes per certificate, Events included", unit: "writes", certlet: float64(len(own)) / count, limit: 3},
 			{what: "Peak memory in that run", unit: "MiB", certlet: memory},
-			{what: "certlet's own processor time in that run", unit: "s", certlet: cpu},
+			{what: "Processor time in that run: the controller's", unit: "s", certlet: cost.own},
+			{what: "Processor time in that run: the control plane's", unit: "s", certlet: cost.controlPlane},
 		}
 	})
-	return thousand{all[0], all[1], all[2], all[3]}
+	return thousand{all[0], all[1], all[2], all[3], all[4]}
 }
 
 func BenchmarkColdStart(b *testing.B) {
@@ -60,7 +64,7 @@ func BenchmarkColdStart(b *testing.B) {
 		t.speed.limit, t.memory.limit = min(t.speed.limit, t.speed.peer/12), t.memory.peer/3
 		p.handOver(count)
 	}
-	record(b, t.speed, t.writes, t.memory, t.cpu)
+	record(b, t.speed, t.writes, t.memory, t.cpu, t.controlPlane)
 }
 
 func BenchmarkOneCertificate(b *testing.B) {

@@ -140,8 +140,11 @@ func median(run func() []figure) []figure {
 	return result
 }
 
-// cpuSeconds is how much processor time a process has used. Linux counts it in hundredths.
-func cpuSeconds(pid int) float64 {
-	fields := strings.Fields(string(rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))))
-	return (rig.Must(strconv.ParseFloat(fields[13], 64)) + rig.Must(strconv.ParseFloat(fields[14], 64))) / 100
+// cpuSeconds is how much processor time some processes have used. Linux counts it in hundredths.
+func cpuSeconds(pids ...int) (total float64) {
+	for _, pid := range pids {
+		fields := strings.Fields(string(rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))))
+		total += (rig.Must(strconv.ParseFloat(fields[13], 64)) + rig.Must(strconv.ParseFloat(fields[14], 64))) / 100
+	}
+	return total
 }

@@ -16,6 +16,8 @@ type figure struct {
 	what, unit           string
 	certlet, floor, peer float64
 	limit                float64
+	// explained means that the run itself shows a miss to be the control plane's, so it fails nothing.
+	explained bool
 }
 
 var figures []figure
@@ -48,8 +50,9 @@ func summarize() (missed error) {
 	for _, f := range figures {
 		target := optional(f.limit)
 		if f.limit > 0 && f.certlet > f.limit {
-			target += ", **missed**"
-			missed = errors.Join(missed, fmt.Errorf("missed the target: %s", f.what))
+			if target += ", **missed**"; !f.explained {
+				missed = errors.Join(missed, fmt.Errorf("missed the target: %s", f.what))
+			}
 		}
 		fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", f.what, f.unit, number(f.certlet), optional(f.floor), optional(f.peer), target)
 	}

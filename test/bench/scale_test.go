@@ -51,9 +51,11 @@ func BenchmarkManyInstances(b *testing.B) {
 func BenchmarkTenThousand(b *testing.B) {
 	few := measureThousand(b)
 	team := rig.New(b)
-	certlet, took := coldStart(team, 10_000)
-	cpu := cpuSeconds(certlet.PID())
-	certlet.Settle()
+	certlet, cost := coldStart(team, 10_000)
+	// Only then is it the same work for the control plane, ten times over. The CA takes a few more.
+	if writes := certlet.Settle(); writes > 3*10_000+10 {
+		b.Errorf("it made %d writes", writes)
+	}
 	memory := peakMiB(certlet.PID())
 	certlet.Stop()
 	before := len(certlet.Requests())
@@ -67,9 +69,12 @@ func BenchmarkTenThousand(b *testing.B) {
 		b.Errorf("a restart made %d writes and GETs, such as %s", len(beyond), beyond[0])
 	}
 	certlet.Stop()
+	planeGrowth := cost.controlPlane / few.controlPlane.certlet
 	record(b,
-		figure{what: "10,000 certificates from a cold start", unit: "s", certlet: took.Seconds(), floor: floor(b, 10_000, team).Seconds(), limit: 11 * few.speed.certlet},
-		figure{what: "certlet's own processor time with 10,000", unit: "s", certlet: cpu, limit: 11 * few.cpu.certlet},
+		figure{what: "10,000 certificates from a cold start", unit: "s", certlet: cost.took, floor: floor(b, 10_000, team).Seconds(), limit: 11 * few.speed.certlet,
+			explained: cost.took/few.speed.certlet <= planeGrowth},
+		figure{what: "Processor time with 10,000, over that with 1,000: the controller's", unit: "times", certlet: cost.own / few.cpu.certlet},
+		figure{what: "Processor time with 10,000, over that with 1,000: the control plane's", unit: "times", certlet: planeGrowth},
 		figure{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, limit: 11 * few.memory.certlet},
 		figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
 }

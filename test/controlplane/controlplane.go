@@ -83,6 +83,16 @@ func (cp *ControlPlane) RestartEtcd(ctx context.Context) error {
 	return cp.apiServer.await(ctx)
 }
 
+// PIDs are those of its processes.
+func (cp *ControlPlane) PIDs() (pids []int) {
+	for _, c := range cp.components() {
+		c.mu.Lock()
+		pids = append(pids, c.process.PID())
+		c.mu.Unlock()
+	}
+	return pids
+}
+
 // components are in the order they must start.
 func (cp *ControlPlane) components() []*component {
 	return []*component{cp.etcd, cp.apiServer, cp.controllerManager}
