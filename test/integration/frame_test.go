@@ -84,6 +84,22 @@ func TestAnotherMainAddsAController(t *testing.T) {
 	team.Eventually(func() error { return unusedRights(certlet.Instance, nil) })
 }
 
+func TestASlowFailureAtStartUpIsTriedAgain(t *testing.T) {
+	team := rig.Parallel(t)
+	instance := team.Install()
+	var failed atomic.Bool
+	instance.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if !failed.Swap(true) {
+			time.Sleep(4 * time.Second)
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		apiServer.ServeHTTP(w, r)
+	})
+	instance.Start()
+	issue(team, "web")
+}
+
 func TestFailoverIssuesNothingTwice(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {

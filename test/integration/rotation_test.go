@@ -210,14 +210,17 @@ func killAfterEachWrite(team *rig.Team, certlet *rig.Instance, check func() (don
 		turn.Unlock()
 		<-r.Context().Done()
 	})
-	for ; !check(); kills++ {
-		if kills > 100 {
+	for starts := 0; !check(); starts++ {
+		if starts > 100 {
 			team.Fatal("certlet writes on and on, and gets nowhere")
 		}
 		spent.Store(false)
 		replica := certlet.Launch("--leader-elect=false")
 		select {
 		case <-written:
+			kills++
+		case <-replica.Done():
+			// As a kubelet would, start it again: the proxy can lose its connection to the API server.
 		case <-time.After(time.Minute):
 			team.Fatalf("after %d kills, certlet has stopped short", kills)
 		}

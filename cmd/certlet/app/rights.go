@@ -8,7 +8,6 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -22,6 +21,7 @@ const (
 	// grantDelay is how long a Role that was applied along with the pod may take to count.
 	grantDelay    = 3 * time.Second
 	reviewTimeout = 15 * time.Second
+	reviewTries   = 4
 )
 
 // awaitRights fails once, with the remedy, if the daemon lacks a right that it needs.
@@ -32,21 +32,24 @@ func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) 
 	if err != nil {
 		return err
 	}
-	missing := &p.grant
-	ended := wait.PollUntilContextTimeout(ctx, grantDelay/4, grantDelay, true, func(context.Context) (bool, error) {
-		still, failed := grants.Missing(ctx, client, p.Namespace, *missing)
-		if err = failed; err == nil {
+	missing, start := &p.grant, time.Now()
+	for failures := 0; ; {
+		still, err := grants.Missing(ctx, client, p.Namespace, *missing)
+		switch {
+		case ctx.Err() != nil || err == nil && still == nil:
+			return nil
+		case err != nil:
+			// Counted, since on a busy server one round of reviews can outlast grantDelay.
+			if failures++; failures == reviewTries || time.Since(start) > reviewTimeout {
+				return fmt.Errorf("%w; check --kubeconfig, and that %s can be reached", err, server.Host)
+			}
+		case time.Since(start) > grantDelay:
+			return lacking(o, still)
+		default:
 			missing = still
 		}
-		return missing == nil, nil
-	})
-	switch {
-	case ended == nil || ctx.Err() != nil:
-		return nil
-	case err != nil:
-		return fmt.Errorf("%w; check --kubeconfig, and that %s can be reached", err, server.Host)
+		time.Sleep(grantDelay / reviewTries)
 	}
-	return lacking(o, missing)
 }
 
 func lacking(o *options, missing *rbac.Grant) error {
