@@ -83,6 +83,8 @@ func TestOneRestartForABurst(t *testing.T) {
 	team.Certlet("renew", "app")
 	certlet = certlet.Restart()
 	team.Certlet("renew", "app")
+	// The clock must not jump before the daemon has seen the whole burst.
+	certlet.Settle()
 	awaitRestart(team, "deployment/server")
 	certlet.Quiet(func() { team.Advance(time.Hour) })
 	if server, client := restarts(team, "server"), restarts(team, "client"); server != 1 || client != 0 {
@@ -90,6 +92,7 @@ func TestOneRestartForABurst(t *testing.T) {
 	}
 
 	team.Certlet("rotate-ca")
+	certlet.Settle()
 	awaitRestart(team, "deployment/client")
 	certlet.Quiet(func() { team.Advance(time.Hour) })
 	if server := restarts(team, "server"); server != 2 {
