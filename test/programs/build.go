@@ -39,20 +39,20 @@ func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	pkg := filepath.Join(root, dir)
 	variant := digest(fmt.Appendf(nil, "%q %q", dir, flags))
 	path := filepath.Join(root, "bin", "test", variant, filepath.Base(pkg))
-	if err := withLock(ctx, path, func() error { return goBuild(ctx, pkg, ".", path, flags...) }); err != nil {
+	if err := withLock(ctx, path, func() error { return run(goBuild(ctx, pkg, ".", path, flags...)) }); err != nil {
 		return "", err
 	}
 	return path, nil
 }
 
-// goTool builds a tool of toolsModule, once for each state of its go.sum.
-func goTool(pkg string) source {
+// goTool builds a tool of toolsModule, or of a module in a folder below it, once for each state of its go.sum.
+func goTool(folder, pkg string, flags ...string) source {
 	return func(ctx context.Context, p Program) (string, error) {
 		root, err := Root()
 		if err != nil {
 			return "", err
 		}
-		module := filepath.Join(root, toolsModule)
+		module := filepath.Join(root, toolsModule, folder)
 		sums, err := os.ReadFile(filepath.Join(module, "go.sum"))
 		if err != nil {
 			return "", err
@@ -64,7 +64,10 @@ func goTool(pkg string) source {
 		path := dir.path(string(p))
 		err = dir.ensure(ctx, func() error {
 			progress("building " + pkg)
-			return goBuild(ctx, module, pkg, path)
+			cmd := goBuild(ctx, module, pkg, path, flags...)
+			// With cgo, step-ca wants the headers of a smart card library.
+			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+			return run(cmd)
 		})
 		if err != nil {
 			return "", err
@@ -73,10 +76,10 @@ func goTool(pkg string) source {
 	}
 }
 
-func goBuild(ctx context.Context, dir, pkg, output string, flags ...string) error {
+func goBuild(ctx context.Context, dir, pkg, output string, flags ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", output}, flags, []string{pkg})...)
 	cmd.Dir = dir
-	return run(cmd)
+	return cmd
 }
 
 func digest(data []byte) string {

@@ -23,6 +23,7 @@ const (
 	Kubectl               Program = "kubectl"
 	Etcd                  Program = "etcd"
 	Pebble                Program = "pebble"
+	StepCA                Program = "step-ca"
 	Traefik               Program = "traefik"
 	Helm                  Program = "helm"
 	Promtool              Program = "promtool"
@@ -39,6 +40,8 @@ const (
 	// kubernetesEnv overrides defaultKubernetes.
 	kubernetesEnv     = "CERTLET_TEST_KUBERNETES"
 	defaultKubernetes = "1.34.3"
+	// newestKubernetes is not on conda-forge. Its control plane is built from source, which takes about ten minutes.
+	newestKubernetes = "1.37.2"
 )
 
 // ErrNotInstalled means that a program is neither here nor could be fetched.
@@ -50,6 +53,13 @@ type source func(ctx context.Context, p Program) (string, error)
 // origin says where p comes from, and what to install when that fails.
 func (p Program) origin() (from source, install string) {
 	kubernetes := strings.TrimPrefix(cmp.Or(os.Getenv(kubernetesEnv), defaultKubernetes), "v")
+	if kubernetes == newestKubernetes {
+		if p == KubeAPIServer || p == KubeControllerManager {
+			stamp := "-ldflags=-s -w -X k8s.io/component-base/version.gitVersion=v" + kubernetes
+			return goTool("kubernetes", "k8s.io/kubernetes/cmd/"+string(p), stamp), "Go"
+		}
+		kubernetes = defaultKubernetes
+	}
 	release := kubernetesRelease(releaseSite, kubernetes)
 
 	switch p {
@@ -58,9 +68,11 @@ func (p Program) origin() (from source, install string) {
 	case Kubectl:
 		return condaForge("kubernetes-client", kubernetes, release), "micromamba or kubectl " + kubernetes
 	case Etcd:
-		return goTool("go.etcd.io/etcd/server/v3"), "Go"
+		return goTool(".", "go.etcd.io/etcd/server/v3"), "Go"
 	case Pebble:
-		return goTool("github.com/letsencrypt/pebble/v2/cmd/pebble"), "Go"
+		return goTool(".", "github.com/letsencrypt/pebble/v2/cmd/pebble"), "Go"
+	case StepCA:
+		return goTool("step-ca", "github.com/smallstep/certificates/cmd/step-ca"), "Go"
 	case Traefik:
 		return condaForge("traefik", "3.7.1", system), "micromamba or Traefik 3"
 	case Helm:
