@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
@@ -66,9 +68,13 @@ func (t Trust) Follow(ca *CA, now time.Time, propagation time.Duration, lastLeaf
 	// A recalled Trust does not know which of its roots were replaced, so any that ca lacks was.
 	if shared < len(t.Current) && (shared == 0 || t.CA == "") {
 		next.LeavesMoveAt = now.Add(propagation).UTC().Round(time.Second)
-		until := dates.Latest(lastLeaf(), next.LeavesMoveAt.Add(minOverlap))
+		last := lastLeaf()
+		until := dates.Latest(last, next.LeavesMoveAt.Add(minOverlap))
 		for _, root := range t.Current {
-			next.Replaced = append(next.Replaced, pki.Retired{Root: root, Until: dates.Earliest(until, root.NotAfter).UTC()})
+			// A Secret that is replaced again and again must not add roots that have signed nothing.
+			if len(next.Replaced) < pki.MaxHistory || !last.IsZero() {
+				next.Replaced = append(next.Replaced, pki.Retired{Root: root, Until: dates.Earliest(until, root.NotAfter).UTC()})
+			}
 		}
 	}
 	next.Replaced = slices.DeleteFunc(next.Replaced, func(r pki.Retired) bool { return kept(r.Root.Certificate) })
@@ -92,9 +98,19 @@ func (t Trust) NextPrune() (next time.Time) {
 	return next
 }
 
-// LastLeafOf returns when the last stored certificate from this Issuer expires.
-func (d *Directory) LastLeafOf(ctx context.Context, issuer string) time.Time {
-	return lastExpiry(d.leaves(ctx, issuer))
+// LastLeafOf returns when the last of an Issuer's stored certificates expires that depends on the current roots of t.
+func (d *Directory) LastLeafOf(ctx context.Context, issuer string, t Trust) (last time.Time) {
+	for _, secret := range d.leaves(ctx, issuer) {
+		certs, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey])
+		if err != nil || !certs[0].NotAfter.After(last) {
+			continue
+		}
+		top := certs[len(certs)-1]
+		if slices.ContainsFunc(t.current(), func(root *x509.Certificate) bool { return root.Equal(top) || pki.SignedBy(top, root) }) {
+			last = certs[0].NotAfter
+		}
+	}
+	return last
 }
 
 // Recall rebuilds an Issuer's lost Trust from what its leaves were last given.

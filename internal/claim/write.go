@@ -16,6 +16,7 @@ import (
 
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
@@ -126,6 +127,31 @@ func Save[T informers.Object](ctx context.Context, store *informers.Store[T], cu
 	if semantic.DeepEqual(current, next) {
 		return false, nil
 	}
-	_, err := store.Put(ctx, next)
+	err := describe(current, next).Do(ctx, func() error {
+		_, err := store.Put(ctx, next)
+		return err
+	})
 	return err == nil, err
+}
+
+// describe makes two writes alike if they have the same data, both create the object, or both answer the same request.
+func describe(current, next informers.Object) workloop.Write {
+	write := workloop.Write{Name: next.GetName()}
+	var err error
+	switch obj := next.(type) {
+	case *corev1.Secret:
+		write.Kind = "Secret"
+		write.Content, err = (&corev1.Secret{Data: obj.Data}).Marshal()
+	case *corev1.ConfigMap:
+		write.Kind = "ConfigMap"
+		write.Content, err = (&corev1.ConfigMap{Data: obj.Data, BinaryData: obj.BinaryData}).Marshal()
+	}
+	utilruntime.Must(err) // Bytes always encode.
+	if next.GetResourceVersion() == "" {
+		write.Content = nil
+	} else if request := current.GetAnnotations()[names.RequestAnnotation]; request == names.RequestRenew {
+		// A GitOps tool can set it again each time.
+		write.Content = []byte(request)
+	}
+	return write
 }

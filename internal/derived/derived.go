@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/certlet/certlet/internal/certmanager"
 	"github.com/certlet/certlet/internal/names"
@@ -85,7 +84,13 @@ func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReferen
 			return controllers.Problemf("InvalidAnnotation", "%v", err)
 		}
 	}
-	if _, asks := meta.Annotations[p.Asks]; !asks {
+	var misspelt error
+	if err := CheckSpelling(meta.Annotations); err != nil {
+		misspelt = controllers.Problemf("InvalidAnnotation", "%v", err)
+	}
+	if _, asks := meta.Annotations[p.Asks]; !asks && misspelt != nil {
+		return misspelt
+	} else if !asks {
 		return k.prune(ctx, children, nil)
 	}
 	wanted, skipped := p.Wanted(parent)
@@ -97,9 +102,9 @@ func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReferen
 			err = failed
 		}
 	}
-	// Not after an error: a slip of the pen must not cost a certificate.
+	// Not after an error: a typo must not cost a certificate.
 	if err == nil {
-		err = cmp.Or(k.prune(ctx, children, wanted), skipped)
+		err = cmp.Or(k.prune(ctx, children, wanted), skipped, misspelt)
 	}
 	if err == nil && len(notes) > 0 {
 		return controllers.Problemf("IdleAnnotation", "%s", strings.Join(notes, "; "))
@@ -150,27 +155,4 @@ func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, meta me
 		k.events.Normal(ctx, parent, "CertificateWritten", fmt.Sprintf("wrote %s; follow it with: kubectl describe configmap %s", id, id.ConfigMapName()))
 	}
 	return err
-}
-
-// Check returns what is wrong with a parent's annotations.
-func Check(secretName string, annotations map[string]string) error {
-	_, err := render(spec.Certificate{SecretName: secretName, DNSNames: []string{"example.com"}}, annotations)
-	return err
-}
-
-// render applies the parent's annotations, and returns a spec that is known to be valid.
-func render(certificate spec.Certificate, annotations map[string]string) ([]byte, error) {
-	secretName := certificate.SecretName
-	certificate.IssuerRef.Name = strings.TrimSpace(annotations[names.IssuerAnnotation])
-	if err := certificate.Override(annotations[names.CertificateSpecAnnotation]); err != nil {
-		return nil, fmt.Errorf("in %s, %w", names.CertificateSpecAnnotation, err)
-	}
-	if certificate.SecretName != secretName {
-		return nil, fmt.Errorf("%s cannot change secretName; remove that field", names.CertificateSpecAnnotation)
-	}
-	text, err := yaml.Marshal(certificate)
-	if err == nil {
-		_, err = spec.ParseCertificate(string(text))
-	}
-	return text, err
 }

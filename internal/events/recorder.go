@@ -1,4 +1,4 @@
-// Package events words the outcomes of syncs, and writes them as Events.
+// Package events writes the outcomes of syncs as Events.
 package events
 
 import (
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/excerpt"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,20 +62,22 @@ func (r *Recorder) Warning(ctx context.Context, about corev1.ObjectReference, re
 
 // Outcome implements controllers.Recorder.
 func (r *Recorder) Outcome(ctx context.Context, about corev1.ObjectReference, err error) error {
+	workloop.SetSubject(ctx, about)
 	if err == nil {
 		r.warned.Remove(about)
 		return nil
 	}
-	if controllers.Stale(err) || ctx.Err() != nil {
+	if workloop.Transient(ctx, err) {
 		return err
 	}
-	problem, gist := Explain(err), err.Error()
-	if problem.Reason == RequestFailed {
+	workloop.Reported(ctx)
+	problem, wording := workloop.Explain(err), err.Error()
+	if problem.Reason == workloop.RequestFailed {
 		// The wording of a failed request can differ each time.
-		gist = ""
+		wording = ""
 	}
-	if last, ok := r.warned.Get(about); !ok || last != gist {
-		r.warned.Add(about, gist)
+	if last, ok := r.warned.Get(about); !ok || last != wording {
+		r.warned.Add(about, wording)
 		r.Warning(ctx, about, problem.Reason, problem.Message)
 	}
 	return err
@@ -134,4 +137,9 @@ func (r *Recorder) write(ctx context.Context, e *event) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not write an Event; it is only in the log", "object", e.about.Kind+"/"+e.about.Name, "reason", e.reason)
 	}
+}
+
+// AboutInstance stands in for a cluster-scoped object, whose Events would land in the namespace "default".
+func AboutInstance(instance controllers.Instance) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: instance.Namespace, Name: instance.Name}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,18 +14,17 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// Explain describes an object and all that it depends on, down to its ACME challenges.
-func (n *Namespace) Explain(ctx context.Context, all Objects, obj *objects.Object, now time.Time, above ...objects.ID) (Entry, error) {
-	e := Describe(obj, now)
+// explain describes an object and all that it depends on, down to its ACME challenges.
+func (s *Survey) explain(ctx context.Context, obj *objects.Object, above ...objects.ID) (Entry, error) {
+	e, err := s.describe(ctx, obj)
 	// Issuers can sign each other in a circle.
-	if slices.Contains(above, obj.ID) {
-		return e, nil
+	if err != nil || slices.Contains(above, obj.ID) {
+		return e, err
 	}
-	for _, id := range all.dependencies(obj) {
+	for _, id := range s.all.dependencies(obj) {
 		below := Entry{Kind: string(id.Kind), Name: id.Name, Reason: "NotFound", Message: "it does not exist"}
-		if all[id] != nil {
-			var err error
-			if below, err = n.Explain(ctx, all, all[id], now, append(above, obj.ID)...); err != nil {
+		if s.all[id] != nil {
+			if below, err = s.explain(ctx, s.all[id], append(above, obj.ID)...); err != nil {
 				return e, err
 			}
 		}
@@ -35,7 +33,7 @@ func (n *Namespace) Explain(ctx context.Context, all Objects, obj *objects.Objec
 	if obj.Certificate == nil {
 		return e, nil
 	}
-	order, err := n.order(ctx, obj.ID.Name)
+	order, err := s.order(ctx, obj.ID.Name)
 	if order != nil {
 		e.DependsOn = append(e.DependsOn, *order)
 	}

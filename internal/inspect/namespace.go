@@ -8,8 +8,10 @@ import (
 	"crypto/x509"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,11 +34,14 @@ type Namespace struct {
 	Client   kubernetes.Interface
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
+	// skew is how far the API server's clock is ahead of this machine's.
+	skew atomic.Int64
 }
 
 // Connect returns a Namespace. It makes no request.
 func Connect(config *rest.Config, name string) (n *Namespace, err error) {
 	n = &Namespace{Name: name}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return skewMeter{next, &n.skew} })
 	if n.Client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
 	}
@@ -97,7 +102,7 @@ func (all Objects) Find(id objects.ID) (*objects.Object, error) {
 			return nil, fmt.Errorf("there is no %s; did you mean %s?", id, other.ID.Name)
 		}
 	}
-	return nil, fmt.Errorf("there is no %s; check --namespace, that its ConfigMap has the label %s, and for a Service's or Ingress's, kubectl get events", id, names.KindLabel)
+	return nil, fmt.Errorf("there is no %s; check --namespace, and that its ConfigMap has the label %s", id, names.KindLabel)
 }
 
 // Sorted returns them by kind and name.

@@ -32,8 +32,8 @@ type Entry struct {
 	DependsOn []Entry `json:"dependsOn,omitempty"`
 }
 
-// Describe does not take a status at its word if the spec has changed, or the date has passed.
-func Describe(obj *objects.Object, now time.Time) Entry {
+// fromStatus does not take a status at its word if the spec has changed, or the date has passed.
+func fromStatus(obj *objects.Object, now time.Time) Entry {
 	status := obj.Status()
 	e := Entry{Kind: string(obj.ID.Kind), Name: obj.ID.Name, Issuers: obj.Issuers()}
 	ready := status.Condition(objects.Ready)
@@ -43,7 +43,7 @@ func Describe(obj *objects.Object, now time.Time) Entry {
 	case obj.Invalid != nil:
 		e.Reason, e.Message = "InvalidSpec", obj.Invalid.Error()
 	case ready == nil || status.SpecHash != obj.SpecHash:
-		e.Reason, e.Message = "Unprocessed", fmt.Sprintf("no certlet has reported on this spec yet; if this lasts, see that one runs the %ss controller", strings.ToLower(e.Kind))
+		e.Reason, e.Message = "Unprocessed", fmt.Sprintf("no certlet has reported on this spec yet; if this lasts, see that one runs the %s controller", obj.ID.Kind.Controller())
 	case !status.NotAfter.IsZero() && now.After(status.NotAfter):
 		e.Reason, e.Message, e.NotAfter = "Expired", "it has expired, and no certlet has noticed; see that one is running", status.NotAfter
 	default:

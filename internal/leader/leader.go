@@ -9,9 +9,10 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -26,12 +27,12 @@ var errNotLeading = errors.New("this replica does not hold the Lease, and did no
 
 // Election is this replica's part in the election.
 type Election struct {
-	config   config.LeaderElectionConfiguration
-	lock     *timedLock
-	elector  *leaderelection.LeaderElector
-	elected  chan context.Context
-	duties   string
-	watchdog *leaderelection.HealthzAdaptor
+	config      config.LeaderElectionConfiguration
+	lock        *timedLock
+	elector     *leaderelection.LeaderElector
+	elected     chan context.Context
+	controllers string
+	watchdog    *leaderelection.HealthzAdaptor
 }
 
 // New prepares an election. The controllers are published with this replica's
@@ -43,7 +44,7 @@ func New(c config.LeaderElectionConfiguration, server *rest.Config, controllers 
 	// A client of its own, so that a renewal waits behind no other request.
 	server = rest.CopyConfig(server)
 	server.Timeout = max(c.RenewDeadline.Duration/2, time.Second)
-	client, err := coordinationv1.NewForConfig(server)
+	client, err := typedcoordinationv1.NewForConfig(server)
 	if err != nil {
 		return nil, err
 	}
@@ -52,15 +53,15 @@ func New(c config.LeaderElectionConfiguration, server *rest.Config, controllers 
 		return nil, err
 	}
 	e := &Election{
-		config:   c,
-		elected:  make(chan context.Context, 1),
-		duties:   strings.Join(controllers, ","),
-		watchdog: leaderelection.NewLeaderHealthzAdaptor(c.LeaseDuration.Duration),
+		config:      c,
+		elected:     make(chan context.Context, 1),
+		controllers: strings.Join(controllers, ","),
+		watchdog:    leaderelection.NewLeaderHealthzAdaptor(c.LeaseDuration.Duration),
 	}
 	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: c.ResourceNamespace, Name: c.ResourceName},
 		Client:     client,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%s %s", host, uuid.NewUUID(), e.duties)},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%s %s", host, uuid.NewUUID(), e.controllers)},
 	}}
 	e.elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Name:          c.ResourceName,
@@ -71,7 +72,7 @@ func New(c config.LeaderElectionConfiguration, server *rest.Config, controllers 
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(ctx context.Context) { e.elected <- ctx },
 			OnStoppedLeading: func() {},
-			OnNewLeader:      e.compareDuties,
+			OnNewLeader:      e.compareControllers,
 		},
 	})
 	if err != nil {
@@ -82,13 +83,13 @@ func New(c config.LeaderElectionConfiguration, server *rest.Config, controllers 
 }
 
 // Run calls work once this replica leads, and returns when ctx ends or the
-// Lease is lost. The Lease is taken only while fit returns nil, and released
+// Lease is lost. The Lease is taken only while mayLead returns nil, and released
 // only after work has returned.
-func (e *Election) Run(ctx context.Context, fit, work func(context.Context) error) error {
+func (e *Election) Run(ctx context.Context, mayLead func() error, work func(context.Context) error) error {
 	if !e.config.LeaderElect {
 		return work(ctx)
 	}
-	e.lock.fit = fit
+	e.lock.mayLead = mayLead
 	// Renewal outlives ctx, to cover the time that work needs to stop.
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
@@ -148,9 +149,19 @@ func (e *Election) release(ctx context.Context) {
 	}
 }
 
-func (e *Election) compareDuties(identity string) {
-	if leader, duties, ok := strings.Cut(identity, " "); ok && duties != e.duties {
+func (e *Election) compareControllers(identity string) {
+	if leader, controllers, ok := strings.Cut(identity, " "); ok && controllers != e.controllers {
 		klog.InfoS("The leader runs other controllers than this replica would. Give replicas the same --controllers, or each set a --name of its own",
-			"leader", leader, "leaderRuns", duties, "thisReplicaWouldRun", e.duties)
+			"leader", leader, "leaderRuns", controllers, "thisReplicaWouldRun", e.controllers)
 	}
+}
+
+// Controllers returns those that the holder of a Lease runs. There are none if it has run out, or is not certlet's.
+func Controllers(lease *coordinationv1.Lease, now time.Time) []string {
+	record := resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec)
+	_, controllers, ours := strings.Cut(record.HolderIdentity, " ")
+	if !ours || now.After(record.RenewTime.Add(time.Duration(record.LeaseDurationSeconds)*time.Second)) {
+		return nil
+	}
+	return strings.Split(controllers, ",")
 }

@@ -11,8 +11,8 @@ import (
 // timedLock notes when the last successful renewal began.
 type timedLock struct {
 	resourcelock.Interface
-	// fit returns why this replica must leave the Lease to another.
-	fit     func(context.Context) error
+	// mayLead returns why this replica must leave the Lease to another.
+	mayLead func() error
 	renewed atomic.Pointer[time.Time]
 }
 
@@ -26,7 +26,7 @@ func (l *timedLock) Update(ctx context.Context, record resourcelock.LeaderElecti
 
 func (l *timedLock) hold(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
 	if l.renewed.Load() == nil {
-		if err := l.fit(ctx); err != nil {
+		if err := l.mayLead(); err != nil {
 			return err
 		}
 	}

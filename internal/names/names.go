@@ -12,6 +12,12 @@ import (
 // Prefix begins every label and annotation of certlet's.
 const Prefix = "certlet.io/"
 
+// DefaultInstance is the default of --name.
+const DefaultInstance = "certlet"
+
+// FieldManager is what the API server records as the writer of certlet's fields. It comes from the user agent.
+const FieldManager = "certlet"
+
 // On certlet's objects.
 const (
 	KindLabel        = Prefix + "kind"
@@ -103,9 +109,10 @@ const (
 
 // Data keys, beside tls.key and tls.crt.
 const (
-	CAKey      = "ca.crt"
-	HistoryKey = "history.json"
-	StateKey   = "state.json"
+	CAKey         = "ca.crt"
+	HistoryKey    = "history.json"
+	StateKey      = "state.json"
+	KubeconfigKey = "kubeconfig"
 	// PendingKey is the private key of an ACME order.
 	PendingKey = "pending.key"
 )
@@ -129,12 +136,13 @@ const (
 	OrderPrefix       = "certlet-order."
 	ChallengePrefix   = "certlet-challenge."
 	DamagedCAPrefix   = "certlet-ca-damaged."
+	BackoffPrefix     = "certlet-backoff."
 )
 
 // Reserved reports whether only certlet may choose this name for a Secret.
 func Reserved(secret string) bool {
 	return secret == BuiltinCA || slices.ContainsFunc(
-		[]string{IssuerStatePrefix, OrderPrefix, ChallengePrefix, DamagedCAPrefix},
+		[]string{IssuerStatePrefix, OrderPrefix, ChallengePrefix, DamagedCAPrefix, BackoffPrefix},
 		func(prefix string) bool { return strings.HasPrefix(secret, prefix) })
 }
 

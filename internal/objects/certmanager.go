@@ -16,6 +16,7 @@ import (
 
 	"github.com/certlet/certlet/internal/certmanager"
 	"github.com/certlet/certlet/internal/documents"
+	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -89,7 +90,9 @@ func FromCertManager(u *unstructured.Unstructured) *Object {
 
 // contested reports whether cert-manager has written the status since certlet did.
 func contested(r resource) bool {
-	ours := slices.IndexFunc(r.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager && e.Subresource == "status" })
+	ours := slices.IndexFunc(r.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
+		return e.Manager == names.FieldManager && e.Subresource == "status"
+	})
 	if ours < 0 || meta.FindStatusCondition(r.Status.Conditions, servedBy) == nil {
 		return false
 	}
@@ -123,11 +126,9 @@ func (s *Store) patchResource(ctx context.Context, obj *Object, status Status) e
 	if err != nil {
 		return err
 	}
-	patched, err := s.dynamic.Resource(obj.ID.Kind.Resource()).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager}, "status")
+	patched, err := s.dynamic.Resource(obj.ID.Kind.Resource()).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: names.FieldManager}, "status")
 	if err == nil {
 		s.certManagers[obj.ID.Kind].Wrote(FromCertManager(patched))
 	}
 	return err
 }
-
-const fieldManager = "certlet"

@@ -28,6 +28,14 @@ func ParseKind(text string) Kind {
 	return Unknown
 }
 
+// Controller is the name of the one that serves the kind.
+func (k Kind) Controller() string {
+	if k == Unknown {
+		k = Certificate
+	}
+	return strings.ToLower(string(k)) + "s"
+}
+
 // ID is how objects refer to each other.
 type ID struct {
 	Kind Kind

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/workloop"
 )
 
 // publish writes the status and an Event for each condition that changed.
@@ -24,6 +24,8 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 	} else if obj.ID.Kind == Issuer {
 		r.Dates(time.Time{}, time.Time{})
 	}
+	// cert-manager's status has no place for it.
+	r.status.NoLease = r.status.NoLease && !obj.CertManagers
 	var changed []metav1.Condition
 	for i := range r.status.Conditions {
 		now := &r.status.Conditions[i]
@@ -31,7 +33,7 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 		was := before.Condition(now.Type)
 		if was != nil && was.Status == now.Status {
 			now.LastTransitionTime = was.LastTransitionTime
-			if was.Reason == events.RequestFailed && now.Reason == events.RequestFailed && before.SpecHash == obj.SpecHash {
+			if was.Reason == workloop.RequestFailed && now.Reason == workloop.RequestFailed && before.SpecHash == obj.SpecHash {
 				// The wording can differ each time, and each write would cut the back-off short.
 				now.Message = was.Message
 			}
@@ -48,7 +50,12 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 		return err
 	}
 	r.status.Instance = s.instance
-	if err := s.writeStatus(ctx, obj, r.status, ready); err != nil {
+	// Without the times, which are new whenever another writer has erased them.
+	write := workloop.Write{Kind: obj.Ref().Kind, Name: obj.Name, Content: []byte(obj.SpecHash)}
+	for _, c := range r.status.Conditions {
+		write.Content = fmt.Append(write.Content, c.Type, c.Status, c.Reason, c.Message)
+	}
+	if err := write.Do(ctx, func() error { return s.writeStatus(ctx, obj, r.status, ready) }); err != nil {
 		return err
 	}
 

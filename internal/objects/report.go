@@ -8,12 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/excerpt"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-const maxMessage = 2048
+const (
+	maxMessage = 2048
+	// WaitingDelay is how long an ordinary Waiting goes unreported.
+	WaitingDelay = 3 * time.Second
+	busyDelay    = 20 * time.Second
+)
 
 // Report collects what one sync has to say about its object.
 type Report struct {
@@ -28,8 +33,11 @@ type Report struct {
 // Ready says that the object works. A sync that does not call it must return an error.
 func (r *Report) Ready(reason, message string) { r.set(Ready, metav1.ConditionTrue, reason, message) }
 
-// Degraded says what the user should know about an object that works.
+// Degraded says what the user should know about an object that works. Of several, the first gives the reason.
 func (r *Report) Degraded(reason, message string) {
+	if first := r.status.Condition(Degraded); first != nil {
+		reason, message = first.Reason, first.Message+". Also, "+message
+	}
 	r.set(Degraded, metav1.ConditionTrue, reason, message)
 }
 
@@ -53,7 +61,7 @@ func (r *Report) Warn(ctx context.Context, reason, message string) {
 // has still works, as the reason that its renewal is held up.
 func (r *Report) fail(err error) {
 	r.waiting = errors.As(err, &Waiting{})
-	problem := events.Explain(err)
+	problem := workloop.Explain(err)
 	if r.status.Condition(Ready) == nil {
 		r.set(Ready, metav1.ConditionFalse, problem.Reason, problem.Message)
 		return
@@ -68,12 +76,21 @@ func (r *Report) set(conditionType string, status metav1.ConditionStatus, reason
 }
 
 // Waiting is a Problem that is no fault: work is under way elsewhere.
-type Waiting struct{ error }
+type Waiting struct {
+	error
+	// quiet is how long it goes unreported.
+	quiet time.Duration
+}
 
 func (w Waiting) Unwrap() error { return w.error }
 
 // Waitingf returns a Waiting. It is reported only if it lasts, so that a
 // hand-over between two controllers costs no write.
 func Waitingf(reason, format string, args ...any) error {
-	return Waiting{controllers.Problemf(reason, format, args...)}
+	return Waiting{controllers.Problemf(reason, format, args...), WaitingDelay}
+}
+
+// Busyf is Waitingf for work in this process that is expected to take a while.
+func Busyf(reason, format string, args ...any) error {
+	return Waiting{controllers.Problemf(reason, format, args...), busyDelay}
 }

@@ -28,6 +28,8 @@ type Status struct {
 	RenewalTime time.Time `json:"renewalTime,omitzero"`
 	// Instance is the --name of the certlet that wrote it.
 	Instance string `json:"instance"`
+	// NoLease means that it runs without leader election, so that no Lease tells whether it is alive.
+	NoLease bool `json:"noLease,omitempty"`
 }
 
 // Condition returns the condition of this type, or nil.

@@ -18,7 +18,9 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/certlet/certlet/internal/message"
 	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -32,6 +34,7 @@ type Store struct {
 	events       controllers.Recorder
 	clock        clock.PassiveClock
 	instance     string
+	noLease      bool
 
 	mu           sync.Mutex
 	waitingSince map[ID]time.Time
@@ -57,6 +60,7 @@ func NewStore(env controllers.Env) *Store {
 		events:       env.Events,
 		clock:        env.Clock,
 		instance:     env.Name,
+		noLease:      env.NoLeaderElection,
 		waitingSince: map[ID]time.Time{},
 		rivals:       map[string]bool{},
 	}
@@ -135,21 +139,28 @@ type Parent struct {
 func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) error {
 	cm := carrier(spec, owner)
 	cm.Name, cm.Labels = id.ConfigMapName(), map[string]string{names.KindLabel: string(id.Kind)}
-	created, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
+	err := workloop.Write{Kind: "ConfigMap", Name: cm.Name, Content: spec}.Do(ctx, func() error {
+		return s.wrote(s.client.Create(ctx, cm, metav1.CreateOptions{}))
+	})
 	if apierrors.IsAlreadyExists(err) {
 		// The cache holds only labelled ConfigMaps, so it may never show this one. Or the reply to an earlier try was lost.
 		return fmt.Errorf("the ConfigMap %s exists, and is not yet known as %s; if it lacks the label %s, rename it", cm.Name, id, names.KindLabel)
 	}
-	return s.wrote(created, err)
+	return err
 }
 
 // Rewrite replaces the spec of an object that stands for owner.
 func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
-	return s.wrote(s.patch(ctx, obj, carrier(spec, owner)))
+	return workloop.Write{Kind: "ConfigMap", Name: obj.Name, Content: slices.Concat(spec, []byte(owner.Labels))}.Do(ctx, func() error {
+		return s.wrote(s.patch(ctx, obj, carrier(spec, owner)))
+	})
 }
 
 // Delete deletes this version of an object.
 func (s *Store) Delete(ctx context.Context, obj *Object) error {
+	if err := message.HeldByFinalizers("configmaps", obj); err != nil {
+		return err
+	}
 	err := s.client.Delete(ctx, obj.Name, *metav1.NewRVDeletionPrecondition(obj.ResourceVersion))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err

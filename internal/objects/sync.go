@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
-// patience is how long a Waiting goes unreported.
-const patience = 3 * time.Second
+// publishTimeout is a status write's own, so that a sync that has timed out can say so.
+const publishTimeout = 10 * time.Second
 
 // Handler is a controller's part in syncing the objects of one kind.
 type Handler struct {
@@ -43,12 +45,13 @@ func (s *Store) Loop(h Handler, more ...informers.Source) controllers.Loop {
 func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 	found := s.spellings(ctx, id)
 	if len(found) == 0 {
-		s.stillPatient(ctx, id, nil)
+		s.justBeganWaiting(ctx, id, nil)
 		if h.Gone == nil {
 			return nil
 		}
 		return h.Gone(ctx, id.Name)
 	}
+	workloop.SetSubject(ctx, found[0].Ref())
 	for _, overridden := range found[1:] {
 		report := s.newReport(overridden)
 		report.fail(controllers.Problemf("DuplicateName", "the ConfigMap %s is also %s, and takes precedence; delete or rename one of the two", found[0].Name, id))
@@ -69,34 +72,44 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 	if err == nil {
 		err = h.Sync(ctx, found[0], report)
 	}
-	if s.stillPatient(ctx, id, err) || controllers.Stale(err) || ctx.Err() != nil {
+	if s.justBeganWaiting(ctx, id, err) || workloop.Transient(ctx, err) {
 		return err
 	}
 	if err != nil {
 		report.fail(err)
 	}
-	if failed := s.publish(ctx, report); failed != nil {
-		return failed
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), publishTimeout)
+		defer cancel()
 	}
+	if failed := s.publish(ctx, report); failed != nil {
+		if trouble := report.status.Trouble(); trouble != nil {
+			return fmt.Errorf("writing the status, which says %q: %w", trouble.Message, failed)
+		}
+		return fmt.Errorf("writing the status: %w", failed)
+	}
+	workloop.Reported(ctx)
 	return err
 }
 
 func (s *Store) newReport(obj *Object) *Report {
-	return &Report{object: obj, events: s.events, status: Status{SpecHash: obj.SpecHash, Instance: s.instance}}
+	return &Report{object: obj, events: s.events, status: Status{SpecHash: obj.SpecHash, Instance: s.instance, NoLease: s.noLease}}
 }
 
-// stillPatient reports whether err is a Waiting that began only just now.
-func (s *Store) stillPatient(ctx context.Context, id ID, err error) bool {
+// justBeganWaiting reports whether err is a Waiting that began only just now.
+func (s *Store) justBeganWaiting(ctx context.Context, id ID, err error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !errors.As(err, &Waiting{}) {
+	waiting, ok := errors.AsType[Waiting](err)
+	if !ok {
 		delete(s.waitingSince, id)
 		return false
 	}
 	if s.waitingSince[id].IsZero() {
 		s.waitingSince[id] = s.clock.Now()
 	}
-	deadline := s.waitingSince[id].Add(patience)
+	deadline := s.waitingSince[id].Add(waiting.quiet)
 	if !s.clock.Now().Before(deadline) {
 		return false
 	}

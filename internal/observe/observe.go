@@ -5,6 +5,7 @@ import (
 	"context"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/certlet/certlet/internal/dates"
@@ -20,7 +21,11 @@ type Observer struct {
 	reads   []read
 	found   bool
 	wake    time.Time
+	// edited is the last change, to an object that it read by name, whose writer is known.
+	edited atomic.Pointer[edit]
 }
+
+type edit struct{ name, writer string }
 
 type read struct {
 	readers *Readers
@@ -62,6 +67,14 @@ func (o *Observer) WakeAt(t time.Time) {
 
 // Wake returns the earliest time that was noted since Observe, or the zero time.
 func (o *Observer) Wake() time.Time { return o.wake }
+
+// LastWriter returns the field manager, other than certlet, that was last seen to change the named object, or "".
+func (o *Observer) LastWriter(name string) string {
+	if last := o.edited.Load(); last != nil && last.name == name {
+		return last.writer
+	}
+	return ""
+}
 
 // Found reports whether any read since Observe found an object.
 func (o *Observer) Found() bool { return o.found }
@@ -127,8 +140,8 @@ func (r *Readers) unsubscribe(o *Observer, q digest) {
 	}
 }
 
-// Notify tells those who asked this that the answer may have changed.
-func (r *Readers) Notify(query Query) {
+// Notify tells those who asked this that the answer may have changed. The writer may be unknown.
+func (r *Readers) Notify(query Query, writer string) {
 	q := maphash.Comparable(seed, query)
 	r.mu.Lock()
 	observers := make([]*Observer, 0, 1+len(r.rest[q]))
@@ -141,6 +154,9 @@ func (r *Readers) Notify(query Query) {
 	r.mu.Unlock()
 	// Outside the lock, since changed may itself read a cache.
 	for _, o := range observers {
+		if writer != "" {
+			o.edited.Store(&edit{query.Value, writer})
+		}
 		o.changed()
 	}
 }

@@ -34,6 +34,17 @@ type CA struct {
 // ParseIssuer reads an Issuer's spec.
 func ParseIssuer(text string) (*Issuer, error) { return parse(text, (*Issuer).check) }
 
+// KeySecret is the name of the Secret with the Issuer's own key, or "" if it has none.
+func (i *Issuer) KeySecret() string {
+	switch {
+	case i.CA != nil:
+		return i.CA.SecretName
+	case i.ACME != nil:
+		return i.ACME.PrivateKeySecretRef.Name
+	}
+	return ""
+}
+
 // URLs are those to put on the certificates that it signs.
 func (i *Issuer) URLs() pki.URLs {
 	switch {

@@ -24,6 +24,9 @@ func Close(word, other string) bool {
 	return distance(excerpt.Of(word, maxWord), excerpt.Of(other, maxWord)) <= 1+len(word)/5
 }
 
+// Slip is Close for a word whose neighbours are in use by others, such as an annotation.
+func Slip(word, other string) bool { return distance(excerpt.Of(word, maxWord), other) <= 3 }
+
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

@@ -4,9 +4,6 @@ package validate
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -18,40 +15,27 @@ import (
 	"github.com/certlet/certlet/internal/documents"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/typo"
 )
-
-// known are the annotations that objects other than Secrets and ConfigMaps may have.
-var known = []string{
-	names.ServingCertAnnotation, names.IssuerAnnotation, names.CertificateSpecAnnotation, names.RestartAnnotation, names.RunningAnnotation,
-	names.InjectFromAnnotation, names.InjectFromSecretAnnotation, names.InjectFromConfigMapAnnotation, names.KubeconfigAnnotation,
-}
 
 // Object checks one, and reports whether certlet has any use for the object.
 func Object(obj documents.Node) (ours bool, err error) {
 	kind, name, annotations := obj.Get("kind").Text(), obj.Get("metadata", "name").Text(), obj.Get("metadata", "annotations").Strings()
-	secretName, serving := annotations[names.ServingCertAnnotation]
-	_, issued := annotations[names.IssuerAnnotation]
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if strings.HasPrefix(key, names.Prefix) && kind != "Secret" && kind != "ConfigMap" && !slices.Contains(known, key) {
-			return true, fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s?", key, typo.Nearest(key, known))
+	if kind != "Secret" && kind != "ConfigMap" {
+		if ours, err = derived.Check(kind, annotations); err != nil {
+			return true, err
 		}
 	}
 	switch {
-	case kind == "Ingress" && issued && len(obj.Get("spec", "tls").Items()) == 0:
+	case kind == "Ingress" && ours && len(obj.Get("spec", "tls").Items()) == 0:
 		err = errors.New("it names an Issuer, and has no spec.tls; add hosts and secretName there")
 	case kind == "ConfigMap" && obj.Get("metadata", "labels", names.KindLabel).Node != nil:
 		_, err = ConfigMap(obj)
 	case kind == "ConfigMap" && obj.Get("data", names.SpecKey).Node != nil && objects.ParseID(name, objects.Unknown).Kind != objects.Unknown:
 		err = fmt.Errorf("it lacks the label %s, so certlet would not see it", names.KindLabel)
-	case kind == "Service" && serving:
-		err = derived.Check(strings.TrimSpace(secretName), annotations)
-	case (kind == "Ingress" || kind == "Gateway") && issued:
-		err = derived.Check("any", annotations)
 	case obj.Get("apiVersion").Text() == certmanager.Group+"/v1" && (kind == "Issuer" || kind == "Certificate"):
 		err = certManagers(obj, kind)
 	default:
-		return false, nil
+		return ours, nil
 	}
 	return true, err
 }

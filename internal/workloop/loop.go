@@ -1,4 +1,5 @@
-// Package workloop runs the loops of every controller: the queue, the workers and the retries.
+// Package workloop runs the loops of every controller: the queue, the workers and the retries (this file),
+// the guard that reports whatever is stuck (guard.go), and the throttle on fights with other writers (throttle.go).
 package workloop
 
 import (
@@ -9,9 +10,11 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 
 	"github.com/certlet/certlet/internal/observe"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -27,84 +30,123 @@ const (
 	syncTimeout = 2 * time.Minute
 	// longestSleep corrects for timers, which stand still while a machine is suspended.
 	longestSleep = time.Hour
-	// quietRetries is how often a sync may find its cache stale before that is news.
-	quietRetries = 5
+	// interrupt is a key that no object has. It ends a wait on the queue, and leaves the queue open.
+	interrupt = "\x00"
 )
 
-// Run works until ctx ends, and returns when the last sync has.
-func Run(ctx context.Context, l controllers.Loop, clock clock.WithTicker) error {
-	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("controller", l.Name))
-	r := &running{Loop: l, clock: clock, observers: map[string]*observe.Observer{}}
-	r.queue = newQueue(l.Name, clock, func(key string) bool { return l.Urgent != nil && l.Urgent(ctx, key) })
-	context.AfterFunc(ctx, r.queue.ShutDown)
-	for _, source := range l.Sources {
-		if err := source(r.queue.Add); err != nil && ctx.Err() == nil {
-			return fmt.Errorf("starting %s: %w", l.Name, err)
-		}
-	}
-
-	var syncs sync.WaitGroup
-	defer syncs.Wait()
-	// A slot is taken before a key, so that an urgent key waits only for a slot.
-	slots := make(chan struct{}, cmp.Or(l.Workers, defaultWorkers))
-	for {
-		slots <- struct{}{}
-		key, shutdown := r.queue.Get()
-		if shutdown || ctx.Err() != nil {
-			return nil
-		}
-		syncs.Go(func() {
-			defer func() { <-slots }()
-			defer r.queue.Done(key)
-			r.process(ctx, key)
-		})
-	}
+// Options are what all loops of a process share.
+type Options struct {
+	Clock  clock.WithTicker
+	Events controllers.Recorder
+	// Instance gets the Events that concern no one object.
+	Instance corev1.ObjectReference
 }
 
-type running struct {
-	controllers.Loop
-	clock clock.WithTicker
-	queue workqueue.TypedRateLimitingInterface[string]
+// Runner runs one loop. It keeps its queue between runs, for a replica that comes to lead again.
+type Runner struct {
+	Options
+	loop    controllers.Loop
+	queue   workqueue.TypedRateLimitingInterface[string]
+	started bool
+	// writes holds the throttle's history of each object that was written lately.
+	writes *lru.Cache
 
 	mu        sync.Mutex
 	observers map[string]*observe.Observer
+	// warned holds when the guard last reported each key that is still failing.
+	warned map[string]time.Time
 }
 
-func (r *running) process(ctx context.Context, key string) {
-	logger := klog.FromContext(ctx)
+// New returns a Runner, whose queue lasts until ctx ends.
+func New(ctx context.Context, loop controllers.Loop, options Options) *Runner {
+	r := &Runner{
+		Options: options, loop: loop, writes: lru.New(rememberedWrites),
+		observers: map[string]*observe.Observer{}, warned: map[string]time.Time{},
+	}
+	r.queue = newQueue(loop.Name, options.Clock, func(key string) bool { return loop.Urgent != nil && loop.Urgent(ctx, key) })
+	context.AfterFunc(ctx, r.queue.ShutDown)
+	return r
+}
+
+// Run works until ctx ends, and returns when the last sync has.
+func (r *Runner) Run(ctx context.Context) error {
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("controller", r.loop.Name))
+	if !r.started {
+		r.started = true
+		for _, source := range r.loop.Sources {
+			if err := source(r.queue.Add); err != nil {
+				return fmt.Errorf("starting %s: %w", r.loop.Name, err)
+			}
+		}
+	}
+	context.AfterFunc(ctx, func() { r.queue.Add(interrupt) })
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { r.reportBacklog(ctx) })
+	// A slot is taken before a key, so that an urgent key waits only for a slot.
+	slots := make(chan struct{}, cmp.Or(r.loop.Workers, defaultWorkers))
+	for ctx.Err() == nil {
+		slots <- struct{}{}
+		key, shutdown := r.queue.Get()
+		if shutdown {
+			break
+		}
+		running.Go(func() {
+			defer func() { <-slots }()
+			defer r.queue.Done(key)
+			if key != interrupt {
+				r.process(ctx, key)
+			}
+		})
+	}
+	return nil
+}
+
+func (r *Runner) process(ctx context.Context, key string) {
+	a := &attempt{runner: r, key: key, retries: r.queue.NumRequeues(key)}
 	observer := r.takeObserver(key)
-	err := r.sync(observer.Observe(ctx), key)
+	err := a.sync(observer.Observe(ctx))
 	r.keepObserver(key, observer)
 
 	if wake := observer.Wake(); !wake.IsZero() {
-		r.queue.AddAfter(key, min(wake.Sub(r.clock.Now()), longestSleep))
+		r.queue.AddAfter(key, min(wake.Sub(r.Clock.Now()), longestSleep))
 	}
 	switch {
 	case ctx.Err() != nil:
+		r.queue.Add(key)
+		return
 	case err == nil || controllers.AsProblem(err) != nil:
 		r.queue.Forget(key)
-	case controllers.Stale(err) && r.queue.NumRequeues(key) < quietRetries:
-		logger.V(2).Info("The cache was behind; trying again", "key", key, "err", err)
+	case a.transient(err):
+		klog.FromContext(ctx).V(2).Info("The cache was behind; trying again", "key", key, "err", err)
 		r.queue.AddRateLimited(key)
+		return
 	default:
-		logger.Error(err, "Sync failed; trying again", "key", key)
+		klog.FromContext(ctx).Error(err, "Sync failed; trying again", "key", key)
 		r.queue.AddRateLimited(key)
 	}
+	a.reportFailure(ctx, err)
 }
 
 // sync turns a panic into an error, so that one object cannot stop all the others.
-func (r *running) sync(ctx context.Context, key string) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+func (a *attempt) sync(ctx context.Context) (err error) {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, attemptKey{}, a), syncTimeout)
 	defer cancel()
+	ctx, finished := a.reportIfSlow(ctx)
+	defer finished()
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("a bug in certlet, please report it: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	return r.Sync(ctx, key)
+	return a.runner.loop.Sync(ctx, a.key)
 }
 
-func (r *running) takeObserver(key string) *observe.Observer {
+func (r *Runner) takeObserver(key string) *observe.Observer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if observer := r.observers[key]; observer != nil {
@@ -114,7 +156,7 @@ func (r *running) takeObserver(key string) *observe.Observer {
 }
 
 // keepObserver drops a key of which no trace is left. A source brings it back.
-func (r *running) keepObserver(key string, observer *observe.Observer) {
+func (r *Runner) keepObserver(key string, observer *observe.Observer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if observer.Found() {

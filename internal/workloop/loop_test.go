@@ -20,6 +20,10 @@ import (
 // start runs l, which must be in a synctest bubble, where the clock is fake.
 // It returns how to add a key, and how to stop.
 func start(t *testing.T, l controllers.Loop) (add func(string), stop func()) {
+	return startWith(t, l, new(warnings))
+}
+
+func startWith(t *testing.T, l controllers.Loop, events *warnings) (add func(string), stop func()) {
 	l.Sources = []informers.Source{func(enqueue func(string)) error {
 		add = enqueue
 		return nil
@@ -27,7 +31,7 @@ func start(t *testing.T, l controllers.Loop) (add func(string), stop func()) {
 	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := Run(ctx, l, clock.RealClock{}); err != nil {
+		if err := New(t.Context(), l, Options{Clock: clock.RealClock{}, Events: events}).Run(ctx); err != nil {
 			t.Error(err)
 		}
 	})

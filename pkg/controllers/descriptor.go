@@ -47,6 +47,8 @@ type Instance struct {
 	Controllers []string
 	// CertManagerCompat is --cert-manager-compat.
 	CertManagerCompat bool
+	// NoLeaderElection is --leader-elect=false.
+	NoLeaderElection bool
 }
 
 // Env is what a controller is built from. Its clients refuse a request outside

@@ -12,6 +12,8 @@ import (
 // its last sync read from a cache changes, at the time given to WakeAt, and
 // with back-off after an error other than a Problem. After a sync whose reads
 // all found nothing, as for a deleted object, they no longer bring the key back.
+//
+// Such an error becomes an Event, unless the sync has passed it to Recorder.Outcome. So does a sync that is slow.
 type Loop struct {
 	// Name labels its log lines and metrics.
 	Name    string

@@ -2,9 +2,6 @@ package informers
 
 import (
 	"context"
-	"maps"
-	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/certlet/certlet/internal/observe"
@@ -21,62 +17,26 @@ import (
 // Cache holds the namespace's objects of one resource. They are shared: copy
 // one before changing it.
 type Cache[T metav1.Object] struct {
-	namespace string
-	source    *paged
-	informer  cache.SharedIndexInformer
-	indexes   map[string]func(T) []string
-	readers   observe.Readers
+	*watcher
+	store   cache.ThreadSafeStore
+	indexes map[string]func(T) []string
+	readers observe.Readers
+
+	// delivering keeps a new handler from missing a change.
+	delivering sync.Mutex
+	handlers   []func(T)
 
 	mu sync.Mutex
+	// version is the last resource version that the watch has delivered.
+	version string
 	// This process's writes, until the watch has delivered them.
-	written map[string]T
+	written map[string]write[T]
 	deleted map[string]types.UID
 }
 
-func newCache[In Object, Out metav1.Object](namespace, resource string, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
-	example := reflect.New(reflect.TypeFor[In]().Elem()).Interface().(In)
-	source := &paged{ListWatch: lw}
-	c := &Cache[Out]{
-		source:    source,
-		namespace: namespace,
-		informer:  cache.NewSharedIndexInformerWithOptions(source, example, cache.SharedIndexInformerOptions{ObjectDescription: resource, Indexers: cache.Indexers{}}),
-		indexes:   map[string]func(Out) []string{},
-		written:   map[string]Out{},
-		deleted:   map[string]types.UID{},
-	}
-	// These fail only on an informer that has started.
-	utilruntime.Must(c.informer.SetWatchErrorHandlerWithContext(logWatchError))
-	utilruntime.Must(c.informer.SetTransform(func(obj any) (any, error) {
-		in, ok := obj.(In)
-		if !ok {
-			return obj, nil
-		}
-		trim(in)
-		return convert(in), nil
-	}))
-	utilruntime.Must(c.onChange(c.changed))
-	return c
-}
-
-func (c *Cache[T]) run(ctx context.Context) {
-	var sweeping sync.WaitGroup
-	sweeping.Go(func() { wait.UntilWithContext(ctx, c.sweep, sweepInterval) })
-	c.informer.RunWithContext(ctx)
-	sweeping.Wait()
-}
-
-func (c *Cache[T]) current() bool { return c.informer.HasSynced() && c.source.current() }
-
-const sweepInterval = 5 * time.Second
-
-// sweep finds the writes that no event will confirm, because the object was deleted again while the watch was down.
-func (c *Cache[T]) sweep(context.Context) {
-	c.mu.Lock()
-	overtaken := slices.DeleteFunc(slices.Collect(maps.Values(c.written)), c.lags)
-	c.mu.Unlock()
-	for _, obj := range overtaken {
-		c.changed(obj)
-	}
+type write[T metav1.Object] struct {
+	object T
+	at     time.Time
 }
 
 // Get returns the named object, or nil.
@@ -89,8 +49,9 @@ func (c *Cache[T]) lookup(ctx context.Context, name string) (T, bool) {
 	observer := c.readers.Subscribe(ctx, observe.Query{Value: name})
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	obj, ok := c.written[name]
-	if !ok || !c.lags(obj) {
+	written, ok := c.written[name]
+	obj := written.object
+	if !ok {
 		obj, ok = c.stored(name)
 	}
 	if uid, gone := c.deleted[name]; ok && gone && uid == obj.GetUID() {
@@ -102,16 +63,17 @@ func (c *Cache[T]) lookup(ctx context.Context, name string) (T, bool) {
 }
 
 func (c *Cache[T]) stored(name string) (T, bool) {
-	item, _, _ := c.informer.GetStore().GetByKey(c.namespace + "/" + name)
+	item, _ := c.store.Get(name)
 	obj, ok := item.(T)
 	return obj, ok
 }
 
 // Deleted tells the cache that obj was deleted, so that Get no longer returns it.
+// It comes back if the watch shows that a finalizer holds it.
 func (c *Cache[T]) Deleted(obj T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, ok := c.stored(obj.GetName()); ok || c.lags(obj) {
+	if stored, ok := c.stored(obj.GetName()); ok && stored.GetDeletionTimestamp() == nil || older(c.version, obj.GetResourceVersion()) {
 		c.deleted[obj.GetName()] = obj.GetUID()
 	}
 }
@@ -121,14 +83,14 @@ func (c *Cache[T]) Deleted(obj T) {
 func (c *Cache[T]) Wrote(obj T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	newest := c.version
 	// The answers to two writes can arrive in either order.
-	if known, ok := c.written[obj.GetName()]; c.lags(obj) && (!ok || older(known.GetResourceVersion(), obj.GetResourceVersion())) {
-		c.written[obj.GetName()] = obj
+	if known, ok := c.written[obj.GetName()]; ok {
+		newest = known.object.GetResourceVersion()
 	}
-}
-
-func (c *Cache[T]) lags(obj T) bool {
-	return older(c.informer.GetStore().LastStoreSyncResourceVersion(), obj.GetResourceVersion())
+	if older(newest, obj.GetResourceVersion()) {
+		c.written[obj.GetName()] = write[T]{obj, time.Now()}
+	}
 }
 
 func older(version, than string) bool {
@@ -142,13 +104,13 @@ func older(version, than string) bool {
 func (c *Cache[T]) Index(name string, values func(T) []string) func(ctx context.Context, value string) []T {
 	if c.indexes[name] == nil {
 		c.indexes[name] = values
-		utilruntime.Must(c.informer.AddIndexers(cache.Indexers{
+		utilruntime.Must(c.store.AddIndexers(cache.Indexers{
 			name: func(obj any) ([]string, error) { return values(obj.(T)), nil },
 		}))
 	}
 	return func(ctx context.Context, value string) []T {
 		observer := c.readers.Subscribe(ctx, observe.Query{Index: name, Value: value})
-		items, err := c.informer.GetIndexer().ByIndex(name, value)
+		items, err := c.store.ByIndex(name, value)
 		utilruntime.Must(err) // The index was added above.
 		observer.Saw(len(items) > 0)
 		objects := make([]T, len(items))
@@ -165,50 +127,22 @@ type Source func(add func(key string)) error
 // Keys is a Source of the keys that keysOf yields, before and after a change.
 func (c *Cache[T]) Keys(keysOf func(T) []string) Source {
 	return func(add func(string)) error {
-		return c.onChange(func(obj T) {
+		handler := func(obj T) {
 			for _, key := range keysOf(obj) {
 				add(key)
 			}
-		})
+		}
+		c.delivering.Lock()
+		defer c.delivering.Unlock()
+		c.handlers = append(c.handlers, handler)
+		for _, item := range c.store.List() {
+			handler(item.(T))
+		}
+		return nil
 	}
 }
 
 // Names is a Source of the objects' names.
 func (c *Cache[T]) Names() Source {
 	return c.Keys(func(obj T) []string { return []string{obj.GetName()} })
-}
-
-func (c *Cache[T]) onChange(changed func(T)) error {
-	notify := func(item any) {
-		if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
-			item = tombstone.Obj
-		}
-		if obj, ok := item.(T); ok {
-			changed(obj)
-		}
-	}
-	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    notify,
-		UpdateFunc: func(before, after any) { notify(before); notify(after) },
-		DeleteFunc: notify,
-	})
-	return err
-}
-
-func (c *Cache[T]) changed(obj T) {
-	c.mu.Lock()
-	if written, ok := c.written[obj.GetName()]; ok && !c.lags(written) {
-		delete(c.written, obj.GetName())
-	}
-	if _, ok := c.stored(obj.GetName()); !ok && c.deleted[obj.GetName()] == obj.GetUID() {
-		delete(c.deleted, obj.GetName())
-	}
-	c.mu.Unlock()
-
-	c.readers.Notify(observe.Query{Value: obj.GetName()})
-	for index, values := range c.indexes {
-		for _, value := range values(obj) {
-			c.readers.Notify(observe.Query{Index: index, Value: value})
-		}
-	}
 }

@@ -31,7 +31,7 @@ type fed struct {
 
 func feed(t *testing.T) fed {
 	f := fed{events: watch.NewFake()}
-	f.Cache = newCache("team", "secrets", &cache.ListWatch{
+	f.Cache = newCache("secrets", &cache.ListWatch{
 		ListWithContextFunc: func(_ context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			if o.Limit != pageSize || o.ResourceVersion != "" {
 				t.Errorf("the server would not page a list with %+v", o)
@@ -128,8 +128,6 @@ func TestAWriteThatNoEventConfirmsIsForgotten(t *testing.T) {
 		f.Get(observe.New(func() { woken = true }).Observe(t.Context()), "lost")
 		// The cache moves past it, as after a list that no longer holds it.
 		f.deliver(watch.Modified, secret("a", "3", "x"))
-		time.Sleep(sweepInterval + time.Second)
-		synctest.Wait()
 		if !woken || len(f.written) > 0 {
 			t.Errorf("its reader was woken: %t; still held: %d", woken, len(f.written))
 		}
@@ -139,10 +137,37 @@ func TestAWriteThatNoEventConfirmsIsForgotten(t *testing.T) {
 func TestACacheIsNotCurrentWithoutItsWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := feed(t)
-		before := f.current()
+		before := f.err() == nil
 		f.events.Stop()
-		if synctest.Wait(); !before || f.current() {
-			t.Errorf("current with a watch: %t; without: %t", before, f.current())
+		if synctest.Wait(); !before || f.err() == nil {
+			t.Errorf("current with a watch: %t; without: %t", before, f.err() == nil)
+		}
+	})
+}
+
+func TestAnObjectThatAFinalizerHoldsComesBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, held := feed(t), secret("a", "2", "x")
+		held.DeletionTimestamp = new(metav1.Now())
+		f.Deleted(secret("a", "1", "x"))
+		f.deliver(watch.Modified, held)
+		f.Deleted(held)
+		if f.Get(t.Context(), "a") == nil {
+			t.Error("it exists, and is hidden")
+		}
+	})
+}
+
+func TestAWatchThatDeliversNothingIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := feed(t)
+		time.Sleep(time.Hour)
+		if f.events.IsStopped() {
+			t.Fatal("a quiet watch was dropped")
+		}
+		f.Wrote(secret("a", "2", "x"))
+		if time.Sleep(maxWatchLag * 3 / 2); !f.events.IsStopped() {
+			t.Error("the watch owes a write, and is still trusted")
 		}
 	})
 }

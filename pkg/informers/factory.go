@@ -7,9 +7,7 @@ package informers
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -51,7 +49,7 @@ type cacheID struct {
 
 type runner interface {
 	run(context.Context)
-	current() bool
+	err() error
 }
 
 // NewFactory returns a factory for one namespace. The empty name, which
@@ -86,8 +84,18 @@ func (f *Factory) Run(ctx context.Context) {
 // WaitForSync waits until every cache is filled and its watch is open. It reports false if ctx ends first.
 func (f *Factory) WaitForSync(ctx context.Context) bool {
 	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(slices.Collect(maps.Values(f.caches)), func(c runner) bool { return !c.current() }), nil
+		return f.Err() == nil, nil
 	}) == nil
+}
+
+// Err returns why some cache is not current just now, or nil.
+func (f *Factory) Err() error {
+	for _, c := range f.caches {
+		if err := c.err(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Secrets needs list and watch on secrets, and get to read other people's.
@@ -146,7 +154,7 @@ func shared[In Object, Out metav1.Object](f *Factory, id cacheID, lw *cache.List
 	if existing, ok := f.caches[id].(*Cache[Out]); ok {
 		return existing
 	}
-	c := newCache(f.namespace, id.resource, lw, convert)
+	c := newCache(id.resource, lw, convert)
 	f.caches[id] = c
 	return c
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,29 +24,13 @@ import (
 // Secret can hold all its data, in kubectl's last-applied annotation.
 const pageSize = 100
 
-// replay is how long a watch that was opened again is given to deliver what it missed.
-const replay = 250 * time.Millisecond
-
-// paged lists in small pages and trims each page before it asks for the next.
-// It also knows whether its watch is open.
-type paged struct {
-	*cache.ListWatch
-	// currentFrom is nil while there is no watch.
-	currentFrom atomic.Pointer[time.Time]
-	watched     atomic.Bool
-}
-
-// IsWatchListSemanticsUnSupported turns streamed lists off, so that certlet
-// behaves alike, and needs the same rights, on every supported Kubernetes.
-func (*paged) IsWatchListSemanticsUnSupported() bool { return true }
-
-// ListWithContext pages by itself, since client-go stops doing so once a list has fitted one page.
-func (p *paged) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+// listInPages trims each page before it asks for the next. client-go stops paging once a list has fitted one page.
+func listInPages(ctx context.Context, lw *cache.ListWatch, options metav1.ListOptions) (runtime.Object, error) {
 	// The API server ignores the limit of a list that it may serve stale.
 	options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", pageSize
 	all := new(metainternalversion.List)
 	for {
-		page, err := p.ListWatch.ListWithContext(ctx, options)
+		page, err := lw.ListWithContext(ctx, options)
 		if err != nil {
 			return nil, err
 		}
@@ -73,35 +56,6 @@ func (p *paged) ListWithContext(ctx context.Context, options metav1.ListOptions)
 			options.Limit = max(pageSize, int64(len(all.Items)/4))
 		}
 	}
-}
-
-func (p *paged) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	changes, err := p.ListWatch.WatchWithContext(ctx, options)
-	if from := time.Now(); errors.Is(err, errNotServed) || err == nil && !p.watched.Swap(true) {
-		p.currentFrom.Store(&from)
-	} else if err == nil {
-		p.currentFrom.Store(new(from.Add(replay)))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return noticed{changes, func() { p.currentFrom.Store(nil) }}, nil
-}
-
-func (p *paged) current() bool {
-	from := p.currentFrom.Load()
-	return from != nil && !time.Now().Before(*from)
-}
-
-// noticed is a watch whose end is noticed.
-type noticed struct {
-	watch.Interface
-	ended func()
-}
-
-func (n noticed) Stop() {
-	n.ended()
-	n.Interface.Stop()
 }
 
 // trim drops what no controller reads.
@@ -157,11 +111,5 @@ func optional(resource schema.GroupVersionResource, selector string, objects dyn
 			o.LabelSelector = selector
 			return objects.Watch(ctx, o)
 		},
-	}
-}
-
-func logWatchError(ctx context.Context, r *cache.Reflector, err error) {
-	if !errors.Is(err, errNotServed) {
-		cache.DefaultWatchErrorHandler(ctx, r, err)
 	}
 }

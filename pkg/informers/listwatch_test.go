@@ -16,7 +16,7 @@ func TestPagesGrowOnlyForObjectsThatAreKeptWhole(t *testing.T) {
 	const count = 10_000
 	for partial, want := range map[bool]int{true: count / pageSize, false: 19} {
 		var pages int
-		source := &paged{ListWatch: &cache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		source := &cache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			pages++
 			from, _ := strconv.Atoi(options.Continue)
 			size, rest := min(int(options.Limit), count-from), metav1.ListMeta{}
@@ -27,8 +27,8 @@ func TestPagesGrowOnlyForObjectsThatAreKeptWhole(t *testing.T) {
 				return &metav1.PartialObjectMetadataList{ListMeta: rest, Items: make([]metav1.PartialObjectMetadata, size)}, nil
 			}
 			return &corev1.SecretList{ListMeta: rest, Items: make([]corev1.Secret, size)}, nil
-		}}}
-		if all, err := source.ListWithContext(t.Context(), metav1.ListOptions{}); err != nil || meta.LenList(all) != count || pages != want {
+		}}
+		if all, err := listInPages(t.Context(), source, metav1.ListOptions{}); err != nil || meta.LenList(all) != count || pages != want {
 			t.Errorf("partial %t: %d objects in %d pages, want %d pages: %v", partial, meta.LenList(all), pages, want, err)
 		}
 	}

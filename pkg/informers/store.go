@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/message"
 	"github.com/certlet/certlet/internal/names"
 )
 
@@ -89,8 +90,11 @@ func (s *Store[T]) Put(ctx context.Context, obj T) (T, error) {
 	return obj, err
 }
 
-// Delete deletes this version of obj. It is no error if obj is gone.
+// Delete deletes this version of obj. It is no error if obj is gone, but it is if a finalizer holds it.
 func (s *Store[T]) Delete(ctx context.Context, obj T) error {
+	if err := message.HeldByFinalizers(s.own.resource, obj); err != nil {
+		return err
+	}
 	err := s.client.Delete(ctx, obj.GetName(), *metav1.NewRVDeletionPrecondition(obj.GetResourceVersion()))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err

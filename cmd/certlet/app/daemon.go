@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime/debug"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -29,17 +28,17 @@ import (
 	"github.com/certlet/certlet/pkg/informers"
 )
 
-// catchUp is how long a replica that could take the Lease waits for its watches.
-const catchUp = 500 * time.Millisecond
-
 // daemon is the wired-up process.
 type daemon struct {
 	clock       clock.WithTicker
 	election    *leader.Election
 	factory     *informers.Factory
 	events      *events.Recorder
+	instance    controllers.Instance
 	controllers []controllers.Controller
-	ready       atomic.Bool
+	loops       []*workloop.Runner
+	// unready is why this replica is not ready, or nil.
+	unready atomic.Pointer[error]
 }
 
 func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
@@ -83,7 +82,8 @@ func newDaemon(o *options, p *plan, server *rest.Config, clock clock.WithTicker)
 	if err != nil {
 		return nil, err
 	}
-	d := &daemon{clock: clock}
+	d := &daemon{clock: clock, instance: p.Instance}
+	d.unready.Store(new(errors.New("the caches are still filling")))
 	if d.election, err = leader.New(o.election, confined, p.Controllers); err != nil {
 		return nil, err
 	}
@@ -145,40 +145,18 @@ func (d *daemon) run(ctx context.Context, listener net.Listener) error {
 	})
 	// Standbys fill their caches too, so that a takeover starts warm.
 	if d.factory.WaitForSync(ctx) {
+		options := workloop.Options{Clock: d.clock, Events: d.events, Instance: events.AboutInstance(d.instance)}
 		for _, c := range d.controllers {
 			if c.Serve != nil {
 				group.Go(func() error { return c.Serve(ctx) })
 			}
+			for _, loop := range c.Loops {
+				d.loops = append(d.loops, workloop.New(ctx, loop, options))
+			}
 		}
-		d.ready.Store(true)
-		group.Go(func() error { return d.election.Run(ctx, d.fit, d.lead) })
-	}
-	return group.Wait()
-}
-
-// fit keeps a replica from leading on a cache that is behind, which would undo the last
-// leader's work. After an outage each watch comes back in its own time.
-func (d *daemon) fit(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, catchUp)
-	defer cancel()
-	if !d.factory.WaitForSync(ctx) {
-		return errors.New("a watch of this replica is down, so it leaves the Lease to another until that is back; the log above says why")
-	}
-	return nil
-}
-
-// lead does what only the leader does, and returns when all of it has stopped.
-func (d *daemon) lead(ctx context.Context) error {
-	klog.InfoS("Leading")
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		d.events.Run(ctx)
-		return nil
-	})
-	for _, c := range d.controllers {
-		for _, loop := range c.Loops {
-			group.Go(func() error { return workloop.Run(ctx, loop, d.clock) })
-		}
+		d.unready.Store(nil)
+		group.Go(func() error { return d.monitorCaches(ctx) })
+		group.Go(func() error { return d.campaign(ctx) })
 	}
 	return group.Wait()
 }

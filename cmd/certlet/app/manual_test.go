@@ -91,14 +91,14 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 func TestEveryReasonIsInTheManual(t *testing.T) {
 	var page string
 	eachFile(t, "troubleshooting.md", func(_, text string) { page = text }, "docs")
-	reason := regexp.MustCompile(`(?:Problemf\(|Waitingf\(|Degraded\(|Warn\(ctx, |Warning\(ctx, [\w.()]+, |\), |err, |Reason: )"([A-Z][a-z]*[A-Z]\w+)", `)
+	reason := regexp.MustCompile(`(?:Problemf\(|Waitingf\(|Busyf\(|Degraded\(|[wW]arn\(ctx, |Warning\(ctx, [\w.()]+, |\), |err, |Reason: )"([A-Z][a-z]*[A-Z]\w+)", `)
 	eachFile(t, ".go", func(path, text string) {
 		for _, match := range reason.FindAllStringSubmatch(text, -1) {
 			if !strings.Contains(page, "`"+match[1]+"`") && match[1] != "CertletApproved" && match[1] != "CertManagerCompat" {
 				t.Errorf("docs/troubleshooting.md lacks %s, from %s", match[1], path)
 			}
 		}
-	}, "pkg/controllers", "internal/acme", "internal/authority", "internal/claim", "internal/credential", "internal/derived", "internal/dns01", "internal/objects")
+	}, "pkg/controllers", "internal/acme", "internal/authority", "internal/claim", "internal/credential", "internal/derived", "internal/dns01", "internal/objects", "internal/workloop")
 }
 
 func TestGeneratedReference(t *testing.T) {

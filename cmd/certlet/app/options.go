@@ -67,7 +67,7 @@ func newOptions(known []controllers.Descriptor) *options {
 	}
 	o.flags.StringSliceVar(&o.selection, "controllers", []string{"*"}, fmt.Sprintf(
 		"The controllers to run: a name adds one, -name takes one away, and * is %s. Opt-in: %s.", strings.Join(defaults, ", "), strings.Join(optIn, ", ")))
-	o.flags.StringVar(&o.name, "name", "certlet", "Names the ServiceAccount, Role, RoleBinding, Lease and Deployment.")
+	o.flags.StringVar(&o.name, "name", names.DefaultInstance, "Names the ServiceAccount, Role, RoleBinding, Lease and Deployment.")
 	o.flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
 	o.flags.BoolVar(&o.compat, "cert-manager-compat", false, "Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
@@ -122,7 +122,9 @@ func (o *options) plan() (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{Instance: controllers.Instance{Namespace: o.namespace, Name: o.name, CertManagerCompat: o.compat}, enabled: enabled}
+	p := &plan{enabled: enabled, Instance: controllers.Instance{
+		Namespace: o.namespace, Name: o.name, CertManagerCompat: o.compat, NoLeaderElection: !o.election.LeaderElect,
+	}}
 	for _, d := range enabled {
 		p.Controllers = append(p.Controllers, d.Name)
 	}

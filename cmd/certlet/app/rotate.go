@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/authority"
@@ -41,6 +42,10 @@ func newRotateCommand(c *connection) *cobra.Command {
 			return fmt.Errorf("%s is not a ca Issuer, so it has no CA to rotate", issuer.ID)
 		}
 		ca, err := e.secret(ctx, issuer.Issuer.CA.SecretName)
+		if apierrors.IsNotFound(err) && *drop {
+			// The built-in CA, lost too often, is made again only once the earlier ones are dropped.
+			ca, err = nil, nil
+		}
 		if err != nil {
 			return err
 		}
@@ -48,7 +53,7 @@ func newRotateCommand(c *connection) *cobra.Command {
 		switch {
 		case *drop:
 			result = "no longer publishes its previous roots"
-			ca, err = e.dropPrevious(ctx, issuer.ID, ca)
+			ca, err = e.dropPrevious(ctx, issuer, ca)
 		case *compromised:
 			ca, err = e.rotate(ctx, ca, names.RequestCompromised)
 		default:
@@ -83,21 +88,24 @@ func (e errand) rotate(ctx context.Context, ca *corev1.Secret, request string) (
 }
 
 // dropPrevious ends both kinds of overlap: with rotated roots, and with replaced ones.
-func (e errand) dropPrevious(ctx context.Context, issuer objects.ID, ca *corev1.Secret) (_ *corev1.Secret, err error) {
+func (e errand) dropPrevious(ctx context.Context, issuer *objects.Object, ca *corev1.Secret) (*corev1.Secret, error) {
 	stored := tlssecret.Read(ca)
 	if stored.Recorded && !stored.IsRoot() && len(stored.Roots) > 1 {
 		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, whose roots are its own Issuer's; run: certlet rotate-ca --drop-previous %s", ca.Name, stored.Issuer)
 	}
 	if len(stored.History) > 0 {
-		if ca, err = e.ask(ctx, ca, names.RequestDropPrevious, claim.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
+		if _, err := e.ask(ctx, ca, names.RequestDropPrevious, claim.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
 			return nil, err
 		}
 	}
-	state, err := e.secret(ctx, authority.StateName(issuer.Name))
+	state, err := e.secret(ctx, authority.StateName(issuer.ID.Name))
 	if err == nil {
-		_, err = e.ask(ctx, state, names.RequestDropPrevious, issuer)
+		_, err = e.ask(ctx, state, names.RequestDropPrevious, issuer.ID)
 	}
-	return ca, err
+	if err != nil {
+		return nil, err
+	}
+	return e.secret(ctx, issuer.Issuer.CA.SecretName)
 }
 
 // awaitLeaves waits for the Issuer's certificates to come from ca, and counts them.

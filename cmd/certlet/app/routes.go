@@ -1,7 +1,6 @@
 package app
 
 import (
-	"errors"
 	"net/http"
 
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -14,12 +13,7 @@ func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", legacyregistry.Handler())
 	mux.Handle("GET /healthz", probe(d.election.Healthy))
-	mux.Handle("GET /readyz", probe(func() error {
-		if !d.ready.Load() {
-			return errors.New("the caches are still filling")
-		}
-		return nil
-	}))
+	mux.Handle("GET /readyz", probe(d.ready))
 	return mux
 }
 

@@ -21,7 +21,8 @@ func newStatusCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [KIND/NAME]",
 		Short: "Show every object, or explain one down to its cause",
-		Long:  "Show every object, or explain one down to its cause. A bare NAME is a Certificate's.\nThe exit status is 0 if all that is shown is Ready, 2 if not, and 1 if that could not be found out.",
+		Long: "Show every object, or explain one down to its cause. NAME may be that of any object, Secret, Service or Ingress.\n" +
+			"The exit status is 0 if all that is shown is Ready, 2 if not, and 1 if that could not be found out.",
 		Example: `  certlet status -n team
   certlet status web-tls --wait
   certlet status issuer/letsencrypt -o json`,
@@ -36,14 +37,19 @@ func newStatusCommand(c *connection) *cobra.Command {
 			return fmt.Errorf("--output: %q is not json", *format)
 		}
 		var entries []inspect.Entry
+		var unchecked []string
 		pending := func(ctx context.Context) (string, error) {
-			found, err := e.look(ctx, args)
-			if absent := new(finding); errors.As(err, absent) {
+			survey, err := e.Survey(ctx)
+			if err != nil {
+				return "", err
+			}
+			found, err := survey.Entries(ctx, strings.Join(args, "/"))
+			if absent, ok := errors.AsType[inspect.NotFound](err); ok {
 				return absent.Error(), nil
 			} else if err != nil {
 				return "", err
 			}
-			entries = found
+			entries, unchecked = found, survey.Unchecked()
 			if i := slices.IndexFunc(entries, func(e inspect.Entry) bool { return !e.Ready }); i >= 0 {
 				return entries[i].Summary(), nil
 			}
@@ -64,29 +70,11 @@ func newStatusCommand(c *connection) *cobra.Command {
 		if entries == nil {
 			return verdict
 		}
+		for _, note := range unchecked {
+			cmd.PrintErrln("note:", note)
+		}
 		return errors.Join(writeStatus(cmd.OutOrStdout(), entries, len(args) > 0, *format), verdict)
 	})
-}
-
-// look describes every object, or explains the one in args.
-func (e errand) look(ctx context.Context, args []string) ([]inspect.Entry, error) {
-	all, err := e.Objects(ctx)
-	if err != nil {
-		return nil, err
-	}
-	entries, now := []inspect.Entry{}, time.Now()
-	if len(args) == 0 {
-		for _, obj := range all.Sorted() {
-			entries = append(entries, inspect.Describe(obj, now))
-		}
-		return entries, nil
-	}
-	obj, err := all.Find(objects.ParseID(strings.Join(args, "/"), objects.Certificate))
-	if err != nil {
-		return nil, finding(err.Error())
-	}
-	entry, err := e.Explain(ctx, all, obj, now)
-	return append(entries, entry), err
 }
 
 func writeStatus(w io.Writer, entries []inspect.Entry, named bool, format string) error {

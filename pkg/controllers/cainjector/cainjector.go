@@ -22,8 +22,10 @@ import (
 
 	"github.com/certlet/certlet/internal/events"
 	"github.com/certlet/certlet/internal/feed"
+	"github.com/certlet/certlet/internal/message"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -141,6 +143,9 @@ func (c *controller) inject(ctx context.Context, t target) (int, error) {
 	if err != nil || len(patch) == 1 {
 		return 0, err
 	}
-	_, err = client.Patch(ctx, t.name, types.JSONPatchType, body, metav1.PatchOptions{})
-	return len(roots), err
+	write := workloop.Write{Kind: fetched.GetKind(), Name: t.name, Content: bundle, Writer: message.LastWriter(fetched)}
+	return len(roots), write.Do(ctx, func() error {
+		_, err := client.Patch(ctx, t.name, types.JSONPatchType, body, metav1.PatchOptions{})
+		return err
+	})
 }

@@ -10,7 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
+	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,7 @@ import (
 	"github.com/certlet/certlet/internal/metrics"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -52,23 +54,25 @@ type controller struct {
 	directory  *authority.Directory
 	clock      clock.PassiveClock
 	ownSecrets bool
-	// renewalKeys limits how many renewals make an RSA key at once.
-	renewalKeys chan struct{}
+	keys       *keyGenerator
+	restorer   *restorer
 }
 
 func build(env controllers.Env, ownSecrets bool) controllers.Controller {
 	store := objects.NewStore(env)
 	c := &controller{
-		objects:     store,
-		writersOf:   store.Index("certificateSecret", certificateSecret),
-		issuersOn:   store.Index("caSecret", caSecret),
-		secrets:     env.Informers.Secrets(),
-		directory:   authority.NewDirectory(env, store),
-		clock:       env.Clock,
-		ownSecrets:  ownSecrets,
-		renewalKeys: make(chan struct{}, max(runtime.GOMAXPROCS(0)-1, 1)),
+		objects:    store,
+		writersOf:  store.Index("certificateSecret", certificateSecret),
+		issuersOn:  store.Index("caSecret", caSecret),
+		secrets:    env.Informers.Secrets(),
+		directory:  authority.NewDirectory(env, store),
+		clock:      env.Clock,
+		ownSecrets: ownSecrets,
+		keys:       newKeyGenerator(),
+		restorer:   &restorer{secrets: env.Informers.Secrets(), last: map[string]lastSeen{}},
 	}
-	loop := store.Loop(objects.Handler{Kind: objects.Certificate, Sync: c.sync, Gone: c.dropOrder}, c.secrets.Own().Keys(orderedBy))
+	loop := store.Loop(objects.Handler{Kind: objects.Certificate, Sync: c.sync, Gone: c.gone},
+		c.secrets.Own().Keys(orderedBy), c.secrets.Own().Keys(restoredFor))
 	loop.Workers, loop.Urgent = workers, c.lacksSecret
 	// An object of no known kind is never valid, so this loop only says so.
 	strays := store.Loop(objects.Handler{Kind: objects.Unknown})
@@ -78,6 +82,11 @@ func build(env controllers.Env, ownSecrets bool) controllers.Controller {
 func (c *controller) lacksSecret(ctx context.Context, name string) bool {
 	obj := c.objects.Get(ctx, objects.ID{Kind: objects.Certificate, Name: name})
 	return obj != nil && obj.Certificate != nil && c.secrets.Own().Get(ctx, obj.Certificate.SecretName) == nil
+}
+
+func (c *controller) gone(ctx context.Context, name string) error {
+	c.keys.forget(name)
+	return cmp.Or(c.dropOrder(ctx, name), c.restorer.forget(ctx, name))
 }
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
@@ -93,12 +102,29 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 
 	tlssecret.WarnOfUnknown(ctx, tlssecret.Request(secret), report)
 	cause := s.due()
-	if !c.wantsOrder(ctx, obj, s, cause != "") {
-		if err := c.dropOrder(ctx, obj.ID.Name); err != nil {
+	var before *situation
+	var restore bool
+	if cause != "" && signer != nil {
+		before, restore = c.restorer.lost(ctx, obj.ID.Name, s)
+	}
+	s.wasLost = before != nil
+	if !c.wantsOrder(ctx, obj, s, cause != "" && !restore) {
+		// An order that cannot be deleted must not hold up the certificate.
+		if err := c.dropOrder(ctx, obj.ID.Name); workloop.Transient(ctx, err) {
 			return err
+		} else if err != nil {
+			report.Degraded(workloop.RequestFailed, err.Error())
+			controllers.WakeAt(ctx, s.now.Add(time.Minute))
 		}
 	}
+	if restore {
+		if err := s.mayReplace(); err != nil {
+			return err
+		}
+		return c.store(ctx, obj, s, before.kept(ctx), "", report)
+	}
 	if cause == "" {
+		c.keys.forget(obj.ID.Name)
 		if signer == nil && !s.stored.Recorded {
 			// It is not taken over, and so not Ready, until its Issuer can say whose it is.
 			return unavailable
@@ -139,6 +165,7 @@ func (c *controller) makeDo(ctx context.Context, obj *objects.Object, s situatio
 func (c *controller) store(ctx context.Context, obj *objects.Object, s situation, content tlssecret.Content, cause string, report *objects.Report) error {
 	saved, err := c.write(ctx, obj, s, content, cause != "")
 	if saved != nil && cause != "" {
+		c.keys.forget(obj.ID.Name)
 		metrics.Issued.WithLabelValues(string(obj.ID.Kind), content.Issuer).Inc()
 		report.Did(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s", content.Issuer, saved.Name, dates.Format(content.Cert.NotAfter), cause))
 		if s.now.Before(s.signer.Trust.LeavesMoveAt) {
@@ -153,7 +180,7 @@ func (c *controller) store(ctx context.Context, obj *objects.Object, s situation
 	}
 	s.secret, s.stored = saved, content
 	s.describe(ctx, report)
-	return nil
+	return c.restorer.observe(ctx, obj, s, report)
 }
 
 // describe reports a stored certificate that fits its spec, and sets the timers for it.
@@ -165,6 +192,10 @@ func (s situation) describe(ctx context.Context, report *objects.Report) {
 	controllers.WakeAt(ctx, cert.NotAfter)
 	report.Dates(cert.NotAfter, renewal)
 	report.Ready("Ready", fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, dates.Format(cert.NotAfter)))
+	if missing := s.spec.MissingUsages(cert); len(missing) > 0 {
+		report.Degraded("UsageNotGranted", fmt.Sprintf("Issuer %s left %q out of the certificate; remove that from usages, or use another Issuer",
+			s.spec.IssuerRef.Name, strings.Join(missing, ", ")))
+	}
 	if s.endsWithCA() {
 		report.Degraded("EndsWithCA", fmt.Sprintf("the certificate ends with the CA of Issuer %s, at %s, and cannot be renewed beyond that; renew the CA, or ask for a shorter duration", s.signer.Name, dates.Format(s.signer.CA.End)))
 	}

@@ -23,7 +23,11 @@ type situation struct {
 	// signer is nil while the Issuer cannot sign.
 	signer *authority.Signer
 	now    time.Time
+	// wasLost means that a certificate is due only since another writer has removed the last.
+	wasLost bool
 }
+
+const scheduled = "it was time to renew"
 
 // due returns why a new certificate is needed, or "".
 func (s situation) due() string {
@@ -36,8 +40,13 @@ func (s situation) due() string {
 	if s.caChanged() {
 		return "the Issuer's CA changed"
 	}
+	// cert-manager's leaves may outlive their CA, and are taken over as they are.
+	if s.signer != nil && s.signer.CA != nil && s.stored.Cert.NotAfter.After(s.signer.CA.End) &&
+		s.secret.Annotations[names.CertManagerCertificateName] == "" && s.signedByCA() {
+		return "the CA now ends before it"
+	}
 	if renewal := s.renewalTime(); !renewal.IsZero() && !s.now.Before(renewal) {
-		return "it was time to renew"
+		return scheduled
 	}
 	return ""
 }

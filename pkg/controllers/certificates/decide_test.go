@@ -99,6 +99,7 @@ func TestDue(t *testing.T) {
 		"staging to production":       {"", "365d", []change{movedTo("production")}, "server changed"},
 		"what ACME does not honour":   {"", "365d", []change{movedTo("staging"), edited("duration: 30d, usages: [client auth]")}, ""},
 		"CA replaced":                 {"", "30d", []change{replacedCA}, "CA changed"},
+		"CA re-signed to end sooner":  {"", "365d", []change{func(s *situation) { s.signer.CA.End = issuedAt.Add(day) }}, "ends before it"},
 		"renewal requested":           {"", "365d", []change{annotated(names.RequestAnnotation, " Renew")}, "requested"},
 		"dropping roots requested":    {"", "365d", []change{annotated(names.RequestAnnotation, names.RequestDropPrevious)}, ""},
 		"foreign, from the Issuer":    {"", "365d", []change{unrecorded}, ""},

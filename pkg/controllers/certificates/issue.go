@@ -1,6 +1,7 @@
 package certificates
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 
@@ -18,28 +19,25 @@ import (
 // issue returns a new certificate from the Issuer, or why there is none yet.
 func (c *controller) issue(ctx context.Context, obj *objects.Object, s situation) (tlssecret.Content, error) {
 	content := tlssecret.Content{Issuer: s.signer.Name, Signer: s.signer.ID}
-	err := s.mayReplace()
+	err := cmp.Or(c.checkCycle(ctx, obj), s.mayReplace())
 	switch {
 	case err != nil:
 	case s.signer.CA != nil:
-		err = c.signWithCA(ctx, s, &content)
+		err = c.signWithCA(ctx, obj, s, &content)
 	case s.signer.Account != nil:
 		content.Pair, err = c.order(ctx, obj, s)
 	default:
-		err = c.selfSign(ctx, s, &content)
+		err = c.selfSign(ctx, obj, s, &content)
 	}
 	return content, err
 }
 
-func (c *controller) signWithCA(ctx context.Context, s situation, content *tlssecret.Content) error {
-	if s.signer.Spec.CA.SecretName == s.spec.SecretName {
-		return controllers.Problemf("SecretIsCA", "secretName is the CA Secret of the certificate's own Issuer, %s; choose another name", s.signer.Name)
-	}
+func (c *controller) signWithCA(ctx context.Context, obj *objects.Object, s situation, content *tlssecret.Content) error {
 	if until := s.holdUntil(); s.now.Before(until) {
 		controllers.WakeAt(ctx, until)
 		return controllers.Problemf("AwaitingPropagation", "the CA of Issuer %s was replaced, and the certificate moves to it at %s, once clients have the new root; to move it now, run certlet renew", s.signer.Name, dates.Format(until))
 	}
-	key, err := c.nextKey(ctx, s)
+	key, err := c.nextKey(ctx, obj, s)
 	if err != nil {
 		return err
 	}
@@ -53,12 +51,12 @@ func (c *controller) signWithCA(ctx context.Context, s situation, content *tlsse
 	return nil
 }
 
-func (c *controller) selfSign(ctx context.Context, s situation, content *tlssecret.Content) error {
+func (c *controller) selfSign(ctx context.Context, obj *objects.Object, s situation, content *tlssecret.Content) error {
 	request := tlssecret.Request(s.secret)
 	if err := authority.MayRotate(ctx, s.stored, request, s.now); err != nil {
 		return err
 	}
-	key, err := c.nextKey(ctx, s)
+	key, err := c.nextKey(ctx, obj, s)
 	if err != nil {
 		return err
 	}
@@ -76,21 +74,21 @@ func cannotSign(s situation, err error) error {
 }
 
 // nextKey returns the key for the next certificate.
-func (c *controller) nextKey(ctx context.Context, s situation) (crypto.Signer, error) {
+func (c *controller) nextKey(ctx context.Context, obj *objects.Object, s situation) (crypto.Signer, error) {
 	if key, err := s.reusedKey(); key != nil || err != nil {
 		return key, err
 	}
-	keyType := s.spec.Request().Key
-	if keyType.Algorithm == pki.RSA && s.stored.Pair != nil {
-		// Leave a core for the certificates that someone is waiting for.
-		select {
-		case c.renewalKeys <- struct{}{}:
-			defer func() { <-c.renewalKeys }()
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	class := keyClass{s.spec.Request().Key, s.stored.Pair != nil}
+	key, err := c.keys.get(ctx, obj.ID.Name, class)
+	if key != nil && s.stored.Pair != nil && pki.SameKey(key.Public(), s.stored.Cert.PublicKey) {
+		// It was stored by a write whose answer was lost.
+		c.keys.forget(obj.ID.Name)
+		key, err = c.keys.get(ctx, obj.ID.Name, class)
 	}
-	return keyType.Generate()
+	if key == nil && err == nil {
+		return nil, objects.Busyf("GeneratingKey", "waiting for a processor to make the %s key; an ECDSA key would come at once", class.KeyType)
+	}
+	return key, err
 }
 
 // reusedKey returns the stored key if the next certificate must keep it, and else nil.

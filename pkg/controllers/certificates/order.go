@@ -5,6 +5,7 @@ import (
 	"crypto"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -58,7 +60,8 @@ func (s situation) orderRequest(obj *objects.Object) (acme.Request, error) {
 		wanted.Lifetime = r.Lifetime
 	}
 	// RFC 9773 lets an order replace only a certificate with which it shares a name.
-	if s.stored.Signer == s.signer.ID && slices.ContainsFunc(s.stored.Cert.DNSNames, wanted.Names) {
+	if s.stored.Signer == s.signer.ID && (slices.ContainsFunc(s.stored.Cert.DNSNames, wanted.Names) ||
+		slices.ContainsFunc(s.stored.Cert.IPAddresses, func(ip net.IP) bool { return wanted.Names(ip.String()) })) {
 		wanted.Replaces = acme.CertificateID(s.stored.Cert)
 	}
 	return wanted, nil
@@ -84,7 +87,7 @@ func (s situation) keyOf(record *corev1.Secret, order *acmestate.Order, wanted a
 }
 
 func (c *controller) beginOrder(ctx context.Context, obj *objects.Object, s situation, record *corev1.Secret, wanted acme.Request) error {
-	key, err := c.nextKey(ctx, s)
+	key, err := c.nextKey(ctx, obj, s)
 	if err != nil {
 		return err
 	}
@@ -100,9 +103,18 @@ func (c *controller) beginOrder(ctx context.Context, obj *objects.Object, s situ
 	if next.Data[names.PendingKey], err = pki.EncodeKey(key, true); err != nil {
 		return err
 	}
-	if next, err = c.secrets.Put(ctx, next); err != nil {
+	// Whatever makes certlet order the same again and again, the CA counts each.
+	if wanted.Replaces = ""; s.due() == scheduled || s.stored.Pair != nil && !s.now.Before(s.stored.Cert.NotAfter) {
+		wanted.Replaces = acme.CertificateID(s.stored.Cert)
+	}
+	write := workloop.Write{Kind: "Secret", Name: next.Name, Content: []byte(acmestate.Hash(wanted) + obj.SpecHash), Backoff: workloop.Costly}
+	if err := write.Do(ctx, func() (err error) {
+		next, err = c.secrets.Put(ctx, next)
+		return err
+	}); err != nil {
 		return err
 	}
+	c.keys.forget(obj.ID.Name)
 	return c.progress(ctx, next, order)
 }
 

@@ -3,6 +3,7 @@ package certificates
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -80,4 +81,28 @@ func (c *controller) holder(ctx context.Context, obj *objects.Object, secret *co
 		}
 	}
 	return slices.MinFunc(append(c.writersOf(ctx, name), obj), objects.Older).ID
+}
+
+// checkCycle refuses a Certificate that would be signed, directly or through other CAs, by the key in its own Secret.
+func (c *controller) checkCycle(ctx context.Context, obj *objects.Object) error {
+	var path []string
+	for at := obj; !slices.Contains(path, at.ID.String()); {
+		issuer := c.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: at.Certificate.IssuerRef.Name})
+		if issuer == nil || len(caSecret(issuer)) == 0 {
+			return nil
+		}
+		path = append(path, at.ID.String(), issuer.ID.String())
+		secret := caSecret(issuer)[0]
+		switch writers := c.writersOf(ctx, secret); {
+		case secret == obj.Certificate.SecretName && at == obj:
+			return controllers.Problemf("SecretIsCA", "secretName is the CA Secret of the certificate's own Issuer, %s; choose another name", issuer.ID.Name)
+		case secret == obj.Certificate.SecretName:
+			return controllers.Problemf("IssuerCycle", "these would sign each other in a cycle: %s; give the root a selfSigned Issuer", strings.Join(path, ", "))
+		case len(writers) == 0:
+			return nil
+		default:
+			at = slices.MinFunc(writers, objects.Older)
+		}
+	}
+	return nil
 }

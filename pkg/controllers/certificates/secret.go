@@ -73,8 +73,10 @@ func (c *controller) write(ctx context.Context, obj *objects.Object, s situation
 	badTemplate := applyTemplate(next, s.spec.SecretTemplate)
 	c.setOwner(next, obj)
 
-	if _, err := claim.Save(ctx, c.secrets, s.secret, next); err != nil {
+	if wrote, err := claim.Save(ctx, c.secrets, s.secret, next); err != nil {
 		return nil, err
+	} else if !wrote {
+		next = s.secret
 	}
 	return next, cmp.Or(badOutput, badTemplate)
 }

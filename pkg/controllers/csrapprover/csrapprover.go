@@ -19,6 +19,7 @@ import (
 	"github.com/certlet/certlet/internal/feed"
 	"github.com/certlet/certlet/internal/kubelet"
 	"github.com/certlet/certlet/internal/metrics"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -87,7 +88,8 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	}
 	if err == nil {
 		c.say(ctx, csr, "Approved", "", "is approved: it is from "+csr.Spec.Username+", for that Node's own names and addresses")
-	} else if !controllers.Stale(err) && ctx.Err() == nil {
+	} else if !workloop.Transient(ctx, err) {
+		workloop.Reported(ctx)
 		c.say(ctx, csr, "Failed", "", "could not be decided, and certlet will try again: "+err.Error())
 	}
 	return err

@@ -19,6 +19,7 @@ import (
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -31,7 +32,7 @@ const (
 var builtin = objects.ID{Kind: objects.Issuer, Name: names.BuiltinCA}
 
 // keepBuiltin makes, rotates and tidies the built-in CA, and returns when it next rotates.
-func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, existed bool) (time.Time, error) {
+func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, before authority.Trust) (time.Time, error) {
 	secret, err := c.secrets.Get(ctx, names.BuiltinCA)
 	if err != nil {
 		return time.Time{}, err
@@ -47,6 +48,17 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, ex
 			report.Degraded("NotRotated", "certlet did not make what is in Secret "+names.BuiltinCA+", and will not rotate it; replace it before it expires, or delete it to get the built-in CA back")
 			return time.Time{}, nil
 		}
+	}
+	if before = before.Prune(now); !root.Recorded && len(before.Replaced) >= pki.MaxHistory {
+		// Each loss adds a root that must stay trusted, so they are limited as rotations are.
+		controllers.WakeAt(ctx, before.NextPrune())
+		if root = c.lastBuiltin; root.Pair == nil || pki.ID(root.Cert) != before.CA || holdsOtherKey(secret, root) {
+			return time.Time{}, controllers.Problemf("TooManyRoots", "the CA in Secret %s is lost, and %d earlier ones are still trusted, which is the limit; "+
+				"restore it from a backup or, to drop those and get a new one, run certlet rotate-ca --drop-previous", names.BuiltinCA, len(before.Replaced))
+		}
+		report.Warn(ctx, workloop.WriteConflict, fmt.Sprintf("%s keeps deleting or damaging Secret %s, so certlet puts the same CA back; make it stop",
+			workloop.OtherWriter(ctx, names.BuiltinCA, ""), names.BuiltinCA))
+	} else if secret != nil && !root.Recorded {
 		if err := c.setAside(ctx, secret, report); err != nil {
 			return time.Time{}, err
 		}
@@ -73,13 +85,15 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, ex
 		return time.Time{}, err
 	}
 
+	c.lastBuiltin = next
+
 	switch {
 	case !rotate:
 	case request == names.RequestCompromised:
 		report.Warn(ctx, "RotatedCompromised", "made a new CA and dropped every previous root; connections fail until clients and servers have reloaded")
 	case root.Recorded:
 		report.Did(ctx, "Rotated", "made a new CA, cross-signed by the old one; every certificate is being reissued")
-	case existed:
+	case len(before.Current) > 0:
 		report.Warn(ctx, "CALost", "the key of the built-in CA is lost: its Secret was deleted or damaged. certlet made a new CA, and keeps the old root published so that existing certificates work on. To change the CA on purpose, use certlet rotate-ca")
 	default:
 		report.Did(ctx, "Created", "made the built-in CA; its roots are in the ConfigMap "+names.BuiltinBundle)
@@ -87,6 +101,15 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, ex
 	rotation := pki.Renewal{}.Time(next.Cert)
 	controllers.WakeAt(ctx, rotation)
 	return rotation, nil
+}
+
+// holdsOtherKey reports whether writing root over the Secret, which may be nil, would lose a key.
+func holdsOtherKey(secret *corev1.Secret, root tlssecret.Content) bool {
+	if secret == nil {
+		return false
+	}
+	key, err := pki.ParseKey(secret.Data[corev1.TLSPrivateKeyKey])
+	return err == nil && !pki.SameKey(key.Public(), root.Cert.PublicKey)
 }
 
 func (c *controller) newRoot(ctx context.Context, old tlssecret.Content, request string) (tlssecret.Content, error) {
@@ -100,7 +123,7 @@ func (c *controller) newRoot(ctx context.Context, old tlssecret.Content, request
 		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
 	}
-	root := tlssecret.Content{Signer: tlssecret.SelfSigned}
+	root := tlssecret.Content{Signer: tlssecret.SelfSigned, Recorded: true}
 	if root.Pair, err = wanted.SelfSign(key, pki.URLs{}, c.clock.Now()); err != nil {
 		return root, err
 	}

@@ -29,10 +29,15 @@ func (c *controller) syncCA(ctx context.Context, issuer *objects.Object, report 
 		before = c.directory.Recall(ctx, issuer.ID.Name)
 	}
 
+	dropPrevious := tlssecret.Request(record) == names.RequestDropPrevious
+	if dropPrevious {
+		before.Replaced = nil
+	}
+
 	var rotation time.Time
 	secretName := issuer.Issuer.CA.SecretName
 	if issuer.ID == builtin && secretName == names.BuiltinCA {
-		if rotation, err = c.keepBuiltin(ctx, report, len(before.Current) > 0); err != nil {
+		if rotation, err = c.keepBuiltin(ctx, report, before); err != nil {
 			return err
 		}
 	}
@@ -42,8 +47,8 @@ func (c *controller) syncCA(ctx context.Context, issuer *objects.Object, report 
 	}
 
 	now := c.clock.Now()
-	trust := before.Follow(ca, now, c.propagation, func() time.Time { return c.directory.LastLeafOf(ctx, issuer.ID.Name) })
-	if tlssecret.Request(record) == names.RequestDropPrevious {
+	trust := before.Follow(ca, now, c.propagation, func() time.Time { return c.directory.LastLeafOf(ctx, issuer.ID.Name, before) })
+	if dropPrevious {
 		trust.Replaced, trust.LeavesMoveAt = nil, time.Time{}
 	}
 	if issuer.ID == builtin {

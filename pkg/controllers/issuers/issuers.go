@@ -17,6 +17,7 @@ import (
 	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/tlssecret"
 	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -55,6 +56,8 @@ type controller struct {
 	clock       clock.PassiveClock
 	namespace   string
 	propagation time.Duration
+	// lastBuiltin is the built-in CA as it was last stored. Only that Issuer's sync uses it.
+	lastBuiltin tlssecret.Content
 }
 
 func build(env controllers.Env, propagation time.Duration) controllers.Controller {

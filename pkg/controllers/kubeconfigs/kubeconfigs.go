@@ -21,6 +21,7 @@ import (
 	"github.com/certlet/certlet/internal/metrics"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -129,16 +130,24 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 		controllers.WakeAt(ctx, lapsed)
 		return objects.Waitingf("Revoking", "the next token is written at %s, when the API server has forgotten the earlier ones", dates.Format(lapsed))
 	}
-	next, err := c.mint(ctx, obj, who)
-	if err == nil {
-		err = c.prove(ctx, obj, next, who)
+	var next *credential
+	// Each is new, so the write of the Secret cannot tell that another writer keeps wiping the last.
+	mint := workloop.Write{Kind: "the credential in Secret", Name: obj.Kubeconfig.SecretName, Content: []byte(who.id + obj.SpecHash)}
+	if stored != nil {
+		mint.Content = []byte(stored.Seal)
 	}
+	err := mint.Do(ctx, func() (err error) {
+		if next, err = c.mint(ctx, obj, who); err != nil {
+			return err
+		}
+		if err := c.prove(ctx, obj, next, who); err != nil {
+			return err
+		}
+		return c.write(ctx, obj, secret, next)
+	})
 	if err != nil && works == nil {
 		return cmp.Or(c.publish(ctx, obj, secret, stored, report), err)
 	} else if err != nil {
-		return err
-	}
-	if err := c.write(ctx, obj, secret, next); err != nil {
 		return err
 	}
 	metrics.Issued.WithLabelValues(string(obj.ID.Kind), next.issuer).Inc()

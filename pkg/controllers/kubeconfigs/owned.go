@@ -8,8 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/certlet/certlet/internal/message"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -61,7 +63,11 @@ func (o owned[T]) ensure(ctx context.Context, wanted T) (T, error) {
 	if current := o.cache.Get(ctx, wanted.GetName()); current != none && slices.Equal(madeFor(current), madeFor(wanted)) {
 		return current, nil
 	}
-	created, err := o.client.Create(ctx, wanted, metav1.CreateOptions{})
+	var created T
+	err := workloop.Write{Kind: o.resource, Name: wanted.GetName()}.Do(ctx, func() (err error) {
+		created, err = o.client.Create(ctx, wanted, metav1.CreateOptions{})
+		return err
+	})
 	if apierrors.IsAlreadyExists(err) {
 		// Or the reply to an earlier try was lost, and the cache is about to show it.
 		return none, objects.Waitingf("NameTaken", "certlet did not make %s/%s, and will not take it over; delete it, or rename the Kubeconfig", o.resource, wanted.GetName())
@@ -73,10 +79,14 @@ func (o owned[T]) ensure(ctx context.Context, wanted T) (T, error) {
 }
 
 // prune deletes a Kubeconfig's objects, but for those to keep.
-func (o owned[T]) prune(ctx context.Context, kubeconfig string, keep func(T) bool) error {
+func (o owned[T]) prune(ctx context.Context, kubeconfig string, keep func(T) bool) (held error) {
 	var none T
 	for _, obj := range o.of(ctx, kubeconfig) {
 		if keep != nil && keep(obj) || o.cache.Get(ctx, obj.GetName()) == none {
+			continue
+		}
+		if err := message.HeldByFinalizers(o.resource, obj); err != nil {
+			held = err
 			continue
 		}
 		if err := o.client.Delete(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))); err != nil && !apierrors.IsNotFound(err) {
@@ -84,5 +94,5 @@ func (o owned[T]) prune(ctx context.Context, kubeconfig string, keep func(T) boo
 		}
 		o.cache.Deleted(obj)
 	}
-	return nil
+	return held
 }

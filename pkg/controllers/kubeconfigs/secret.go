@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	kubeconfigKey = "kubeconfig"
+	kubeconfigKey = names.KubeconfigKey
 	serverKey     = "server"
 	tokenKey      = corev1.ServiceAccountTokenKey
 )

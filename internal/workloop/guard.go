@@ -1,0 +1,125 @@
+package workloop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+const (
+	// stallAfter leaves time for the Event, so that whatever has not worked for 30 seconds shows.
+	stallAfter = 25 * time.Second
+	// remindAfter is less than the hour for which Kubernetes keeps an Event.
+	remindAfter = 45 * time.Minute
+	// staleRetries, which take about 12 seconds, is how often a sync may blame its cache.
+	staleRetries = 8
+)
+
+// RequestFailed is the reason for an error that is not a Problem.
+const RequestFailed = "RequestFailed"
+
+// Explain returns err as users are told of it.
+func Explain(err error) *controllers.Problem {
+	if problem := controllers.AsProblem(err); problem != nil {
+		return problem
+	}
+	return &controllers.Problem{Reason: RequestFailed, Message: err.Error() + "; certlet will try again"}
+}
+
+// attempt is one sync. Whatever goes wrong in it, and that its controller does not report, becomes an Event.
+type attempt struct {
+	runner   *Runner
+	key      string
+	retries  int
+	subject  atomic.Pointer[corev1.ObjectReference]
+	reported atomic.Bool
+}
+
+type attemptKey struct{}
+
+// attemptIn returns a blank one for a sync that no Runner called.
+func attemptIn(ctx context.Context) *attempt {
+	if a, ok := ctx.Value(attemptKey{}).(*attempt); ok {
+		return a
+	}
+	return new(attempt)
+}
+
+// SetSubject names the object that gets the guard's Events on the current sync.
+func SetSubject(ctx context.Context, subject corev1.ObjectReference) {
+	attemptIn(ctx).subject.Store(&subject)
+}
+
+// Reported tells the guard that users can see how the current sync ended.
+func Reported(ctx context.Context) { attemptIn(ctx).reported.Store(true) }
+
+// Transient reports whether err is no news to users: certlet is stopping, or its cache was behind for a moment.
+// A time-out is news, and so is a conflict that lasts.
+func Transient(ctx context.Context, err error) bool {
+	return errors.Is(ctx.Err(), context.Canceled) || attemptIn(ctx).transient(err)
+}
+
+func (a *attempt) transient(err error) bool {
+	return controllers.Stale(err) && a.retries < staleRetries
+}
+
+func (a *attempt) warn(ctx context.Context, reason, message string) {
+	if subject := a.subject.Load(); subject != nil {
+		a.runner.Events.Warning(ctx, *subject, reason, message)
+		return
+	}
+	a.runner.Events.Warning(ctx, a.runner.Instance, reason, fmt.Sprintf("%s, working on %s: %s", a.runner.loop.Name, a.key, message))
+}
+
+// reportFailure warns once of a run of failures, and again before that Event has expired.
+// Problems that belong to another object, such as an Issuer that is not ready, are left to that.
+func (a *attempt) reportFailure(ctx context.Context, err error) {
+	r := a.runner
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	problem := controllers.AsProblem(err)
+	switch last, warned := r.warned[a.key]; {
+	case err == nil || a.reported.Load() || problem != nil && problem.Reason != WriteConflict:
+		delete(r.warned, a.key)
+	case !warned || time.Since(last) > remindAfter:
+		r.warned[a.key] = time.Now()
+		problem = Explain(err)
+		a.warn(ctx, problem.Reason, problem.Message)
+	}
+}
+
+// reportIfSlow warns of a sync that lasts, and names the server that it last turned to.
+func (a *attempt) reportIfSlow(ctx context.Context) (_ context.Context, finished func() bool) {
+	var server atomic.Pointer[string]
+	timer := time.AfterFunc(stallAfter, func() {
+		cause := "see certlet's log and its processor limit"
+		if address := server.Load(); address != nil {
+			cause = "its last request went to " + *address + "; see why that is slow"
+		}
+		a.warn(ctx, "SyncSlow", fmt.Sprintf("certlet has been at this for %s, and starts over after %s; %s", stallAfter, syncTimeout, cause))
+	})
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(address string) { server.Store(&address) }}), timer.Stop
+}
+
+// reportBacklog warns when the workers do not get through the queue, since a key that waits has no status to say so.
+func (r *Runner) reportBacklog(ctx context.Context) {
+	due := time.Now().Add(stallAfter)
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if waiting := r.queue.Len(); waiting == 0 {
+			due = time.Now().Add(stallAfter)
+		} else if !time.Now().Before(due) {
+			due = time.Now().Add(remindAfter)
+			r.Events.Warning(ctx, r.Instance, "WorkersBusy", fmt.Sprintf(
+				"%s has been behind for %s, and has %d objects waiting; if this lasts, see to certlet's processor limit and to SyncSlow Events",
+				r.loop.Name, stallAfter, waiting))
+		}
+	}, stallAfter/5)
+}

@@ -1,0 +1,150 @@
+package certificates
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// lossWindow is how long a Secret must be left alone before its loss is news again.
+const lossWindow = 24 * time.Hour
+
+// restorer keeps a writer that wipes a Secret each time it is filled from using up a CA's rate limit.
+// A lost certificate is reissued workloop.FreeRepairs times in a row. After that, the last one is put back.
+type restorer struct {
+	secrets *informers.Store[*corev1.Secret]
+
+	mu   sync.Mutex
+	last map[string]lastSeen
+}
+
+type lastSeen struct {
+	// secret is the cache's own copy, and so costs no memory.
+	secret   *corev1.Secret
+	losses   int
+	lastLoss time.Time
+}
+
+// restoreRecord is the Secret certlet-backoff.<certificate>. While it exists, the Certificate is restored, not reissued.
+type restoreRecord struct {
+	Certificate string    `json:"certificate"`
+	Until       time.Time `json:"until"`
+	// These are of the Certificate's Secret.
+	SecretName  string            `json:"secretName"`
+	Annotations map[string]string `json:"annotations"`
+	Data        map[string][]byte `json:"data"`
+}
+
+func recordName(certificate string) string { return names.Join(names.BackoffPrefix, certificate) }
+
+func readRecord(secret *corev1.Secret) *restoreRecord {
+	var record restoreRecord
+	if secret == nil || !strings.HasPrefix(secret.Name, names.BackoffPrefix) || json.Unmarshal(secret.Data[names.StateKey], &record) != nil {
+		return nil
+	}
+	return &record
+}
+
+func restoredFor(secret *corev1.Secret) []string {
+	if record := readRecord(secret); record != nil {
+		return []string{record.Certificate}
+	}
+	return nil
+}
+
+// lost returns the state before a loss, if the certificate of that state would still do. It also reports whether to put that back.
+func (r *restorer) lost(ctx context.Context, certificate string, s situation) (before *situation, restore bool) {
+	r.mu.Lock()
+	secret := r.last[certificate].secret
+	r.mu.Unlock()
+	record := readRecord(r.secrets.Own().Get(ctx, recordName(certificate)))
+	if secret == nil && record != nil {
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: record.SecretName, Annotations: record.Annotations}, Data: record.Data}
+	}
+	if secret == nil || secret.Name != s.spec.SecretName || tlssecret.Reissues(tlssecret.Request(s.secret)) {
+		return nil, false
+	}
+	if s.secret, s.stored = secret, tlssecret.Read(secret); !s.stored.Recorded || s.due() != "" {
+		return nil, false
+	}
+	return &s, record != nil && s.now.Before(record.Until)
+}
+
+// observe notes a Secret that is as it should be, and was written just now if it had been lost.
+func (r *restorer) observe(ctx context.Context, obj *objects.Object, s situation, report *objects.Report) error {
+	name := obj.ID.Name
+	current := r.secrets.Own().Get(ctx, recordName(name))
+	record := readRecord(current)
+	var until time.Time
+	if record != nil {
+		until = record.Until
+	}
+	if r.count(name, s, s.wasLost && record == nil) || s.wasLost && record != nil {
+		// By the hour, so that a fight does not write the record each time too.
+		until = s.now.Add(lossWindow).Truncate(time.Hour).UTC()
+	}
+	if !s.now.Before(until) {
+		return r.dropRecord(ctx, name)
+	}
+	controllers.WakeAt(ctx, until)
+	report.Degraded(workloop.WriteConflict, fmt.Sprintf(
+		"%s keeps deleting or overwriting Secret %s, so until %s certlet puts the same certificate back; make it stop. For a new key, run certlet renew",
+		workloop.OtherWriter(ctx, s.secret.Name, ""), s.secret.Name, dates.Format(until)))
+
+	record = &restoreRecord{Certificate: name, Until: until, SecretName: s.secret.Name, Annotations: maps.Clone(s.secret.Annotations)}
+	maps.DeleteFunc(record.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, names.Prefix) })
+	var err error
+	if record.Data, err = s.stored.Data(false); err != nil {
+		return err
+	}
+	text, err := json.Marshal(record)
+	if err == nil {
+		_, err = claim.Save(ctx, r.secrets, current, claim.Secret(current, recordName(name), obj.ID, claim.Data{names.StateKey: text}))
+	}
+	return err
+}
+
+// count reports whether this loss is the last that is reissued.
+func (r *restorer) count(certificate string, s situation, wasLost bool) (reachedLimit bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := r.last[certificate]
+	if last.secret = s.secret; wasLost {
+		if s.now.Sub(last.lastLoss) > lossWindow {
+			last.losses = 0
+		}
+		last.losses, last.lastLoss = (last.losses+1)%workloop.FreeRepairs, s.now
+	}
+	r.last[certificate] = last
+	return wasLost && last.losses == 0
+}
+
+func (r *restorer) forget(ctx context.Context, certificate string) error {
+	r.mu.Lock()
+	delete(r.last, certificate)
+	r.mu.Unlock()
+	return r.dropRecord(ctx, certificate)
+}
+
+func (r *restorer) dropRecord(ctx context.Context, certificate string) error {
+	if record := r.secrets.Own().Get(ctx, recordName(certificate)); record != nil {
+		return r.secrets.Delete(ctx, record)
+	}
+	return nil
+}

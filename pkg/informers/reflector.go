@@ -1,0 +1,131 @@
+package informers
+
+import (
+	"reflect"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/certlet/certlet/internal/message"
+	"github.com/certlet/certlet/internal/observe"
+)
+
+// newCache feeds a Cache from a reflector, not from an informer. An informer queues
+// what it receives, and tells how far its store has come only behind a feature gate.
+func newCache[In Object, Out metav1.Object](resource string, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
+	c := &Cache[Out]{
+		store:   cache.NewThreadSafeStore(cache.Indexers{}, cache.Indices{}),
+		indexes: map[string]func(Out) []string{},
+		written: map[string]write[Out]{},
+		deleted: map[string]types.UID{},
+	}
+	c.watcher = newWatcher(resource, lw, reflect.New(reflect.TypeFor[In]().Elem()).Interface(), reflectorStore[In, Out]{c, convert}, c.oldestWrite)
+	return c
+}
+
+// reflectorStore is the cache.ReflectorStore of a Cache.
+type reflectorStore[In Object, Out metav1.Object] struct {
+	cache   *Cache[Out]
+	convert func(In) Out
+}
+
+func (s reflectorStore[In, Out]) Add(item any) error { return s.Update(item) }
+func (s reflectorStore[In, Out]) Resync() error      { return nil }
+
+func (s reflectorStore[In, Out]) Update(item any) error {
+	obj := item.(In)
+	writer := message.LastWriter(obj)
+	trim(obj)
+	s.cache.apply(obj.GetResourceVersion(), writer, []Out{s.convert(obj)}, nil)
+	return nil
+}
+
+func (s reflectorStore[In, Out]) Delete(item any) error {
+	obj := item.(In)
+	s.cache.apply(obj.GetResourceVersion(), "", nil, []string{obj.GetName()})
+	return nil
+}
+
+func (s reflectorStore[In, Out]) Replace(items []any, version string) error {
+	var changed []Out
+	var gone []string
+	listed := map[string]bool{}
+	for _, item := range items {
+		obj := item.(In)
+		listed[obj.GetName()] = true
+		if known, ok := s.cache.stored(obj.GetName()); !ok || known.GetResourceVersion() != obj.GetResourceVersion() {
+			changed = append(changed, s.convert(obj))
+		}
+	}
+	for _, name := range s.cache.store.ListKeys() {
+		if !listed[name] {
+			gone = append(gone, name)
+		}
+	}
+	s.cache.apply(version, "", changed, gone)
+	return nil
+}
+
+// apply brings the cache to a version, and then tells of each object as it was and as it is.
+func (c *Cache[T]) apply(version, writer string, changed []T, gone []string) {
+	c.delivering.Lock()
+	defer c.delivering.Unlock()
+	for _, obj := range c.replace(version, changed, gone) {
+		c.readers.Notify(observe.Query{Value: obj.GetName()}, writer)
+		for index, values := range c.indexes {
+			for _, value := range values(obj) {
+				c.readers.Notify(observe.Query{Index: index, Value: value}, "")
+			}
+		}
+		for _, handler := range c.handlers {
+			handler(obj)
+		}
+	}
+}
+
+func (c *Cache[T]) replace(version string, changed []T, gone []string) (affected []T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.version = version
+	for _, name := range gone {
+		if before, ok := c.stored(name); ok {
+			affected = append(affected, before)
+		}
+		c.store.Delete(name)
+	}
+	for _, obj := range changed {
+		if before, ok := c.stored(obj.GetName()); ok {
+			affected = append(affected, before)
+		}
+		affected = append(affected, obj)
+		c.store.Update(obj.GetName(), obj)
+	}
+	for name, written := range c.written {
+		if !older(version, written.object.GetResourceVersion()) {
+			delete(c.written, name)
+			// It was deleted again while the watch was down.
+			if _, ok := c.stored(name); !ok {
+				affected = append(affected, written.object)
+			}
+		}
+	}
+	for name, uid := range c.deleted {
+		stored, ok := c.stored(name)
+		if _, pending := c.written[name]; !pending && (!ok || stored.GetUID() != uid || stored.GetDeletionTimestamp() != nil) {
+			delete(c.deleted, name)
+		}
+	}
+	return affected
+}
+
+// oldestWrite returns how long the watch has owed a write of this process.
+func (c *Cache[T]) oldestWrite() (age time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, written := range c.written {
+		age = max(age, time.Since(written.at))
+	}
+	return age
+}
