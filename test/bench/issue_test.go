@@ -92,7 +92,7 @@ func BenchmarkBehindRenewals(b *testing.B) {
 	certlet = certlet.Start()
 	certlet.AwaitLog("did not match privateKey")
 	_, took := latency(team, count, 9, func(i int) { team.Put(name(i)+".certificate", spec(i, "RSA")) })
-	if left := certlet.Metric(`workqueue_depth{name="certificates"}`); left < count/2 {
+	if left := count - certlet.Metric(`certlet_issued_total{issuer="certlet-ca",kind="Certificate"}`); left < count/2 {
 		b.Errorf("only %.0f renewals were still queued", left)
 	}
 	record(b, figure{what: "One new RSA certificate while 1,000 RSA renewals are queued, worst of 9", unit: "ms", certlet: took, limit: 1000})

@@ -16,8 +16,22 @@ type figure struct {
 	what, unit           string
 	certlet, floor, peer float64
 	limit                float64
-	// explained means that the run itself shows a miss to be the control plane's, so it fails nothing.
-	explained bool
+}
+
+// check fails on a miss, and on a figure with a target that was not measured.
+func (f figure) check() error {
+	if f.limit > 0 && (f.certlet > f.limit || f.certlet <= 0) {
+		return fmt.Errorf("missed the target: %s", f.what)
+	}
+	return nil
+}
+
+func TestAMissedTargetFails(t *testing.T) {
+	for f, missed := range map[figure]bool{{certlet: 3, limit: 3}: false, {certlet: 3.01, limit: 3}: true, {limit: 3}: true, {certlet: 9}: false} {
+		if (f.check() != nil) != missed {
+			t.Errorf("%+v: missed should be %t", f, missed)
+		}
+	}
 }
 
 var figures []figure
@@ -49,10 +63,8 @@ func summarize() (missed error) {
 	fmt.Print("\n| Workload | Unit | certlet | Floor | cert-manager | Target |\n|---|---|--:|--:|--:|--:|\n")
 	for _, f := range figures {
 		target := optional(f.limit)
-		if f.limit > 0 && f.certlet > f.limit {
-			if target += ", **missed**"; !f.explained {
-				missed = errors.Join(missed, fmt.Errorf("missed the target: %s", f.what))
-			}
+		if err := f.check(); err != nil {
+			target, missed = target+", **missed**", errors.Join(missed, err)
 		}
 		fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", f.what, f.unit, number(f.certlet), optional(f.floor), optional(f.peer), target)
 	}

@@ -13,11 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/test/controlplane"
 )
 
-// quietSpell is how long certlet must write nothing to count as settled.
-const quietSpell = 700 * time.Millisecond
+// quietSpell is how long certlet must write nothing to count as settled. It outlasts a status that is held back.
+const quietSpell = objects.WaitingDelay + 700*time.Millisecond
 
 // Requests returns all that the instance has asked of the API server.
 func (i *Instance) Requests() []controlplane.Request {
@@ -35,13 +36,15 @@ func (i *Instance) Writes() []controlplane.Request {
 // Settle waits until the instance has stopped writing, and returns how many writes it has made.
 func (i *Instance) Settle() int {
 	i.team.Helper()
-	writes := len(i.Writes())
+	writes, since := len(i.Writes()), time.Now()
 	i.team.Eventually(func() error {
-		time.Sleep(quietSpell)
+		time.Sleep(quietSpell / 10)
 		all := i.Writes()
-		before := writes
-		if writes = len(all); writes != before {
-			return fmt.Errorf("certlet keeps writing; last: %s", all[writes-1])
+		if len(all) != writes {
+			writes, since = len(all), time.Now()
+		}
+		if time.Since(since) < quietSpell {
+			return fmt.Errorf("certlet keeps writing; last: %v", all[max(writes-1, 0):])
 		}
 		return nil
 	})

@@ -62,6 +62,7 @@ func (c *campaign) faults(random *rand.Rand) []fault {
 		{"late write", 3, true, c.deliverLate},
 		{"compromise", 2, false, c.compromise},
 		{"role", 4, true, func() {
+			defer c.expectRefusals("")()
 			team.Kubectl("delete", "role", "certlet")
 			time.Sleep(spell)
 			team.Apply(c.instance.RBAC)
@@ -171,6 +172,7 @@ func (c *campaign) inject(kinds []fault, count int, random *rand.Rand, done map[
 }
 
 func (c *campaign) fillQuota() {
+	defer c.expectRefusals("create secrets")()
 	ctx, quotas := c.team.Context(), rig.Cluster.Client.CoreV1().ResourceQuotas(c.team.Namespace)
 	full := corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse("1")}
 	quota := rig.Must(quotas.Create(ctx, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "full"}, Spec: corev1.ResourceQuotaSpec{Hard: full}}, metav1.CreateOptions{}))

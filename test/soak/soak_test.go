@@ -26,11 +26,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
-const (
-	lease = 3 * time.Second
-	// heapGoal follows the live heap, and not the garbage of the moment.
-	heapGoal = "go_memstats_next_gc_bytes"
-)
+const lease = 3 * time.Second
 
 // campaign is one run.
 type campaign struct {
@@ -44,6 +40,8 @@ type campaign struct {
 	acmeNames []string
 	// askingCA keeps the load from overwriting a fault's request.
 	askingCA sync.Mutex
+	// refusals are the faults that make the API server answer 403.
+	refusals []refusal
 }
 
 func setting(name, usual string) uint64 {
@@ -53,6 +51,7 @@ func setting(name, usual string) uint64 {
 func TestSoak(t *testing.T) {
 	count, seed := int(setting("FAULTS", "30")), setting("SEED", "1")
 	c := &campaign{team: rig.New(t), proxy: &proxy{blind: func(r *http.Request) { t.Errorf("%s %s could overwrite something newer", r.Method, r.URL.Path) }}}
+	// checkRefusals takes the place of the usual check for a 403.
 	if c.team.Binary, c.team.Refusals = rig.Testbed, true; setting("RACE", "0") == 1 {
 		c.team.Binary = rig.Build("test/testbed", "-race")
 	}
@@ -71,39 +70,27 @@ func TestSoak(t *testing.T) {
 	}
 	c.team.Ready("steady.certificate", "public.issuer")
 
-	var loading sync.WaitGroup
-	ctx, stop := context.WithCancel(t.Context())
-	defer loading.Wait()
-	defer stop()
-	loading.Go(func() { c.load(ctx, rand.New(rand.NewPCG(seed, 1))) })
 	random, done := rand.New(rand.NewPCG(seed, 2)), map[string]int{}
-	c.inject(c.faults(random), count-count/4, random, done)
-	// The last quarter spares the leader, so that a leak has one process to build up in.
-	time.Sleep(lease)
-	survivor := c.leader()
-	goroutines, heap := survivor.Metric("go_goroutines"), survivor.Metric(heapGoal)
-	c.inject(slices.DeleteFunc(c.faults(random), func(f fault) bool { return f.deposes }), count/4, random, done)
-	stop()
-	loading.Wait()
-
+	load := rand.New(rand.NewPCG(seed, 1))
+	c.underLoad(load, func() { c.inject(c.faults(random), count-count/4, random, done) })
 	c.converge()
-	c.checkForLeaks(survivor, goroutines, heap)
+	// The last quarter spares the leader, so that a leak has one process to build up in.
+	sparing := slices.DeleteFunc(c.faults(random), func(f fault) bool { return f.deposes })
+	c.checkForLeaks(func() {
+		c.underLoad(load, func() { c.inject(sparing, count/4, random, done) })
+		c.converge()
+	})
+	c.checkRefusals()
 	t.Logf("seed %d, faults %v; %s; ACME orders: %d", seed, done, c.watcher.finish(), c.internet.Orders())
 }
 
-func (c *campaign) checkForLeaks(survivor *rig.Replica, goroutines, heap float64) {
-	if survivor.Metric("go_goroutines") == 0 {
-		c.team.Log("a starved machine cost the leader its Lease, so its goroutines were NOT compared")
-		return
-	}
-	c.team.Eventually(func() error {
-		// Idle connections and syncs under way make the count swing by a dozen.
-		if now := survivor.Metric("go_goroutines"); now > goroutines+20 {
-			return fmt.Errorf("the leader has %.0f goroutines, and had %.0f", now, goroutines)
-		}
-		return nil
-	})
-	c.team.Logf("the leader's goroutines went from %.0f to %.0f, and its heap from %.1f to %.1f MB", goroutines, survivor.Metric("go_goroutines"), heap/1e6, survivor.Metric(heapGoal)/1e6)
+func (c *campaign) underLoad(random *rand.Rand, do func()) {
+	var loading sync.WaitGroup
+	ctx, stop := context.WithCancel(c.team.Context())
+	defer loading.Wait()
+	defer stop()
+	loading.Go(func() { c.load(ctx, random) })
+	do()
 }
 
 // revive does what a kubelet would for replicas that have exited.
