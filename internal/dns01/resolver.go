@@ -68,17 +68,38 @@ func (r Resolver) withDefaults() (Resolver, error) {
 func (r Resolver) lastName(ctx context.Context, first string) (string, error) {
 	name := first
 	for range maxCNAMEs + 1 {
-		answer, err := r.lookUp(ctx, name, dns.TypeCNAME)
-		if err != nil {
-			return "", err
+		target, err := r.delegation(ctx, name)
+		if err != nil || target == "" {
+			return name, err
 		}
-		aliases := recordsAt[*dns.CNAME](answer, name)
-		if len(aliases) == 0 {
-			return name, nil
-		}
-		name = dns.CanonicalName(aliases[0].Target)
+		name = target
 	}
 	return "", endlessCNAMEs(first)
+}
+
+// delegation returns the target of name's own CNAME, or "". One that a made-up sibling has too comes from a wildcard.
+func (r Resolver) delegation(ctx context.Context, name string) (string, error) {
+	target, err := r.cnameOf(ctx, name)
+	if err != nil || target == "" {
+		return "", err
+	}
+	_, parent, _ := strings.Cut(name, ".")
+	if wildcard, err := r.cnameOf(ctx, "_no-such-name."+parent); err != nil || wildcard == target {
+		return "", err
+	}
+	// Asked again, since another challenge's record may have just hidden the wildcard from both names.
+	return r.cnameOf(ctx, name)
+}
+
+func (r Resolver) cnameOf(ctx context.Context, name string) (string, error) {
+	answer, err := r.lookUp(ctx, name, dns.TypeCNAME)
+	if err != nil {
+		return "", err
+	}
+	if aliases := recordsAt[*dns.CNAME](answer, name); len(aliases) > 0 {
+		return dns.CanonicalName(aliases[0].Target), nil
+	}
+	return "", nil
 }
 
 func endlessCNAMEs(name string) error {

@@ -102,3 +102,20 @@ func TestAnswerTooLargeForUDP(t *testing.T) {
 		f.check(f.resolver.Check(t.Context(), challenge(fmt.Sprint(i))))
 	}
 }
+
+func TestAWildcardCNAMEIsNoDelegation(t *testing.T) {
+	f := setUp(t)
+	f.check(f.dns.Update(
+		"*.shop.example.test. 1 CNAME front.example.org.",
+		"*.acme.delegated.test. 1 CNAME front.example.org.",
+		"_acme-challenge.far.shop.example.test. 1 CNAME far.acme.delegated.test."))
+	for domain, want := range map[string]string{
+		"shop.example.test":     "_acme-challenge.shop.example.test.",
+		"www.shop.example.test": "_acme-challenge.www.shop.example.test.",
+		"far.shop.example.test": "far.acme.delegated.test.",
+	} {
+		if fqdn, _, err := f.resolver.Locate(t.Context(), domain, true); fqdn != want {
+			t.Errorf("%s: got %q, %v", domain, fqdn, err)
+		}
+	}
+}
