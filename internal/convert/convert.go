@@ -120,7 +120,11 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 	}
 
 	for _, field := range dropped {
-		result.Notes = append(result.Notes, field+" is left out, since certlet has nothing that it would steer")
+		result.Notes = append(result.Notes, field+" is left out, since an Issuer or Certificate of certlet's has no such setting")
+	}
+	if wantsNodePort(obj.Get("spec")) {
+		result.Notes = append(result.Notes, "its solver wants a NodePort: install certlet with "+
+			"certlet manifests --http01-service-type=NodePort, or the chart's value http01ServiceType")
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.Contains(key, certmanager.Group+"/") {
@@ -148,6 +152,17 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 	}
 	result.Notes = append(result.Notes, sendTo(parsed.Issuer)...)
 	return result, nil
+}
+
+func wantsNodePort(spec documents.Node) bool {
+	for _, solver := range spec.Get("acme", "solvers").Items() {
+		for _, route := range solver.Get("http01").Fields() {
+			if route.Get("serviceType").Text() == string(corev1.ServiceTypeNodePort) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func setStrings(metadata documents.Node, field string, values map[string]string) {

@@ -96,6 +96,7 @@ func TestEachOutcomeIsNamed(t *testing.T) {
 		{issuer("ClusterIssuer", "{selfSigned: {}}") + "---\n" + issuer("Issuer", "{selfSigned: {}}"), "", "would become one"},
 		{issuer("Issuer", fmt.Sprintf(acme, "dns01: {rfc2136: {nameserver: ns.example, tsigKeyName: k, tsigSecretSecretRef: {name: tsig, key: k}}}")), "", "kubectl annotate secret tsig certlet.io/send-to=ns.example"},
 		{issuer("Issuer", fmt.Sprintf(acme, "http01: {ingress: {podTemplate: {}}}")), "ingress: {}", "podTemplate is left out"},
+		{issuer("Issuer", fmt.Sprintf(acme, "http01: {ingress: {serviceType: NodePort}}")), "ingress: {}", "--http01-service-type=NodePort"},
 		{strings.Replace(clean, "kind: Issuer", "group: awspca.example.com", 1), "kind: Certificate", "issuerRef.group"},
 		{strings.Replace(clean, "shop\n", "shop\n  ownerReferences: [{kind: Ingress, controller: true}]\n", 1), "", "certlet makes it from its Ingress"},
 		{ingress(`cert-manager.io/issuer: corp, cert-manager.io/subject-organizations: '"A, Inc.", B', cert-manager.io/private-key-size: '4096'`), "size: 4096\n      subject:\n        organizations:\n        - \"A, Inc.\"\n        - \"B\"", ""},

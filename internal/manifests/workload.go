@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"strconv"
 	"strings"
@@ -28,7 +29,9 @@ type Workload struct {
 	HTTPAddress     string
 	// HTTP01Address is empty unless it answers challenges.
 	HTTP01Address string
-	NetworkPolicy bool
+	// HTTP01ServiceType is ClusterIP or NodePort.
+	HTTP01ServiceType string
+	NetworkPolicy     bool
 	// Alone means that there is no leader election, so two pods must never run at once.
 	Alone bool
 }
@@ -70,13 +73,28 @@ func (w Workload) Objects() ([]runtime.Object, error) {
 		objects = append(objects, networkPolicy(meta, container.Ports))
 	}
 	if w.HTTP01Address != "" {
-		meta.Name += names.HTTP01Suffix
-		objects = append(objects, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
-			Selector: labels,
-			Ports:    []corev1.ServicePort{{Name: names.HTTP01Port, Port: names.HTTP01ServicePort, TargetPort: intstr.FromString(names.HTTP01Port)}},
-		}})
+		// A sidecar that requires mutual TLS would turn away the CA's requests.
+		deployment.Spec.Template.Labels = map[string]string{"sidecar.istio.io/inject": "false"}
+		maps.Copy(deployment.Spec.Template.Labels, labels)
+		service, err := w.http01Service(meta)
+		return append(objects, service), err
 	}
 	return objects, nil
+}
+
+func (w Workload) http01Service(meta metav1.ObjectMeta) (*corev1.Service, error) {
+	meta.Name += names.HTTP01Suffix
+	service := &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{Selector: meta.Labels, Ports: []corev1.ServicePort{{
+		Name: names.HTTP01Port, Port: names.HTTP01ServicePort, TargetPort: intstr.FromString(names.HTTP01Port), AppProtocol: new("http"),
+	}}}}
+	switch kind := corev1.ServiceType(w.HTTP01ServiceType); kind {
+	case corev1.ServiceTypeClusterIP:
+	case corev1.ServiceTypeNodePort:
+		service.Spec.Type = kind
+	default:
+		return nil, fmt.Errorf("--http01-service-type=%s: choose ClusterIP or NodePort", kind)
+	}
+	return service, nil
 }
 
 func (w Workload) container() (corev1.Container, error) {

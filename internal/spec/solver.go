@@ -57,8 +57,10 @@ type ParentRef struct {
 }
 
 func noSolverPods() map[string]string {
-	const why = "certlet answers challenges itself, so there is no solver pod or Service; remove it"
-	return map[string]string{"podTemplate": why, "serviceType": why}
+	return map[string]string{
+		"podTemplate": "certlet answers challenges itself, so there is no solver pod or Service; remove it",
+		"serviceType": "one Service answers all challenges; remove it, and give certlet manifests --http01-service-type",
+	}
 }
 
 func (IngressSolver) refused() map[string]string { return noSolverPods() }

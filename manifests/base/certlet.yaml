@@ -105,6 +105,7 @@ spec:
       labels:
         app.kubernetes.io/instance: certlet
         app.kubernetes.io/name: certlet
+        sidecar.istio.io/inject: "false"
     spec:
       containers:
       - image: certlet
@@ -173,7 +174,8 @@ metadata:
   name: certlet-http01
 spec:
   ports:
-  - name: http01
+  - appProtocol: http
+    name: http01
     port: 8089
     targetPort: http01
   selector:

@@ -25,6 +25,9 @@ rbac:
   create: true
 serviceAccountAnnotations: {}
 
+# The type of the Service for HTTP-01 challenges. Some cloud load balancers need NodePort.
+http01ServiceType: ClusterIP
+
 networkPolicy:
   enabled: false
   # The peers that may reach /metrics. Empty admits all.

@@ -3,7 +3,10 @@ package integration
 import (
 	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -112,8 +115,14 @@ func TestTraefikRoutesToAStandby(t *testing.T) {
 
 	standby.AwaitLog("Serving HTTP-01")
 	address := standby.Address("HTTP-01")
+	// A route names the port by its number, and an ExternalName Service cannot map that to another.
+	service := &http.Server{Handler: httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})}
+	listener := rig.Must(net.Listen("tcp", "127.0.0.1:8089"))
+	go func() { _ = service.Serve(listener) }()
+	t.Cleanup(func() { _ = service.Close() })
+	team.Contains(team.Kubectl("get", "ingresses", "-l", "acme.cert-manager.io/http01-solver=true", "-o", "jsonpath={..port}"), `"number":8089`)
 	team.Apply(`{apiVersion: v1, kind: Service, metadata: {name: certlet-http01},
-  spec: {type: ExternalName, externalName: localhost, ports: [{name: http01, port: ` + strings.TrimPrefix(address, "127.0.0.1:") + `}]}}`)
+  spec: {type: ExternalName, externalName: localhost, ports: [{name: http01, port: 8089, appProtocol: http}]}}`)
 	team.Ready("site.certificate")
 	internet.AwaitSwept()
 	team.Eventually(func() error {
@@ -124,10 +133,10 @@ func TestTraefikRoutesToAStandby(t *testing.T) {
 		return err
 	})
 
-	for _, path := range []string{"/", "/metrics", "/.well-known/acme-challenge/", "/.well-known/acme-challenge/unknown"} {
+	for path, want := range map[string]int{"/": 200, "/metrics": 404, "/.well-known/acme-challenge/": 404, "/.well-known/acme-challenge/x": 404} {
 		response, err := http.Get("http://" + address + path)
 		team.Check(err)
-		if _ = response.Body.Close(); response.StatusCode != http.StatusNotFound {
+		if _ = response.Body.Close(); response.StatusCode != want {
 			t.Errorf("%s: %s", path, response.Status)
 		}
 	}

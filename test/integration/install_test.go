@@ -150,6 +150,7 @@ func TestChartEqualsManifests(t *testing.T) {
 	flagsFor := map[string]string{
 		"{}":                                "",
 		"{networkPolicy: {enabled: true}}":  "--network-policy",
+		"{http01ServiceType: NodePort}":     "--http01-service-type=NodePort",
 		"{name: 'no'}":                      "--name=no",
 		"{leaderElect: false, replicas: 1}": "--leader-elect=false",
 		"{enableGatewayAPI: true}":          "--enable-gateway-api",

@@ -55,6 +55,9 @@ func newManifestsCommand(o *options) *cobra.Command {
 		return manifests.Print(cmd.OutOrStdout(), append(grants.Objects(p.grant, p.Namespace, p.Name), objects...))
 	})
 	cmd.Flags().StringVar(&workload.Image, "image", "certlet", "The image to run.")
-	cmd.Flags().BoolVar(&workload.NetworkPolicy, "network-policy", false, "Add a NetworkPolicy that admits traffic to certlet's ports alone, and lets it reach out.")
+	cmd.Flags().BoolVar(&workload.NetworkPolicy, "network-policy", false,
+		"Add a NetworkPolicy that admits traffic to certlet's ports alone, and lets it reach out.")
+	cmd.Flags().StringVar(&workload.HTTP01ServiceType, "http01-service-type", "ClusterIP",
+		"The type of the Service for HTTP-01 challenges: ClusterIP, or NodePort for a load balancer that needs one.")
 	return cmd
 }

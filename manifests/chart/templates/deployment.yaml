@@ -14,7 +14,9 @@ spec:
     type: {{ ternary "RollingUpdate" "Recreate" .Values.leaderElect }}
   template:
     metadata:
-      labels: {{- merge (dict) $plan.labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- /* A sidecar that requires mutual TLS would turn away the CA's requests. */}}
+      {{- $mesh := ternary (dict "sidecar.istio.io/inject" "false") (dict) (has "challenges" $plan.controllers) }}
+      labels: {{- merge (dict) $plan.labels (.Values.podLabels | default dict) $mesh | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -1,6 +1,7 @@
 package challenges
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,14 +20,13 @@ func (r route) ingresses() typednetworkingv1.IngressInterface {
 	return r.env.Client.NetworkingV1().Ingresses(r.env.Namespace)
 }
 
-func (r route) rule() networkingv1.IngressRule {
-	return networkingv1.IngressRule{Host: r.host(), IngressRuleValue: networkingv1.IngressRuleValue{HTTP: &networkingv1.HTTPIngressRuleValue{
-		Paths: []networkingv1.HTTPIngressPath{{
-			// ingress-nginx refuses the dot of .well-known in an Exact path.
-			Path: r.path(), PathType: new(networkingv1.PathTypeImplementationSpecific),
-			Backend: networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: r.service(), Port: networkingv1.ServiceBackendPort{Name: names.HTTP01Port}}},
-		}},
-	}}}
+func (r route) ingressPath() networkingv1.HTTPIngressPath {
+	// F5 NGINX refuses a port's name in a solver's Ingress.
+	backend := &networkingv1.IngressServiceBackend{Name: r.service(), Port: networkingv1.ServiceBackendPort{Number: names.HTTP01ServicePort}}
+	return networkingv1.HTTPIngressPath{
+		// ingress-nginx refuses the dot of .well-known in an Exact path.
+		Path: r.path(), PathType: new(networkingv1.PathTypeImplementationSpecific), Backend: networkingv1.IngressBackend{Service: backend},
+	}
 }
 
 // ownIngress makes an Ingress for the challenge.
@@ -34,12 +34,15 @@ type ownIngress struct{ route }
 
 func (s ownIngress) present(ctx context.Context) error {
 	config := s.Solver.HTTP01.Ingress
-	ingress := &networkingv1.Ingress{
+	ingress := &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{
+		Name: s.name(),
+		// By this label, F5 NGINX merges it with the VirtualServer that has the host.
+		Labels: map[string]string{"acme.cert-manager.io/http01-solver": "true"},
 		// The CA comes from anywhere, whatever ingress-nginx allows by default.
-		ObjectMeta: metav1.ObjectMeta{Name: s.name(), Annotations: map[string]string{"nginx.ingress.kubernetes.io/whitelist-source-range": "0.0.0.0/0,::/0"}},
-		Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{s.rule()}},
-	}
-	ingress.Labels = maps.Clone(config.IngressTemplate.Metadata.Labels)
+		Annotations: map[string]string{"nginx.ingress.kubernetes.io/whitelist-source-range": "0.0.0.0/0,::/0"},
+	}}
+	addPath(ingress, s.host(), s.ingressPath())
+	maps.Copy(ingress.Labels, config.IngressTemplate.Metadata.Labels)
 	maps.Copy(ingress.Annotations, config.IngressTemplate.Metadata.Annotations)
 	metav1.SetMetaDataLabel(&ingress.ObjectMeta, names.ManagedLabel, "true")
 	if config.Class != "" {
@@ -60,15 +63,17 @@ func (s ownIngress) cleanUp(ctx context.Context) error {
 	return nil
 }
 
-// existingIngress adds a rule to the user's Ingress, for controllers that give each Ingress an address of its own.
+// existingIngress adds a path to the user's Ingress, for controllers that give each Ingress an address of its own.
 type existingIngress struct{ route }
 
 func (s existingIngress) present(ctx context.Context) error {
-	return failure("adding a path to the Ingress that the solver names", s.edit(ctx, s.rule()))
+	err := s.edit(ctx, func(ingress *networkingv1.Ingress) bool { return addPath(ingress, s.host(), s.ingressPath()) })
+	return failure("adding a path to the Ingress that the solver names", err)
 }
 
 func (s existingIngress) cleanUp(ctx context.Context) error {
-	if err := s.edit(ctx); !apierrors.IsNotFound(err) {
+	err := s.edit(ctx, func(ingress *networkingv1.Ingress) bool { return removePath(ingress, s.path()) })
+	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil
@@ -77,21 +82,68 @@ func (s existingIngress) cleanUp(ctx context.Context) error {
 // contended is for an Ingress that every name of a certificate edits at once.
 var contended = wait.Backoff{Steps: 20, Duration: retry.DefaultRetry.Duration, Factor: 1.3, Jitter: 2}
 
-// edit makes rules the challenge's only ones. They go first, for controllers that take the first match.
-func (s existingIngress) edit(ctx context.Context, rules ...networkingv1.IngressRule) error {
+func (s existingIngress) edit(ctx context.Context, change func(*networkingv1.Ingress) (changed bool)) error {
 	return retry.RetryOnConflict(contended, func() error {
 		ingress, err := s.ingresses().Get(ctx, s.Solver.HTTP01.Ingress.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
+		if err == nil && change(ingress) {
+			_, err = s.ingresses().Update(ctx, ingress, metav1.UpdateOptions{})
 		}
-		others := slices.DeleteFunc(slices.Clone(ingress.Spec.Rules), func(rule networkingv1.IngressRule) bool {
-			return rule.HTTP != nil && len(rule.HTTP.Paths) == 1 && rule.HTTP.Paths[0].Path == s.path()
-		})
-		if len(others)+len(rules) == len(ingress.Spec.Rules) {
-			return nil
-		}
-		ingress.Spec.Rules = slices.Concat(rules, others)
-		_, err = s.ingresses().Update(ctx, ingress, metav1.UpdateOptions{})
 		return err
 	})
+}
+
+// keepRule is the annotation which says that the user's rule for host had no paths, and so must outlast certlet's.
+func keepRule(host string) string {
+	return "http01." + names.Prefix + "keep-" + names.Hash([]byte(host))
+}
+
+// addPath joins the rule for host if there is one, since F5 NGINX and GKE reject a second.
+// The path goes first, for controllers that take the first match.
+func addPath(ingress *networkingv1.Ingress, host string, path networkingv1.HTTPIngressPath) (changed bool) {
+	rules := &ingress.Spec.Rules
+	if i, _ := findPath(*rules, path.Path); i >= 0 {
+		return false
+	}
+	i := slices.IndexFunc(*rules, func(rule networkingv1.IngressRule) bool { return rule.Host == host })
+	if i < 0 {
+		i, *rules = 0, slices.Insert(*rules, 0, networkingv1.IngressRule{Host: host})
+	} else if (*rules)[i].HTTP == nil {
+		metav1.SetMetaDataAnnotation(&ingress.ObjectMeta, keepRule(host), host)
+	}
+	rule := &(*rules)[i]
+	rule.HTTP = cmp.Or(rule.HTTP, new(networkingv1.HTTPIngressRuleValue))
+	rule.HTTP.Paths = slices.Insert(rule.HTTP.Paths, 0, path)
+	return true
+}
+
+// removePath undoes addPath.
+func removePath(ingress *networkingv1.Ingress, path string) (changed bool) {
+	i, j := findPath(ingress.Spec.Rules, path)
+	if i < 0 {
+		return false
+	}
+	rule := &ingress.Spec.Rules[i]
+	switch {
+	case len(rule.HTTP.Paths) > 1:
+		rule.HTTP.Paths = slices.Delete(rule.HTTP.Paths, j, j+1)
+	case metav1.HasAnnotation(ingress.ObjectMeta, keepRule(rule.Host)):
+		rule.HTTP = nil
+		delete(ingress.Annotations, keepRule(rule.Host))
+	default:
+		ingress.Spec.Rules = slices.Delete(ingress.Spec.Rules, i, i+1)
+	}
+	return true
+}
+
+// findPath returns the index of the rule, or -1, and of the path in it.
+func findPath(rules []networkingv1.IngressRule, path string) (int, int) {
+	for i, rule := range rules {
+		if rule.HTTP == nil {
+			continue
+		}
+		if j := slices.IndexFunc(rule.HTTP.Paths, func(p networkingv1.HTTPIngressPath) bool { return p.Path == path }); j >= 0 {
+			return i, j
+		}
+	}
+	return -1, -1
 }

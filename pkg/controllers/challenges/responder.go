@@ -15,7 +15,7 @@ import (
 
 const wellKnown = "/.well-known/acme-challenge/"
 
-// serve answers HTTP-01 on every replica, from the cache. It serves nothing else.
+// serve answers HTTP-01 on every replica, from the cache. It tells nothing else.
 func (c *controller) serve(ctx context.Context) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.address)
 	if err != nil {
@@ -24,6 +24,8 @@ func (c *controller) serve(ctx context.Context) error {
 	klog.InfoS("Serving HTTP-01 challenges", "address", listener.Addr().String())
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+wellKnown+"{token}", c.answer)
+	// Cloud load balancers send traffic only to a backend whose / answers 200.
+	mux.HandleFunc("GET /{$}", func(http.ResponseWriter, *http.Request) {})
 	return httpserver.Serve(ctx, listener, mux)
 }
 
