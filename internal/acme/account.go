@@ -1,9 +1,10 @@
 package acme
 
 import (
+	"context"
 	"crypto"
 	"crypto/x509"
-	"encoding/json"
+	"encoding/base64"
 	"errors"
 	"slices"
 	"strings"
@@ -40,62 +41,71 @@ func (a *Account) Is(server, keyID string) bool {
 
 // Register finds or makes the key's account, and brings its address up to date.
 // It asks for the binding's key only if there is no account yet, since many are good once.
-func (s *Session) Register(config *spec.ACME, bindingKey func() ([]byte, error)) (*Account, error) {
+func (s *Session) Register(ctx context.Context, config *spec.ACME, bindingKey func() ([]byte, error)) (*Account, error) {
 	var contact []string
 	if config.Email != "" {
 		contact = []string{"mailto:" + config.Email}
 	}
-	found, err := s.find(contact)
+	found, err := s.postAccount(ctx, accountRequest{OnlyReturnExisting: true})
+	if Refused(err) && !errors.Is(err, ErrNoAccount) && contact != nil {
+		// ZeroSSL refuses a look-up without a contact, and step-ca one with it.
+		first := err
+		if found, err = s.postAccount(ctx, accountRequest{OnlyReturnExisting: true, Contact: contact}); errors.Is(err, errMalformed) {
+			err = first
+		}
+	}
 	// Some CAs, such as HARICA, do not even look for an account without a binding.
 	if errors.Is(err, ErrNoAccount) || errors.Is(err, errNoBinding) && config.ExternalAccountBinding != nil {
-		found, err = s.create(config, slices.Clone(contact), bindingKey)
-	}
-	if err == nil && contact != nil && !slices.Equal(found.Contact, contact) {
-		_, err = s.client.UpdateAccount(s.ctx, acmez.Account{PrivateKey: found.PrivateKey, Location: found.Location, Contact: contact})
-		err = s.explain(err)
+		found, err = s.create(ctx, config.ExternalAccountBinding, contact, bindingKey)
+	} else if err == nil && contact != nil && !slices.Equal(found.Contact, contact) {
+		s.accountURL = found.Location
+		err = s.post(ctx, found.Location, accountRequest{Contact: contact}).err
 	}
 	if err != nil {
 		return nil, err
 	}
-	if found.Status != acmez.StatusValid {
-		return nil, controllers.Problemf("AccountInvalid", "the CA says that the account is %q; name another Secret in privateKeySecretRef", found.Status)
+	if found.Status != Valid {
+		return nil, controllers.Problemf("AccountInvalid",
+			"the CA says that the account is %q; name another Secret in privateKeySecretRef", found.Status)
 	}
-	return &Account{Server: config.Server, KeyID: KeyID(found.PrivateKey), Email: config.Email, URL: found.Location, Orders: found.Orders}, nil
+	return &Account{Server: config.Server, KeyID: KeyID(s.key), Email: config.Email, URL: found.Location, Orders: found.Orders}, nil
 }
 
-// find looks up the key's account. A CA must ignore the contact, but ZeroSSL refuses a request without one.
-func (s *Session) find(contact []string) (acmez.Account, error) {
-	found, err := s.client.GetAccount(s.ctx, acmez.Account{PrivateKey: s.account.PrivateKey, Contact: slices.Clone(contact)})
-	if err == nil {
-		// The library leaves what was sent in place of what the answer lacks.
-		found.Contact = nil
-		err = json.Unmarshal(s.body, &found)
+type accountRequest struct {
+	Contact                []string          `json:"contact,omitempty"`
+	OnlyReturnExisting     bool              `json:"onlyReturnExisting,omitempty"`
+	TermsOfServiceAgreed   bool              `json:"termsOfServiceAgreed,omitempty"`
+	ExternalAccountBinding map[string]string `json:"externalAccountBinding,omitempty"`
+}
+
+func (s *Session) postAccount(ctx context.Context, request accountRequest) (account acmez.Account, err error) {
+	answer := s.post(ctx, s.directory.NewAccount, request)
+	if err = answer.decode(&account); err == nil {
+		account.Location, err = answer.location()
 	}
-	return found, s.explain(err)
+	return account, err
 }
 
 // toBase64URL lets a key be in either alphabet, as CAs hand them out.
 var toBase64URL = strings.NewReplacer("+", "-", "/", "_", "=", "")
 
-func (s *Session) create(config *spec.ACME, contact []string, bindingKey func() ([]byte, error)) (acmez.Account, error) {
-	account := acmez.Account{PrivateKey: s.account.PrivateKey, Contact: contact, TermsOfServiceAgreed: true}
-	if binding := config.ExternalAccountBinding; binding != nil {
-		key, err := bindingKey()
+func (s *Session) create(
+	ctx context.Context, binding *spec.ExternalAccountBinding, contact []string, bindingKey func() ([]byte, error),
+) (account acmez.Account, err error) {
+	request := accountRequest{Contact: contact, TermsOfServiceAgreed: true}
+	if binding != nil {
+		text, err := bindingKey()
 		if err != nil {
 			return account, err
 		}
-		mac := toBase64URL.Replace(strings.Trim(string(key), "\ufeff \t\r\n"))
-		if account.SetExternalAccountBinding(s.ctx, s.client, acmez.EAB{KeyID: binding.KeyID, MACKey: mac}) != nil {
-			return account, controllers.Problemf("InvalidCredential", "the key %s of Secret %s is not base64; store it as the CA gave it", binding.KeySecretRef.Key, binding.KeySecretRef.Name)
+		key, err := base64.RawURLEncoding.DecodeString(toBase64URL.Replace(strings.Trim(string(text), "\ufeff \t\r\n")))
+		if err != nil {
+			return account, controllers.Problemf("InvalidCredential",
+				"the key %s of Secret %s is not base64; store it as the CA gave it", binding.KeySecretRef.Key, binding.KeySecretRef.Name)
+		}
+		if request.ExternalAccountBinding, err = s.signBinding(binding.KeyID, key); err != nil {
+			return account, err
 		}
 	}
-	account, err := s.client.NewAccount(s.ctx, account)
-	return account, s.explain(err)
-}
-
-// Thumbprint is the second half of every answer to a challenge.
-func Thumbprint(key crypto.Signer) string {
-	// A key that the library cannot write could not have registered.
-	thumbprint, _ := (&acmez.Account{PrivateKey: key}).Thumbprint()
-	return thumbprint
+	return s.postAccount(ctx, request)
 }

@@ -36,3 +36,10 @@ func (r Request) identifiers() (all []acmez.Identifier) {
 func (r Request) Names(name string) bool {
 	return slices.ContainsFunc(r.identifiers(), func(id acmez.Identifier) bool { return id.Value == name })
 }
+
+// matches reports whether order is for the same names and profile.
+func (r Request) matches(order Order) bool {
+	wanted := r.identifiers()
+	missing := slices.ContainsFunc(wanted, func(id acmez.Identifier) bool { return !slices.Contains(order.Identifiers, id) })
+	return !missing && len(order.Identifiers) == len(wanted) && (r.Profile == "" || order.Profile == r.Profile)
+}

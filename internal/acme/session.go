@@ -1,12 +1,17 @@
-// Package acme talks to ACME servers, one step of an order at a time.
+// Package acme is a client of ACME servers (RFC 8555) that takes one step of an order at a time.
+//
+// Of acmez it uses only the wire types. That library's client polls and retries by itself,
+// hides the answers' headers, and fetches every server's directory under one lock.
 package acme
 
 import (
 	"context"
 	"crypto"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,24 +23,27 @@ import (
 )
 
 const (
-	// maxSessions is how many may talk to one server at once.
-	maxSessions = 8
-	// directoryLife is how long the library keeps a directory.
+	// maxSessions is how many may use one server at once, and maxQueueTime how long another waits for its turn.
+	maxSessions  = 8
+	maxQueueTime = 30 * time.Second
+	// directoryLife is how long a directory is kept.
 	directoryLife = 12 * time.Hour
-	// finalizeTimeout is how long one sync waits for the CA to sign.
-	finalizeTimeout = 20 * time.Second
+	maxNonces     = 64
 )
 
-// Servers keeps the connections and nonces of each ACME server.
+// Servers keeps the connections, directory and nonces of each ACME server.
 type Servers struct{ known *lru.Cache }
 
 // NewServers returns a Servers.
 func NewServers() Servers { return Servers{lru.New(64)} }
 
 type server struct {
-	client *acmez.Client
-	slots  chan struct{}
-	known  atomic.Bool
+	client    *http.Client
+	slots     chan struct{}
+	directory atomic.Pointer[acmez.Directory]
+
+	mu     sync.Mutex
+	nonces []string
 }
 
 func (s Servers) get(config *spec.ACME) *server {
@@ -48,90 +56,72 @@ func (s Servers) get(config *spec.ACME) *server {
 	if roots := config.Roots(); len(roots) > 0 {
 		base.TLSClientConfig.RootCAs = pki.Pool(roots)
 	}
-	made := &server{slots: make(chan struct{}, maxSessions), client: &acmez.Client{
-		Directory: config.Server, UserAgent: "certlet", HTTPClient: &http.Client{Transport: transport{base}},
-	}}
+	made := &server{slots: make(chan struct{}, maxSessions), client: &http.Client{Transport: transport{base}}}
 	s.known.Add(key, made)
 	return made
 }
 
-// Session is one goroutine's turn at a server.
-type Session struct {
-	// RetryAfter is what the last answer asked for, or zero.
-	RetryAfter time.Duration
-
-	client  *acmez.Client
-	account acmez.Account
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-
-	// canned, if set, answers the library's GET requests in place of the server.
-	canned []byte
-	// These are of the last answer.
-	header  http.Header
-	body    []byte
-	failure *Failure
+func (s *server) pushNonce(nonce string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if nonce != "" {
+		s.nonces = append(s.nonces[max(len(s.nonces)+1-maxNonces, 0):], nonce)
+	}
 }
 
-// Talk calls talk once the server has room for it.
-func (s Servers) Talk(ctx context.Context, config *spec.ACME, key crypto.Signer, accountURL string, talk func(*Session) error) error {
+// popNonce returns the newest, which is the least likely to have expired, or "".
+func (s *server) popNonce() (nonce string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := len(s.nonces) - 1; last >= 0 {
+		nonce, s.nonces = s.nonces[last], s.nonces[:last]
+	}
+	return nonce
+}
+
+// Session is one sync's turn at a server.
+type Session struct {
+	server     *server
+	directory  *acmez.Directory
+	key        crypto.Signer
+	accountURL string
+	retryAfter atomic.Int64
+}
+
+// Open waits until the server has room for another Session, which must then be closed.
+func (s Servers) Open(ctx context.Context, config *spec.ACME, key crypto.Signer, accountURL string) (*Session, error) {
 	server := s.get(config)
 	select {
 	case server.slots <- struct{}{}:
-		defer func() { <-server.slots }()
+	case <-time.After(maxQueueTime):
+		return nil, fmt.Errorf("waited %s for a turn at %s, which is still busy with other requests of certlet's", maxQueueTime, config.Host())
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	session := &Session{client: server.client, account: acmez.Account{PrivateKey: key, Location: accountURL}}
-	session.ctx, session.stop = context.WithCancelCause(context.WithValue(ctx, sessionKey{}, session))
-	defer session.stop(nil)
-	if !server.known.Load() {
-		if err := session.fetchDirectory(); err != nil {
-			return err
+	session := &Session{server: server, directory: server.directory.Load(), key: key, accountURL: accountURL}
+	if session.directory == nil {
+		if err := session.fetchDirectory(ctx, config.Server); err != nil {
+			session.Close()
+			return nil, err
 		}
-		server.known.Store(true)
 	}
-	return talk(session)
+	return session, nil
 }
 
-// fetchDirectory fetches it ahead of the library, which does so under one lock
-// for all servers. One slow CA would hold up the others.
-func (s *Session) fetchDirectory() error {
-	req, err := http.NewRequestWithContext(s.ctx, http.MethodGet, s.client.Directory, nil)
-	if err != nil {
+// Close gives the next Session its turn.
+func (s *Session) Close() { <-s.server.slots }
+
+// RetryAfter is the wait that the last answer asked for, or zero.
+func (s *Session) RetryAfter() time.Duration { return time.Duration(s.retryAfter.Load()) }
+
+func (s *Session) fetchDirectory(ctx context.Context, url string) error {
+	s.directory = new(acmez.Directory)
+	switch err := s.send(ctx, http.MethodGet, url, nil).decode(s.directory); {
+	case errors.Is(err, errNotACME), err == nil && (s.directory.NewNonce == "" || s.directory.NewOrder == ""):
+		return fmt.Errorf("%s is not an ACME directory; correct acme.server", url)
+	case err != nil:
 		return err
 	}
-	req.Header.Set("User-Agent", s.client.UserAgent)
-	response, err := s.client.HTTPClient.Do(req)
-	if err != nil {
-		return s.explain(err)
-	}
-	if _ = response.Body.Close(); s.failure != nil {
-		return s.failure
-	}
-	defer s.answerWith(s.body)()
-	if _, err := s.client.GetDirectory(s.ctx); err != nil {
-		return fmt.Errorf("%s is not an ACME directory; correct acme.server", s.client.Directory)
-	}
+	s.server.directory.Store(s.directory)
 	return nil
-}
-
-func (s *Session) answerWith(body []byte) (undo func()) {
-	s.canned = body
-	return func() { s.canned = nil }
-}
-
-// explain replaces the library's error, which may quote a body, with what the transport saw.
-func (s *Session) explain(err error) error {
-	failure := s.failure
-	s.failure = nil
-	switch {
-	case err == nil:
-		return nil
-	case s.ctx.Err() != nil:
-		return context.Cause(s.ctx)
-	case failure != nil:
-		return failure
-	}
-	return err
 }

@@ -28,6 +28,8 @@ type Backoff struct {
 	// Config is a hash of the settings that failed. Others may be tried at once,
 	// unless it is empty: then the CA itself asked for the wait.
 	Config string `json:"config,omitempty"`
+	// Account is the URL of the one whose other orders the CA asked to wait as well.
+	Account string `json:"account,omitempty"`
 }
 
 // Holds reports whether it is too early to try config, and then sets the timer.
@@ -50,14 +52,17 @@ func (b Backoff) After(err error, reason string, now time.Time, config string) B
 		next.Failures, next.Refusals = b.Failures, b.Refusals
 	}
 	wait := min(firstRetry<<min(next.Failures, 16), lastRetry)
-	next.Failures++
+	if errors.Is(err, acme.ErrOutOfTime) {
+		// It made progress, so it has not failed.
+		next.Problem.Reason, wait = "SlowCA", firstRetry
+	} else {
+		next.Failures++
+	}
 	if failure, ok := errors.AsType[*acme.Failure](err); ok {
 		switch {
 		case failure.RetryAfter > 0 && failure.Transient():
 			wait, next.Config = max(wait, failure.RetryAfter), ""
-		case failure.Is(acme.ErrNoAccount), failure.Is(acme.ErrNotFound):
-			// Neither is a verdict: Let's Encrypt can lag in finding what it has just made.
-		case failure.Type != "" && failure.Status < http.StatusInternalServerError:
+		case failure.Type != "" && failure.Status < http.StatusInternalServerError && !failure.Premature():
 			wait = min(firstRefusalRetry<<min(next.Refusals, 16), lastRefusalRetry)
 			next.Refusals++
 		}
@@ -74,7 +79,8 @@ func (b Backoff) Err() error {
 	case b.Until.IsZero():
 		return b.Problem
 	}
-	return controllers.Problemf(b.Problem.Reason, "%s. The next try is at %s", strings.TrimSuffix(b.Problem.Message, "."), dates.Format(b.Until))
+	message := strings.TrimSuffix(b.Problem.Message, ".")
+	return controllers.Problemf(b.Problem.Reason, "%s. The next try is at %s", message, dates.Format(b.Until))
 }
 
 // NextPoll is when to look again at an order or a challenge that has been awaited since then.

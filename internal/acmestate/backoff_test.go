@@ -19,14 +19,17 @@ func TestBackoff(t *testing.T) {
 		// imposed means that other settings must wait too.
 		imposed bool
 	}{
-		"no answer":         {errors.New("refused"), 1, 2 * time.Second, false},
-		"no answer again":   {errors.New("refused"), 3, 8 * time.Second, false},
-		"no answer ever":    {errors.New("refused"), 99, 10 * time.Minute, false},
-		"failed validation": {&acme.Failure{Type: "dns"}, 2, 10 * time.Minute, false},
-		"refused for ever":  {&acme.Failure{Type: "caa", Status: 403}, 99, 24 * time.Hour, false},
-		"not found yet":     {&acme.Failure{Type: "malformed", Status: 404}, 1, 2 * time.Second, false},
-		"rate limit":        {&acme.Failure{Type: "rateLimited", Status: 429, RetryAfter: 72 * time.Hour}, 1, 72 * time.Hour, true},
-		"overload":          {&acme.Failure{Status: 503, RetryAfter: time.Minute}, 1, time.Minute, true},
+		"no answer":           {errors.New("refused"), 1, 2 * time.Second, false},
+		"no answer again":     {errors.New("refused"), 3, 8 * time.Second, false},
+		"no answer ever":      {errors.New("refused"), 99, 10 * time.Minute, false},
+		"failed validation":   {&acme.Failure{Type: "dns"}, 2, 10 * time.Minute, false},
+		"refused for ever":    {&acme.Failure{Type: "caa", Status: 403}, 99, 24 * time.Hour, false},
+		"not found yet":       {&acme.Failure{Type: "malformed", Status: 404}, 1, 2 * time.Second, false},
+		"rate limit":          {&acme.Failure{Type: "rateLimited", Status: 429, RetryAfter: 72 * time.Hour}, 1, 72 * time.Hour, true},
+		"rate limit as 400":   {&acme.Failure{Type: "rateLimited", Status: 400, RetryAfter: time.Hour}, 1, time.Hour, true},
+		"not ready yet":       {&acme.Failure{Type: "orderNotReady", Status: 403}, 1, 2 * time.Second, false},
+		"slow, with progress": {acme.ErrOutOfTime, 99, 2 * time.Second, false},
+		"overload":            {&acme.Failure{Status: 503, RetryAfter: time.Minute}, 1, time.Minute, true},
 	} {
 		var b Backoff
 		for range test.failures {

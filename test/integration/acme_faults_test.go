@@ -50,8 +50,11 @@ func unavailable(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 }
 
 func TestAnOrderSurvivesAKillAfterEachWrite(t *testing.T) {
-	team := rig.Parallel(t)
-	internet, certlet := withACME(team)
+	withEachCA(t, testAnOrderSurvivesAKillAfterEachWrite)
+}
+
+func testAnOrderSurvivesAKillAfterEachWrite(team *rig.Team, ca testCA) {
+	internet, certlet := ca.run(team)
 	// HTTP-01 would need a second replica, to answer while this one is dead.
 	ref := internet.Issuer("public", internet.RFC2136)
 	team.Ready("public.issuer")
@@ -62,28 +65,31 @@ func TestAnOrderSurvivesAKillAfterEachWrite(t *testing.T) {
 		secrets := team.Kubectl("get", "secrets", "-o", "name")
 		return strings.Contains(secrets, "secret/web\n") && !strings.Contains(secrets, "certlet-order.") && !strings.Contains(secrets, "certlet-challenge.")
 	})
-	team.Check(team.Verify(team.Pair("web"), rig.Must(internet.CA.Root(0))))
+	team.Check(team.Verify(team.Pair("web"), internet.Root()))
 	internet.AwaitSwept("web.example.test")
 	if orders := internet.Orders(); orders != 1 || kills < 10 {
-		t.Errorf("after %d kills, the CA has %d orders", kills, orders)
+		team.Errorf("after %d kills, the CA has %d orders", kills, orders)
 	}
 }
 
 func TestAnOrderSurvivesAKillBeforeEachAnswer(t *testing.T) {
-	team := rig.Parallel(t)
-	internet := team.Internet(pebble.Config{})
+	withEachCA(t, testAnOrderSurvivesAKillBeforeEachAnswer)
+}
+
+func testAnOrderSurvivesAKillBeforeEachAnswer(team *rig.Team, ca testCA) {
+	internet := ca.start(team, pebble.Config{})
 	certlet := team.Install(append(internet.Flags, "--leader-elect=false")...)
 	team.Put("web.certificate", wildcard("web", internet.Issuer("public", internet.RFC2136)))
-	killAtEach(team, internet, certlet, newOrder, challenge, finalize, certificate)
+	killAtEach(team, internet, certlet, ca.newOrder, ca.challenge, ca.finalize, ca.certificate)
 	first := team.Pair("web")
-	team.Check(team.Verify(first, rig.Must(internet.CA.Root(0))))
+	team.Check(team.Verify(first, internet.Root()))
 
-	// The names are still validated, so this order is ready from the start.
+	// At Pebble the names are still validated, so this order is ready from the start.
 	team.Annotate("web", "certlet.io/request", "renew")
-	killAtEach(team, internet, certlet, finalize, certificate)
+	killAtEach(team, internet, certlet, ca.finalize, ca.certificate)
 	team.Reissued(first)
 	if orders := internet.Orders(); orders != 2 {
-		t.Errorf("for two certificates, the CA has %d orders", orders)
+		team.Errorf("for two certificates, the CA has %d orders", orders)
 	}
 }
 
@@ -91,7 +97,7 @@ func TestAnOrderSurvivesAKillBeforeEachAnswer(t *testing.T) {
 func killAtEach(team *rig.Team, internet *rig.Internet, certlet *rig.Instance, steps ...string) {
 	for _, step := range steps {
 		var done atomic.Bool
-		internet.CA.Intercept(at(step, func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
+		internet.Proxy.Intercept(at(step, func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
 			answer := httptest.NewRecorder()
 			if ca.ServeHTTP(answer, r); answer.Code < http.StatusBadRequest {
 				done.Store(true)
@@ -110,7 +116,7 @@ func killAtEach(team *rig.Team, internet *rig.Internet, certlet *rig.Instance, s
 		})
 		replica.Kill()
 	}
-	internet.CA.Intercept(nil)
+	internet.Proxy.Intercept(nil)
 	defer certlet.Start().Stop()
 	internet.AwaitSwept("web.example.test")
 }
@@ -262,4 +268,35 @@ func TestNothingIsLeftOfAnAbandonedOrder(t *testing.T) {
 	team.Delete("public.issuer")
 	certlet.Start()
 	internet.AwaitSwept("far.delegated.test")
+}
+
+func TestARateLimitOnTheAccountHoldsItsOtherOrders(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Binary = rig.Testbed
+	internet, certlet := withACME(team)
+	ref := internet.Issuer("public", internet.RFC2136)
+	limit := func(detail string) {
+		internet.CA.Intercept(at(newOrder, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			w.Header().Set("Retry-After", "3600")
+			w.WriteHeader(http.StatusTooManyRequests)
+			_, _ = fmt.Fprintf(w, `{"type": "urn:ietf:params:acme:error:rateLimited", "detail": %q}`, detail)
+		}))
+	}
+	limit("too many certificates (5) already issued for this exact set of identifiers")
+	team.Put("popular.certificate", leaf("popular", ref))
+	team.NotReady("popular.certificate", "exact set")
+	limit("too many new orders (300) from this account")
+	team.Put("first.certificate", leaf("first", ref))
+	team.NotReady("first.certificate", "too many new orders")
+
+	internet.CA.Intercept(nil)
+	certlet.Restart()
+	team.Put("second.certificate", leaf("second", ref))
+	issue(team, "other", internet.Issuer("other", internet.RFC2136))
+	if internet.Orders() != 1 {
+		t.Fatalf("%d orders were placed, and only the other account may place one", internet.Orders())
+	}
+	team.NotReady("second.certificate", "too many new orders", "The next try is at")
+	team.Advance(61 * time.Minute)
+	team.Ready("popular.certificate", "first.certificate", "second.certificate")
 }

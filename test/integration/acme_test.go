@@ -50,21 +50,22 @@ func prepareACME(team *rig.Team) (*rig.Internet, func()) {
 	}
 }
 
-func TestWildcardAndApex(t *testing.T) {
-	team := rig.Parallel(t)
-	internet, certlet := withACME(team, "--controllers=issuers,certificates,orders,challenges")
+func TestWildcardAndApex(t *testing.T) { withEachCA(t, testWildcardAndApex) }
+
+func testWildcardAndApex(team *rig.Team, ca testCA) {
+	internet, certlet := ca.run(team, "--controllers=issuers,certificates,orders,challenges")
 	team.Put("web.certificate", wildcard("web", internet.Issuer("public", internet.RFC2136, "email: team@example.com")))
 	pair := team.Pair("web")
-	team.Check(team.Verify(pair, rig.Must(internet.CA.Root(0))))
+	team.Check(team.Verify(pair, internet.Root()))
 	team.Check(pair.Leaf.VerifyHostname("any.web.example.test"))
 	if _, has := pair.Secret.Data["ca.crt"]; has {
-		t.Error("an ACME certificate has a ca.crt")
+		team.Error("an ACME certificate has a ca.crt")
 	}
 	internet.AwaitSwept("web.example.test")
 	team.Ready("web.certificate", "public.issuer")
 	certlet.Quiet(func() { certlet.Restart() })
 	if orders := internet.Orders(); orders != 1 {
-		t.Errorf("%d orders were placed", orders)
+		team.Errorf("%d orders were placed", orders)
 	}
 
 	team.Put("web.certificate", strings.Replace(wildcard("renamed", "issuerRef: {name: public}"), "secretName: renamed", "secretName: web", 1))

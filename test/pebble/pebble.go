@@ -5,25 +5,20 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"sync"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/certlet/certlet/test/caproxy"
 	"github.com/certlet/certlet/test/programs"
 )
 
@@ -38,23 +33,16 @@ type Config struct {
 }
 
 // Interceptor stands between a client and the CA.
-type Interceptor func(w http.ResponseWriter, r *http.Request, ca http.Handler)
+type Interceptor = caproxy.Interceptor
 
-// CA is a running Pebble, behind a proxy that counts and can disturb requests.
+// CA is a running Pebble, behind a proxy.
 type CA struct {
-	// Directory is its URL, and Bundle is the PEM that verifies its HTTPS.
-	Directory string
-	Bundle    []byte
+	*caproxy.Proxy
 
 	dir, path, dns string
 	api, manage    string
-	front          *httptest.Server
 	direct         *http.Client
 	process        *programs.Process
-
-	mu        sync.Mutex
-	intercept Interceptor
-	paths     []string
 }
 
 type profile struct{ ValidityPeriod int }
@@ -81,13 +69,7 @@ func Start(ctx context.Context, dir string, config Config) (*CA, error) {
 	if err := ca.configure(config); err != nil {
 		return nil, err
 	}
-	silent := log.New(io.Discard, "", 0)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: ca.api})
-	proxy.Transport, proxy.ErrorLog = ca.direct.Transport, silent
-	ca.front = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ca.serve(w, r, proxy) }))
-	ca.front.Config.ErrorLog = silent
-	ca.front.StartTLS()
-	ca.Directory, ca.Bundle = ca.front.URL+"/dir", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.front.Certificate().Raw})
+	ca.Proxy = caproxy.Start(ca.api, "/dir", ca.direct.Transport)
 	if err := ca.Restart(ctx); err != nil {
 		ca.Stop()
 		return nil, err
@@ -145,8 +127,7 @@ func (ca *CA) Restart(ctx context.Context) (err error) {
 
 // Stop ends the CA.
 func (ca *CA) Stop() {
-	_ = ca.front.Config.Close()
-	ca.front.Close()
+	ca.Close()
 	if ca.process != nil {
 		ca.process.Kill()
 	}
@@ -160,6 +141,9 @@ func (ca *CA) Root(number int) ([]byte, error) {
 // Log is what Pebble has said since it started.
 func (ca *CA) Log() string { return ca.process.Log() }
 
+// Orders is how many it has made since then.
+func (ca *CA) Orders() int { return strings.Count(ca.Log(), "Added order") }
+
 func (ca *CA) get(address string) ([]byte, error) {
 	response, err := ca.direct.Get(address)
 	if err != nil {
@@ -167,30 +151,4 @@ func (ca *CA) get(address string) ([]byte, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	return io.ReadAll(response.Body)
-}
-
-// Intercept sends requests through intercept from now on. nil ends that.
-func (ca *CA) Intercept(intercept Interceptor) {
-	ca.mu.Lock()
-	defer ca.mu.Unlock()
-	ca.intercept = intercept
-}
-
-// Requests returns the path of each request so far.
-func (ca *CA) Requests() []string {
-	ca.mu.Lock()
-	defer ca.mu.Unlock()
-	return slices.Clone(ca.paths)
-}
-
-func (ca *CA) serve(w http.ResponseWriter, r *http.Request, pebble http.Handler) {
-	ca.mu.Lock()
-	intercept := ca.intercept
-	ca.paths = append(ca.paths, r.URL.Path)
-	ca.mu.Unlock()
-	if intercept == nil {
-		pebble.ServeHTTP(w, r)
-		return
-	}
-	intercept(w, r, pebble)
 }

@@ -14,14 +14,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/test/bind"
+	"github.com/certlet/certlet/test/caproxy"
 	"github.com/certlet/certlet/test/pebble"
 	"github.com/certlet/certlet/test/programs"
+	"github.com/certlet/certlet/test/stepca"
 )
 
 // Internet is a CA and the zones example.test and delegated.test, all on 127.0.0.1.
 type Internet struct {
-	team *Team
-	CA   *pebble.CA
+	team   *Team
+	orders func() int
+
+	// Proxy is in front of whichever CA runs. CA is nil unless that is Pebble.
+	Proxy *caproxy.Proxy
+	CA    *pebble.CA
+	// Root returns the PEM to which the CA's usual chain leads.
+	Root func() []byte
 	DNS  *bind.Server
 	// Flags make certlet ask only that DNS server.
 	Flags []string
@@ -29,9 +37,29 @@ type Internet struct {
 	RFC2136 string
 }
 
-// Internet starts one. Unless config names the port of an ingress controller, every
-// HTTP request goes to the newest replica that answers challenges.
+// Internet starts one with Pebble. Unless config names the port of an ingress controller,
+// every HTTP request goes to the newest replica that answers challenges.
 func (t *Team) Internet(config pebble.Config) *Internet {
+	t.Helper()
+	i := t.internetWithoutCA(&config)
+	i.CA = Must(pebble.Start(t.Context(), t.TempDir(), config))
+	t.Cleanup(i.CA.Stop)
+	i.Proxy, i.orders, i.Root = i.CA.Proxy, i.CA.Orders, func() []byte { return Must(i.CA.Root(0)) }
+	return i
+}
+
+// InternetWithStepCA starts one with step-ca. Of config, only HTTPPort counts.
+func (t *Team) InternetWithStepCA(config pebble.Config) *Internet {
+	t.Helper()
+	i := t.internetWithoutCA(&config)
+	ca := Must(stepca.Start(t.Context(), t.TempDir(), config.DNS, config.HTTPPort))
+	t.Cleanup(ca.Stop)
+	i.Proxy, i.orders, i.Root = ca.Proxy, ca.Orders, func() []byte { return ca.Root }
+	return i
+}
+
+// internetWithoutCA fills in where the CA is to validate.
+func (t *Team) internetWithoutCA(config *pebble.Config) *Internet {
 	t.Helper()
 	Program(t.TB, programs.Named)
 	i := &Internet{team: t, DNS: Must(bind.Start(t.TempDir(), "example.test", "delegated.test"))}
@@ -41,16 +69,18 @@ func (t *Team) Internet(config pebble.Config) *Internet {
 		t.Cleanup(edge.Close)
 		config.HTTPPort = edge.Listener.Addr().(*net.TCPAddr).Port
 	}
-	i.CA = Must(pebble.Start(t.Context(), t.TempDir(), config))
-	t.Cleanup(i.CA.Stop)
 
 	// Port 80 takes root, so the self-check reaches the ingress as a proxy.
 	t.Env = append(t.Env, fmt.Sprint("HTTP_PROXY=http://127.0.0.1:", config.HTTPPort))
-	i.Flags = []string{"--dns01-recursive-nameservers=" + i.DNS.Addr, "--dns01-recursive-nameservers-only", "--acme-http01-solver-nameservers=" + i.DNS.Addr}
+	i.Flags = []string{
+		"--dns01-recursive-nameservers=" + i.DNS.Addr, "--dns01-recursive-nameservers-only",
+		"--acme-http01-solver-nameservers=" + i.DNS.Addr,
+	}
 	t.PutSecret("tsig", Data{"key": []byte(i.DNS.KeySecret + "\n")})
 	t.Annotate("tsig", "certlet.io/send-to", "127.0.0.1")
 	t.Confidential(i.DNS.KeySecret)
-	i.RFC2136 = fmt.Sprintf("{dns01: {cnameStrategy: Follow, rfc2136: {nameserver: %q, tsigKeyName: %s, tsigAlgorithm: %s, tsigSecretSecretRef: {name: tsig, key: key}}}}", i.DNS.Addr, i.DNS.KeyName, i.DNS.Algorithm)
+	i.RFC2136 = fmt.Sprintf("{dns01: {cnameStrategy: Follow, rfc2136: {nameserver: %q, tsigKeyName: %s, tsigAlgorithm: %s, "+
+		"tsigSecretSecretRef: {name: tsig, key: key}}}}", i.DNS.Addr, i.DNS.KeyName, i.DNS.Algorithm)
 	return i
 }
 
@@ -71,20 +101,22 @@ func (t *Team) forwardChallenge(w http.ResponseWriter, r *http.Request) {
 
 // Issuer puts an acme Issuer with these solvers and more fields, and returns the issuerRef for it.
 func (i *Internet) Issuer(name, solvers string, more ...string) string {
-	i.team.Put(name+".issuer", fmt.Sprintf("acme:\n  server: %s\n  caBundle: %s\n  privateKeySecretRef: {name: %s-account}\n  solvers: [%s]\n  %s",
-		i.CA.Directory, base64.StdEncoding.EncodeToString(i.CA.Bundle), name, solvers, strings.Join(more, "\n  ")))
+	const format = "acme:\n  server: %s\n  caBundle: %s\n  privateKeySecretRef: {name: %s-account}\n  solvers: [%s]\n  %s"
+	i.team.Put(name+".issuer", fmt.Sprintf(format,
+		i.Proxy.Directory, base64.StdEncoding.EncodeToString(i.Proxy.Bundle), name, solvers, strings.Join(more, "\n  ")))
 	return "issuerRef: {name: " + name + "}"
 }
 
 // Orders is how many the CA has made.
-func (i *Internet) Orders() int { return strings.Count(i.CA.Log(), "Added order") }
+func (i *Internet) Orders() int { return i.orders() }
 
 // AwaitSwept waits until no order, challenge or solver's Ingress is left, nor a TXT record for these names.
 func (i *Internet) AwaitSwept(names ...string) {
 	t := i.team
 	t.Helper()
 	t.NoSecret("certlet-order.", "certlet-challenge.")
-	if left := Must(t.Client.NetworkingV1().Ingresses(t.Namespace).List(t.Context(), metav1.ListOptions{LabelSelector: "certlet.io/managed"})).Items; len(left) > 0 {
+	managed := metav1.ListOptions{LabelSelector: "certlet.io/managed"}
+	if left := Must(t.Client.NetworkingV1().Ingresses(t.Namespace).List(t.Context(), managed)).Items; len(left) > 0 {
 		t.Errorf("Ingress %s was left behind", left[0].Name)
 	}
 	for _, name := range names {

@@ -25,6 +25,8 @@ import (
 )
 
 const (
+	// workTimeout is well within the two minutes of a sync.
+	workTimeout = 100 * time.Second
 	// patience is how long a self-check may fail before that is worth a write.
 	patience = 2 * time.Second
 	// again is how often a challenge that cannot be seen is presented anew, in case it was removed.
@@ -110,11 +112,17 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if r.Backoff.Holds(ctx, c.env.Clock.Now(), r.config) {
 		return nil
 	}
+	// However slow the provider or the self-check, there is time left to store the outcome.
+	work, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
 	if !wanted {
-		return r.sweep(ctx, solver, err)
+		if err == nil {
+			err = solver.cleanUp(work)
+		}
+		return r.sweep(ctx, err)
 	}
 	if err == nil {
-		err = r.solve(ctx, solver)
+		err = r.solve(work, solver)
 	}
 	if controllers.Stale(err) || ctx.Err() != nil {
 		return err
@@ -197,12 +205,8 @@ func (r *run) readyAt(ctx context.Context, due time.Time) {
 	}
 }
 
-// sweep removes what was presented, and then the record. unusable is why there is no solver.
-func (r *run) sweep(ctx context.Context, solver solver, unusable error) error {
-	err := unusable
-	if err == nil {
-		err = solver.cleanUp(ctx)
-	}
+// sweep deletes the record, unless the clean-up ended in err and is worth another try.
+func (r *run) sweep(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return err
 	}

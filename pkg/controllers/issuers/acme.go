@@ -72,18 +72,20 @@ func (c *controller) register(ctx context.Context, issuer *objects.Object, key c
 	if state.Backoff.Holds(ctx, c.clock.Now(), tried) {
 		return
 	}
-	err := c.servers.Talk(ctx, config, key, "", func(session *acme.Session) error {
-		account, err := session.Register(config, func() ([]byte, error) {
+	var account *acme.Account
+	session, err := c.servers.Open(ctx, config, key, "")
+	if err == nil {
+		defer session.Close()
+		account, err = session.Register(ctx, config, func() ([]byte, error) {
 			return credential.Read(ctx, c.secrets, config.ExternalAccountBinding.KeySecretRef, config.Host())
 		})
-		if err == nil {
-			state.Account, state.Backoff = account, acmestate.Backoff{}
-		}
-		return err
-	})
-	if err != nil {
-		state.Backoff = state.Backoff.After(fmt.Errorf("registering with %s: %w", config.Server, err), "RegistrationFailed", c.clock.Now(), tried)
 	}
+	if err != nil {
+		err = fmt.Errorf("registering with %s: %w", config.Server, err)
+		state.Backoff = state.Backoff.After(err, "RegistrationFailed", c.clock.Now(), tried)
+		return
+	}
+	state.Account, state.Backoff = account, acmestate.Backoff{}
 }
 
 // accountKey returns the stored key, after making one if there is none.

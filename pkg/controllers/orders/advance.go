@@ -15,12 +15,10 @@ import (
 )
 
 const (
-	// usualValidation is how long a CA may take before certlet asks what is wrong, and usualOrder before it tells the user.
-	usualValidation, usualOrder = 10 * time.Second, time.Hour
+	// usualOrder is how long a CA may take before certlet tells the user.
+	usualOrder = time.Hour
 	// longestPoll caps the Retry-After on work under way. ZeroSSL asks for a day, and takes minutes.
 	longestPoll = 10 * time.Minute
-	// doubts is how many failures an order must have had before certlet believes that the fault is the order's own.
-	doubts = 3
 )
 
 // advance takes the order as far as it goes without waiting. Each step starts from
@@ -30,50 +28,41 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 	if err != nil {
 		return err
 	}
+	if earlier, ok := r.unfinished.Get(r.URL); ok {
+		r.unfinished.Remove(r.URL)
+		r.authorizations = earlier.(acme.Authorizations)
+	}
 	// The count stays until there is a certificate, or a failing order would never slow down.
 	r.Backoff = acmestate.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
-	if order.Status == acme.Pending && (r.Accepted.IsZero() || r.Config != config || r.turnHasCome(session, order)) {
-		r.Accepted = time.Time{}
-		r.Config, r.Expires = config, dates.Latest(order.Expires, r.clock.Now().Add(time.Minute)).Truncate(time.Second).UTC()
-		return r.authorize(ctx, session, order)
+	if order.Status == acme.Pending {
+		return r.validate(ctx, session, order, config)
 	}
 	if order.Status == acme.Ready {
-		if order, err = session.Finalize(order, r.CSR); err != nil {
+		if order, err = session.Finalize(ctx, order, r.CSR); err != nil {
 			r.Challenges = nil
 			return err
 		}
 	}
 	switch order.Status {
-	case acme.Pending, acme.Processing:
-		r.poll(ctx, session)
-		r.Backoff.Problem = r.delay(session, order)
+	case acme.Pending, acme.Ready, acme.Processing:
+		r.poll(ctx, session.RetryAfter(), order)
 		return nil
 	case acme.Valid:
 		r.Challenges = nil
-		return r.download(session, order)
+		return r.download(ctx, session, order)
 	}
 	r.abandon()
-	return session.Verdict(order)
-}
-
-// delay returns what there is to say of an order that the CA is still working on, or nil.
-func (r *run) delay(session *acme.Session, order acme.Placed) *controllers.Problem {
-	waited := r.clock.Now().Sub(r.Accepted)
-	if order.Status == acme.Pending && waited > usualValidation {
-		if failure := session.ChallengeFailure(order); failure != nil {
-			return &controllers.Problem{Reason: "ValidationFailing", Message: failure.Error() + "; the CA is still trying"}
-		}
+	// The authorizations only add detail, so it can do without.
+	clear(r.authorizations)
+	_ = session.Fetch(ctx, order, r.authorizations)
+	if failure, _ := r.authorizations.Failure(); failure != nil {
+		return failure
 	}
-	if waited > usualOrder {
-		// It is not given up, since some CAs wait for a person to approve.
-		return &controllers.Problem{Reason: "OrderStalled", Message: fmt.Sprintf("the order has been %s since %s; see whether the CA awaits an approval, or begin again: kubectl delete -n %s secret %s",
-			order.Status, dates.Format(r.Accepted), r.record.Namespace, r.record.Name)}
-	}
-	return nil
+	return acme.OrderFailure(order)
 }
 
 // fetch returns the order, after placing it if need be.
-func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Placed, err error) {
+func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Order, err error) {
 	account := r.signer.Account
 	switch {
 	case r.Account != account.URL:
@@ -82,9 +71,9 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 		r.Account = account.URL
 		err = r.save(ctx)
 	case r.URL == "":
-		r.URL, err = session.Recover(account.Orders, r.Request, func(url string) bool { return len(r.placedAs(ctx, url)) > 0 })
-		if _, answered := errors.AsType[*acme.Failure](err); answered {
-			// Few CAs keep that list in order, and a second order is better than none.
+		r.URL, err = session.FindOrder(ctx, account.Orders, r.Request, func(url string) bool { return len(r.placedAs(ctx, url)) > 0 })
+		if err != nil {
+			// The list may be broken, or too long to search. A second order is better than none.
 			r.abandon()
 		}
 	}
@@ -98,21 +87,21 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Plac
 	if err := r.yield(ctx, func(other string) bool { return other < r.record.Name }); err != nil {
 		return order, err
 	}
-	return session.Order(r.URL)
+	if order, err = session.Order(ctx, r.URL); isFinal(err) {
+		// step-ca calls the URL of an order that it has lost malformed.
+		r.abandon()
+	}
+	return order, err
 }
 
-func (r *run) place(ctx context.Context, session *acme.Session) (acme.Placed, error) {
+func (r *run) place(ctx context.Context, session *acme.Session) (acme.Order, error) {
 	// A leader that was frozen here would place an order that no one follows.
 	if err := r.mayWrite(); err != nil {
-		return acme.Placed{}, storeError{err}
+		return acme.Order{}, storeError{err}
 	}
-	request := r.Request
-	if r.Backoff.Failures >= doubts && r.Backoff.Failures%2 == 1 {
-		// Some CAs answer a replacement that they dislike with a server error. Others spare one their rate limits.
-		request.Replaces = ""
-	}
-	order, err := session.Place(request, r.clock.Now())
-	if failure, refused := errors.AsType[*acme.Failure](err); refused && failure.Type != "" {
+	order, err := session.NewOrder(ctx, nextRequest(r.Order), r.clock.Now())
+	if failure, answered := errors.AsType[*acme.Failure](err); answered && failure.Type != "" || errors.Is(err, acme.ErrOutOfTime) {
+		// No order was made, so there is none to look for.
 		r.abandon()
 	}
 	if err != nil {
@@ -147,20 +136,26 @@ func (r *run) abandon() {
 }
 
 // poll looks again soon, or when the CA said to.
-func (r *run) poll(ctx context.Context, session *acme.Session) {
+func (r *run) poll(ctx context.Context, retryAfter time.Duration, order acme.Order) {
 	now := r.clock.Now()
 	if r.Accepted.IsZero() {
 		r.Accepted = now.UTC()
 	}
-	if session.RetryAfter > 0 {
-		r.Backoff.Until = now.Add(min(session.RetryAfter, longestPoll)).UTC()
+	if retryAfter > 0 {
+		r.Backoff.Until = now.Add(min(retryAfter, longestPoll)).UTC()
 	}
 	controllers.WakeAt(ctx, dates.Latest(r.Backoff.Until, acmestate.NextPoll(r.Accepted, now)))
+	if now.Sub(r.Accepted) > usualOrder {
+		// It is not given up, since some CAs wait for a person to approve.
+		r.Backoff.Problem = &controllers.Problem{Reason: "OrderStalled", Message: fmt.Sprintf(
+			"the order has been %s since %s; see whether the CA awaits an approval, or begin again: kubectl delete -n %s secret %s",
+			order.Status, dates.Format(r.Accepted), r.record.Namespace, r.record.Name)}
+	}
 }
 
 // download takes the certificate, if it is what was asked for.
-func (r *run) download(session *acme.Session, order acme.Placed) error {
-	chain, err := session.Download(order, r.signer.Spec.ACME.PreferredChain)
+func (r *run) download(ctx context.Context, session *acme.Session, order acme.Order) error {
+	chain, err := session.Download(ctx, order, r.signer.Spec.ACME.PreferredChain)
 	if err != nil {
 		return err
 	}
@@ -169,9 +164,13 @@ func (r *run) download(session *acme.Session, order acme.Placed) error {
 		return err
 	}
 	asked := pki.Request{DNSNames: r.Request.DNSNames, IPAddresses: r.Request.IPAddresses, Key: pki.TypeOf(csr.PublicKey)}
-	if leaf := chain[0]; !pki.SameKey(csr.PublicKey, leaf.PublicKey) || asked.DiffersForACME(leaf) != "" || !r.clock.Now().Before(leaf.NotAfter) {
+	leaf := chain[0]
+	if !pki.SameKey(csr.PublicKey, leaf.PublicKey) || asked.DiffersForACME(leaf) != "" || !r.clock.Now().Before(leaf.NotAfter) {
 		r.abandon()
-		return &acme.Failure{Type: "that the order is done", Detail: "but its certificate has expired, or has another key or other names than were asked for"}
+		return &acme.Failure{
+			Type:   "that the order is done",
+			Detail: "but its certificate has expired, or has another key or other names than were asked for",
+		}
 	}
 	for _, cert := range chain {
 		r.Chain = append(r.Chain, pki.DER{Certificate: cert})

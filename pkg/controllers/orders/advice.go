@@ -27,6 +27,12 @@ const (
 	outageInterval = 15 * time.Minute
 )
 
+// renewalCheck is what is remembered of the last request about a certificate.
+type renewalCheck struct {
+	next   time.Time
+	outage bool
+}
+
 func fromACME(secret *corev1.Secret) []string {
 	if tlssecret.Signer(secret.Annotations[names.SignerAnnotation]).IsACME() {
 		return []string{secret.Name}
@@ -42,11 +48,9 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 		return nil
 	}
 	before := acmestate.ReadAdvice(secret, stored.Cert)
-	due := before.AskAfter
-	if remembered, ok := c.nextAdvice.Get(before.Certificate); ok {
-		due = dates.Latest(due, remembered.(time.Time))
-	}
-	if now.Before(due) {
+	remembered, _ := c.nextAdvice.Get(before.Certificate)
+	last, _ := remembered.(renewalCheck)
+	if due := dates.Latest(before.AskAfter, last.next); now.Before(due) {
 		controllers.WakeAt(ctx, due)
 		return nil
 	}
@@ -56,23 +60,32 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 	}
 
 	advice, interval := before, usualInterval
-	err = c.servers.Talk(ctx, signer.Spec.ACME, nil, "", func(session *acme.Session) error {
-		start, end, err := session.Advice(stored.Cert)
-		if err == nil {
-			advice = acmestate.Advice{Certificate: before.Certificate, Start: start, End: end}
-			interval = min(max(cmp.Or(session.RetryAfter, interval), shortestInterval), longestInterval)
-		}
-		return err
-	})
-	failure, answered := errors.AsType[*acme.Failure](err)
-	if answered && failure.RetryAfter > 0 {
-		advice.AskAfter = now.Add(failure.RetryAfter).UTC()
+	var start, end time.Time
+	session, err := c.servers.Open(ctx, signer.Spec.ACME, nil, "")
+	if err == nil {
+		start, end, err = session.RenewalWindow(ctx, stored.Cert)
+		session.Close()
 	}
-	if err != nil && !errors.Is(err, acme.ErrNoAdvice) && ctx.Err() == nil {
-		if !answered || failure.Transient() {
+	failure, answered := errors.AsType[*acme.Failure](err)
+	outage := false
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err == nil:
+		advice = acmestate.Advice{Certificate: before.Certificate, Start: start, End: end}
+		interval = min(max(cmp.Or(session.RetryAfter(), interval), shortestInterval), longestInterval)
+	case !errors.Is(err, acme.ErrNoRenewalInfo):
+		if answered && failure.RetryAfter > 0 {
+			advice.AskAfter = now.Add(failure.RetryAfter).UTC()
+		}
+		if outage = !answered || failure.Transient(); outage {
 			interval = outageInterval
 		}
-		klog.FromContext(ctx).Info("The CA did not say when to renew; the certificate keeps its schedule, and certlet will ask again", "secret", name, "cause", err)
+		const message = "the CA did not say when to renew; the certificate keeps its schedule, and certlet will ask again"
+		klog.FromContext(ctx).Info("No renewal information", "secret", name, "cause", err)
+		if outage && !last.outage {
+			c.events.Warning(ctx, controllers.Ref("v1", "Secret", secret), "RenewalInfoUnavailable", message+": "+err.Error())
+		}
 	}
 	if advice.String() != before.String() {
 		next := secret.DeepCopy()
@@ -81,7 +94,7 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	c.nextAdvice.Add(before.Certificate, now.Add(interval))
+	c.nextAdvice.Add(before.Certificate, renewalCheck{now.Add(interval), outage})
 	controllers.WakeAt(ctx, now.Add(interval))
 	return nil
 }

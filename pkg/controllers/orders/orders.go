@@ -37,16 +37,19 @@ func Descriptor() controllers.Descriptor {
 }
 
 type controller struct {
-	objects   *objects.Store
-	events    controllers.Recorder
-	secrets   *informers.Store[*corev1.Secret]
-	placedAs  func(ctx context.Context, url string) []*corev1.Secret
-	directory *authority.Directory
-	servers   acme.Servers
-	clock     clock.PassiveClock
-	mayWrite  func() error
+	objects     *objects.Store
+	events      controllers.Recorder
+	secrets     *informers.Store[*corev1.Secret]
+	placedAs    func(ctx context.Context, url string) []*corev1.Secret
+	rateLimited func(ctx context.Context, accountURL string) []*corev1.Secret
+	directory   *authority.Directory
+	servers     acme.Servers
+	clock       clock.PassiveClock
+	mayWrite    func() error
 	// nextAdvice holds when to ask about each certificate again.
 	nextAdvice *lru.Cache
+	// unfinished holds, by an order's URL, the authorizations of a sync that the CA was too slow for.
+	unfinished *lru.Cache
 }
 
 func build(env controllers.Env) (controllers.Controller, error) {
@@ -60,16 +63,22 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		clock:      env.Clock,
 		mayWrite:   env.MayWrite,
 		nextAdvice: lru.New(1 << 16),
+		unfinished: lru.New(1 << 10),
 	}
-	c.placedAs = c.secrets.Own().Index(names.Prefix+"orderURL", func(secret *corev1.Secret) []string {
-		if order := acmestate.ReadOrder(secret); order != nil {
-			return []string{order.URL}
-		}
-		return nil
-	})
+	by := func(index string, value func(*acmestate.Order) string) func(context.Context, string) []*corev1.Secret {
+		return c.secrets.Own().Index(names.Prefix+index, func(secret *corev1.Secret) []string {
+			if order := acmestate.ReadOrder(secret); order != nil && value(order) != "" {
+				return []string{value(order)}
+			}
+			return nil
+		})
+	}
+	c.placedAs = by("orderURL", func(order *acmestate.Order) string { return order.URL })
+	c.rateLimited = by("rateLimitedAccount", func(order *acmestate.Order) string { return order.Backoff.Account })
+	orders, certificates := acmestate.Named(c.secrets.Own(), names.OrderPrefix), c.secrets.Own().Keys(fromACME)
 	return controllers.Controller{Loops: []controllers.Loop{
-		{Name: "orders", Sources: []informers.Source{acmestate.Named(c.secrets.Own(), names.OrderPrefix)}, Sync: c.sync, Workers: workloop.ManyWorkers},
-		{Name: "renewal-info", Sources: []informers.Source{c.secrets.Own().Keys(fromACME)}, Sync: c.syncAdvice, Workers: workloop.ManyWorkers},
+		{Name: "orders", Sources: []informers.Source{orders}, Sync: c.sync, Workers: workloop.ManyWorkers},
+		{Name: "renewal-info", Sources: []informers.Source{certificates}, Sync: c.syncAdvice, Workers: workloop.ManyWorkers},
 	}}, nil
 }
 
@@ -79,10 +88,12 @@ type run struct {
 	*acmestate.Order
 	record *corev1.Secret
 	signer *authority.Signer
+	// authorizations are those that have been read so far.
+	authorizations acme.Authorizations
 }
 
 func (c *controller) sync(ctx context.Context, name string) error {
-	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name)}
+	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name), authorizations: acme.Authorizations{}}
 	if r.Order = acmestate.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
 		return nil
 	}
@@ -91,7 +102,8 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	}
 	var err error
 	// The Certificate reports an Issuer that is not ready, and replaces an order that no longer fits.
-	if r.signer, err = c.directory.Signer(ctx, r.Request.Issuer); err != nil || r.signer.Account == nil || r.signer.Account.Server != r.Request.Server {
+	r.signer, err = c.directory.Signer(ctx, r.Request.Issuer)
+	if err != nil || r.signer.Account == nil || r.signer.Account.Server != r.Request.Server {
 		return err
 	}
 	config := r.signer.SpecHash + names.Hash([]byte(r.signer.Account.URL))
@@ -99,26 +111,46 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		return nil
 	}
 
-	err = c.servers.Talk(ctx, r.signer.Spec.ACME, r.signer.Account.Key, r.signer.Account.URL, func(session *acme.Session) error {
-		return r.advance(ctx, session, config)
-	})
+	session, err := c.servers.Open(ctx, r.signer.Spec.ACME, r.signer.Account.Key, r.signer.Account.URL)
+	if err == nil {
+		// Held until the outcome is stored, so that the next in line sees a rate limit.
+		defer session.Close()
+		if r.awaitsRateLimit(ctx) {
+			return r.save(ctx)
+		}
+		err = r.advance(ctx, session, config)
+	}
 	if _, ours := errors.AsType[storeError](err); ours || ctx.Err() != nil {
 		return err
 	}
-	if errors.Is(err, acme.ErrNotFound) && r.Backoff.Failures >= doubts {
-		// The CA has lost the order, or a part of it.
-		r.abandon()
-	}
-	if errors.Is(err, acme.ErrNoAccount) {
-		if err := r.registerAgain(ctx); err != nil {
-			return err
-		}
+	if len(r.authorizations) > 0 && (errors.Is(err, acme.ErrOutOfTime) || errors.Is(err, context.DeadlineExceeded)) {
+		c.unfinished.Add(r.URL, r.authorizations)
 	}
 	if err != nil {
-		r.Backoff = r.Backoff.After(err, "OrderFailed", c.clock.Now(), config)
+		next := afterError(r.Order, err, r.signer.Account.URL, c.clock.Now(), config)
+		r.Backoff = next.backoff
+		if next.abandon {
+			r.abandon()
+		}
+		if next.register {
+			if err := r.registerAgain(ctx); err != nil {
+				return err
+			}
+		}
 		klog.FromContext(ctx).Info("The order is held up", "certificate", r.Certificate, "cause", r.Backoff.Err())
 	}
 	return r.save(ctx)
+}
+
+// awaitsRateLimit takes on the wait that the CA gave another order for the whole account, if there is one.
+func (r *run) awaitsRateLimit(ctx context.Context) bool {
+	for _, record := range r.rateLimited(ctx, r.signer.Account.URL) {
+		if limit := acmestate.ReadOrder(record).Backoff; limit.Holds(ctx, r.clock.Now(), "") {
+			r.Backoff = acmestate.Backoff{Problem: limit.Problem, Until: limit.Until, Failures: r.Backoff.Failures, Refusals: r.Backoff.Refusals}
+			return true
+		}
+	}
+	return false
 }
 
 // awaitsChallenges reports whether there is no need to ask the CA, since a challenge is not ready.
@@ -157,7 +189,7 @@ func (r *run) save(ctx context.Context) (err error) {
 	return nil
 }
 
-// registerAgain tells the issuers controller that the CA has forgotten the account.
+// registerAgain tells the issuers controller that the CA may no longer accept the account.
 func (r *run) registerAgain(ctx context.Context) error {
 	state := r.secrets.Own().Get(ctx, authority.StateName(r.Request.Issuer))
 	if state == nil {
