@@ -89,5 +89,5 @@ func (p acmeDNS) update(ctx context.Context, account acmeDNSAccount, value strin
 	if json.Unmarshal(body, &answer) == nil && status == http.StatusOK && answer.TXT == value {
 		return nil
 	}
-	return &refusal{status: status, message: tidy(answer.Error, account.Password, account.Username, account.Subdomain)}
+	return &refusal{status: status, message: sanitize(answer.Error, account.Password, account.Username, account.Subdomain)}
 }

@@ -3,168 +3,111 @@ package dns01
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
+	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-
-	"github.com/certlet/certlet/internal/spec"
-	"github.com/certlet/certlet/pkg/controllers"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/route53/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-// keysLifetime is well within the 15 minutes of the shortest AWS session.
-const keysLifetime = 4 * time.Minute
+const (
+	awsSessionName  = "certlet"
+	metadataTimeout = 5 * time.Second
+)
 
-// awsAccount signs requests to AWS. The SDK's generated clients would cost
-// every installation more memory than the few calls made here are worth.
-type awsAccount struct {
-	client *http.Client
-	region string
-	role   string
-	// static is empty when the pod's own identity is used.
-	static aws.Credentials
+// awsIdentity is whom requests are signed as. With no access key, that is certlet's pod.
+type awsIdentity struct{ accessKeyID, secretAccessKey, role, region string }
 
-	mu      sync.Mutex
-	cached  aws.Credentials
-	fetched time.Time
-}
-
-func newAWSAccount(ctx context.Context, config *spec.Route53, env Env) (*awsAccount, error) {
-	account := &awsAccount{client: env.HTTP, region: config.Region, role: config.Role}
-	if config.SecretAccessKey == nil {
-		if !env.Ambient {
-			return nil, controllers.Problemf("NoCredential", "the route53 solver has no access key; give accessKeyID and secretAccessKeySecretRef, "+
-				"or run certlet with --issuer-ambient-credentials to use its pod's AWS identity")
+// config fetches credentials when they are first needed, and keeps them until they expire.
+func (id awsIdentity) config(ctx context.Context, client *http.Client) (aws.Config, error) {
+	cfg := aws.Config{
+		Region:      cmp.Or(id.region, "aws-global"),
+		Credentials: credentials.NewStaticCredentialsProvider(id.accessKeyID, id.secretAccessKey, ""),
+		HTTPClient:  smithyhttp.ClientDoFunc(func(r *http.Request) (*http.Response, error) { return do(client, r) }),
+		// A challenge has a back-off of its own.
+		Retryer: func() aws.Retryer { return aws.NopRetryer{} },
+	}
+	if id.accessKeyID == "" {
+		cfg.Region = cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), cfg.Region)
+		pod, err := podCredentials(ctx, sts.NewFromConfig(cfg))
+		if err != nil {
+			return cfg, fmt.Errorf("finding the AWS credentials of certlet's pod: %w", err)
 		}
-		account.region = cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), config.Region)
-		return account, nil
+		cfg.Credentials = id.cached(pod, "getting the AWS credentials of certlet's pod (if it has none, give its ServiceAccount a role)")
 	}
-	id := config.AccessKeyID
-	if ref := config.AccessKeyIDRef; ref != nil {
-		var err error
-		if id, err = env.credential(ctx, *ref, ""); err != nil {
-			return nil, err
+	if id.role != "" {
+		named := func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = awsSessionName }
+		cfg.Credentials = id.cached(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), id.role, named), "assuming the role "+id.role)
+	}
+	return cfg, nil
+}
+
+// podCredentials is the SDK's chain, without the files in ~/.aws.
+func podCredentials(ctx context.Context, client *sts.Client) (aws.CredentialsProvider, error) {
+	// A proxy would answer for its own node.
+	direct := awshttp.NewBuildableClient().WithTimeout(metadataTimeout).WithTransportOptions(func(t *http.Transport) { t.Proxy = nil })
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithSharedConfigFiles([]string{}), config.WithSharedCredentialsFiles([]string{}), config.WithHTTPClient(direct),
+		config.WithCredentialsCacheOptions(renewEarly),
+		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = direct }),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) {
+			o.Client, o.RoleSessionName = client, awsSessionName
+		}))
+	return cfg.Credentials, err
+}
+
+func renewEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute }
+
+// credentialsError is already fit to show, and is no answer of the service that was to be called.
+type credentialsError struct{ error }
+
+func (id awsIdentity) cached(provider aws.CredentialsProvider, doing string) aws.CredentialsProvider {
+	return aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		keys, err := provider.Retrieve(ctx)
+		if err != nil {
+			return keys, credentialsError{fmt.Errorf("%s: %w", doing, id.explain(err))}
 		}
-		// AWS would quote the pieces of a header that it cannot parse.
-		if !plainValue.MatchString(id) {
-			return nil, invalidCredential(*ref, "is not an access key ID; store the ID alone, which starts with AKIA")
+		return keys, nil
+	}), renewEarly)
+}
+
+// awsToken matches what a request carries, and so an answer may echo: a key's ID, a session token or a web identity.
+var awsToken = regexp.MustCompile(`\bA[KS]IA\w{16,}|[\w+/=.-]{200,}`)
+
+// explain takes out of the SDK's error the credentials, the body, and the request ID, which differs between tries.
+func (id awsIdentity) explain(err error) error {
+	if cause, ok := errors.AsType[credentialsError](err); ok {
+		return cause
+	}
+	if unsent, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
+		return unsent.Err
+	}
+	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if !ok {
+		return err
+	}
+	refused := &refusal{status: response.HTTPStatusCode()}
+	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() != "UnknownError" {
+		// After a blank line comes the whole request as AWS would have signed it.
+		message, _, _ := strings.Cut(api.ErrorMessage(), "\n\n")
+		if batch, ok := errors.AsType[*types.InvalidChangeBatch](err); ok && len(batch.Messages) > 0 {
+			message = strings.Join(batch.Messages, "; ")
 		}
+		refused.code = api.ErrorCode()
+		refused.message = sanitize(refused.code+": "+awsToken.ReplaceAllString(message, hidden), id.accessKeyID, id.secretAccessKey)
 	}
-	secret, err := env.credential(ctx, *config.SecretAccessKey, "")
-	account.static = aws.Credentials{AccessKeyID: id, SecretAccessKey: secret}
-	return account, err
-}
-
-func (a *awsAccount) keys(ctx context.Context) (aws.Credentials, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if time.Since(a.fetched) < keysLifetime {
-		return a.cached, nil
-	}
-	keys := a.static
-	var err error
-	if !keys.HasKeys() {
-		if keys, err = a.ambientKeys(ctx); err != nil {
-			return keys, fmt.Errorf("getting the AWS credentials of certlet's pod: %w", err)
-		}
-	}
-	if a.role != "" {
-		if keys, err = a.assume(ctx, url.Values{"Action": {"AssumeRole"}, "RoleArn": {a.role}}, keys); err != nil {
-			return keys, fmt.Errorf("assuming the role %s: %w", a.role, err)
-		}
-	}
-	a.cached, a.fetched = keys, time.Now()
-	return keys, nil
-}
-
-// assume asks STS for a role's keys. A web identity has no keys to sign with.
-func (a *awsAccount) assume(ctx context.Context, form url.Values, keys aws.Credentials) (aws.Credentials, error) {
-	form.Set("Version", "2011-06-15")
-	form.Set("RoleSessionName", "certlet")
-	body, endpoint := []byte(form.Encode()), a.sts()
-	request, err := newRequest(ctx, http.MethodPost, "https://"+endpoint.host+"/", "application/x-www-form-urlencoded", body)
-	if err == nil && keys.HasKeys() {
-		err = endpoint.sign(request, body, keys)
-	}
-	if err != nil {
-		return aws.Credentials{}, err
-	}
-	type result struct {
-		ID     string `xml:"Credentials>AccessKeyId"`
-		Secret string `xml:"Credentials>SecretAccessKey"`
-		Token  string `xml:"Credentials>SessionToken"`
-	}
-	answer, err := sendAWS[struct {
-		Role result `xml:"AssumeRoleResult"`
-		Web  result `xml:"AssumeRoleWithWebIdentityResult"`
-	}](a.client, request, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken, form.Get("WebIdentityToken"))
-	got := cmp.Or(answer.Role, answer.Web)
-	if err == nil && (got.ID == "" || got.Secret == "") {
-		err = errors.New("the answer holds no credentials")
-	}
-	return aws.Credentials{AccessKeyID: got.ID, SecretAccessKey: got.Secret, SessionToken: got.Token}, err
-}
-
-type awsEndpoint struct{ service, host, region string }
-
-// route53 has one endpoint in each partition.
-func (a *awsAccount) route53() awsEndpoint {
-	switch {
-	case strings.HasPrefix(a.region, "cn-"):
-		return awsEndpoint{"route53", "route53.amazonaws.com.cn", "cn-northwest-1"}
-	case strings.HasPrefix(a.region, "us-gov-"):
-		return awsEndpoint{"route53", "route53.us-gov.amazonaws.com", "us-gov-west-1"}
-	}
-	return awsEndpoint{"route53", "route53.amazonaws.com", "us-east-1"}
-}
-
-func (a *awsAccount) sts() awsEndpoint {
-	switch {
-	case a.region == "" || a.region == "aws-global":
-		return awsEndpoint{"sts", "sts.amazonaws.com", "us-east-1"}
-	case strings.HasPrefix(a.region, "cn-"):
-		return awsEndpoint{"sts", "sts." + a.region + ".amazonaws.com.cn", a.region}
-	}
-	return awsEndpoint{"sts", "sts." + a.region + ".amazonaws.com", a.region}
-}
-
-func (e awsEndpoint) sign(request *http.Request, body []byte, keys aws.Credentials) error {
-	sum := sha256.Sum256(body)
-	return v4.NewSigner().SignHTTP(request.Context(), keys, request, hex.EncodeToString(sum[:]), e.service, e.region, time.Now())
-}
-
-// sendAWS returns the XML answer, or the API's error without the credentials.
-func sendAWS[T any](client *http.Client, request *http.Request, credentials ...string) (result T, err error) {
-	status, body, err := send(client, request)
-	if err != nil {
-		return result, err
-	}
-	if status == http.StatusOK && xml.Unmarshal(body, &result) == nil {
-		return result, nil
-	}
-	var failure struct {
-		XMLName xml.Name
-		Code    string   `xml:"Error>Code"`
-		Message string   `xml:"Error>Message"`
-		Batch   []string `xml:"Messages>Message"`
-	}
-	if xml.Unmarshal(body, &failure) == nil && failure.XMLName.Local == "InvalidChangeBatch" {
-		failure.Code, failure.Message = failure.XMLName.Local, strings.Join(failure.Batch, "; ")
-	}
-	if failure.Code == "" {
-		return result, &refusal{status: status}
-	}
-	// After a blank line comes the whole request as AWS would have signed it.
-	message, _, _ := strings.Cut(failure.Message, "\n\n")
-	return result, &refusal{status, failure.Code, tidy(failure.Code+": "+message, credentials...)}
+	return refused
 }

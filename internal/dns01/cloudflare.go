@@ -158,7 +158,7 @@ func (p cloudflare) call(ctx context.Context, method, path string, body []byte) 
 	if json.Unmarshal(body, &answer) == nil && answer.Success {
 		return &answer, nil
 	}
-	refused := &refusal{status: status, message: tidy(strings.Join(cloudflareMessages(answer.Errors), "; "), p.credential)}
+	refused := &refusal{status: status, message: sanitize(strings.Join(cloudflareMessages(answer.Errors), "; "), p.credential)}
 	if len(answer.Errors) > 0 {
 		refused.code = strconv.Itoa(answer.Errors[0].Code)
 	}

@@ -3,6 +3,7 @@ package dns01
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 const (
 	maxBody    = 1 << 20
 	maxMessage = 500
+	hidden     = "[hidden]"
 )
 
 func newRequest(ctx context.Context, method, address, contentType string, body []byte) (*http.Request, error) {
@@ -32,22 +34,34 @@ func newRequest(ctx context.Context, method, address, contentType string, body [
 	return request, nil
 }
 
-// send follows no redirect, since Go would carry headers such as X-Api-Key to the new host.
-func send(client *http.Client, request *http.Request) (status int, body []byte, err error) {
+// do returns a response whose body has been read, and needs no closing. It follows no
+// redirect, since Go would carry headers such as X-Api-Key to the new host.
+func do(client *http.Client, request *http.Request) (*http.Response, error) {
 	once := *client
 	once.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	var body []byte
 	response, err := once.Do(request)
 	if err == nil {
-		defer func() { _ = response.Body.Close() }()
 		body, err = io.ReadAll(io.LimitReader(response.Body, maxBody+1))
+		_ = response.Body.Close()
 	}
 	switch {
 	case err != nil:
-		return 0, nil, fmt.Errorf("no answer from %s: %w", request.URL.Host, networkCause(err))
+		return nil, fmt.Errorf("no answer from %s: %w", request.URL.Host, networkCause(err))
 	case len(body) > maxBody:
-		return 0, nil, fmt.Errorf("the answer from %s is larger than the limit of %d MiB", request.URL.Host, maxBody>>20)
+		return nil, fmt.Errorf("the answer from %s is larger than the limit of %d MiB", request.URL.Host, maxBody>>20)
 	}
-	return response.StatusCode, body, nil
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
+}
+
+func send(client *http.Client, request *http.Request) (status int, body []byte, err error) {
+	response, err := do(client, request)
+	if err != nil {
+		return 0, nil, err
+	}
+	body, err = io.ReadAll(response.Body)
+	return response.StatusCode, body, errors.Join(err, response.Body.Close())
 }
 
 // networkCause leaves out what differs between tries, such as the local port,
@@ -65,8 +79,12 @@ func networkCause(err error) error {
 	if outer, ok := errors.AsType[*net.OpError](err); ok {
 		return networkCause(outer.Err)
 	}
-	if strings.Contains(err.Error(), `"`) && !strings.HasPrefix(err.Error(), "tls: ") {
-		return errors.New("what it sent is not valid HTTP")
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return err
+	}
+	// net/http puts the peer's bytes in quotes.
+	if cause, _, quotes := strings.Cut(err.Error(), `"`); quotes {
+		return errors.New(strings.TrimRight(cause, ": "))
 	}
 	return err
 }
@@ -93,11 +111,11 @@ func refusalIn(err error) refusal {
 	return refusal{}
 }
 
-// tidy makes a provider's message one short line, without the credentials that it may echo.
-func tidy(message string, credentials ...string) string {
+// sanitize makes a provider's message one short line, without the credentials that it may echo.
+func sanitize(message string, credentials ...string) string {
 	for _, credential := range credentials {
 		if credential != "" {
-			message = strings.ReplaceAll(message, credential, "[hidden]")
+			message = strings.ReplaceAll(message, credential, hidden)
 		}
 	}
 	message = strings.Join(strings.FieldsFunc(message, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")

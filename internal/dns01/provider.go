@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -36,7 +37,8 @@ type Env struct {
 	// Secret reads a credential. sendTo is the host that will get it, if the spec chose that host.
 	Secret func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error)
 	HTTP   *http.Client
-	Pace   *Pace
+	// State is where a provider keeps, under its name, what all its challenges share.
+	State *sync.Map
 	// Ambient lets an Issuer use the credentials of certlet's own pod.
 	Ambient   bool
 	Namespace string

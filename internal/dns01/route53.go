@@ -2,68 +2,112 @@ package dns01
 
 import (
 	"context"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"path"
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/route53"
+	"github.com/aws/aws-sdk-go-v2/service/route53/types"
+	"golang.org/x/time/rate"
+	"k8s.io/utils/lru"
+
 	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/pkg/controllers"
 )
 
 const (
-	route53Patience = 90 * time.Second
-	route53Poll     = 4 * time.Second
+	// An AWS account may make five requests a second, and other tools need their share.
+	route53Rate, route53Burst = 3, 5
+	// route53Records is as many as can each finish, at that rate, within a sync.
+	route53Records      = 20
+	route53QueueTimeout = 30 * time.Second
+	route53SyncTimeout  = 90 * time.Second
+	route53Poll         = 4 * time.Second
+)
+
+var (
+	errQueued    = errors.New("other records are ahead, since the provider allows few calls")
+	errNotInSync = errors.New("the change has not reached every site yet")
 )
 
 type route53 struct {
-	account *awsAccount
-	zoneID  string
-	pace    *Pace
+	*route53State
+	client   *sdk.Client
+	identity awsIdentity
+	zoneID   string
 }
 
-// route53Change has its fields in the order of the API's schema.
-type route53Change struct {
-	Action        string
-	Name          string `xml:"ResourceRecordSet>Name"`
-	Type          string `xml:"ResourceRecordSet>Type"`
-	SetIdentifier string `xml:"ResourceRecordSet>SetIdentifier"`
-	MultiValue    bool   `xml:"ResourceRecordSet>MultiValueAnswer"`
-	TTL           int    `xml:"ResourceRecordSet>TTL"`
-	Value         string `xml:"ResourceRecordSet>ResourceRecords>ResourceRecord>Value"`
-}
-
-type route53Progress struct {
-	ID     string `xml:"ChangeInfo>Id"`
-	Status string `xml:"ChangeInfo>Status"`
-}
-
-type route53Zones struct {
-	Zones []struct {
-		ID      string `xml:"Id"`
-		Name    string
-		Private bool `xml:"Config>PrivateZone"`
-	} `xml:"HostedZones>HostedZone"`
-	IsTruncated bool
-	NextDNSName string
-	NextID      string `xml:"NextHostedZoneId"`
+// route53State is shared by all challenges, and outlasts their syncs.
+type route53State struct {
+	limiter *rate.Limiter
+	slots   chan struct{}
+	// clients has one for each awsIdentity, with its credentials. changes has the last of each Record, until that is in sync.
+	clients, changes *lru.Cache
 }
 
 func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, error) {
-	account, err := newAWSAccount(ctx, config, env)
-	return route53{account, config.HostedZoneID, env.Pace}, err
+	identity, err := route53Identity(ctx, config, env)
+	if err != nil {
+		return nil, err
+	}
+	shared, _ := env.State.LoadOrStore("route53", &route53State{
+		rate.NewLimiter(route53Rate, route53Burst), make(chan struct{}, route53Records), lru.New(64), lru.New(1024),
+	})
+	state := shared.(*route53State)
+	client, ok := state.clients.Get(identity)
+	if !ok {
+		cfg, err := identity.config(ctx, env.HTTP)
+		if err != nil {
+			return nil, err
+		}
+		client = sdk.NewFromConfig(cfg)
+		state.clients.Add(identity, client)
+	}
+	return route53{state, client.(*sdk.Client), identity, config.HostedZoneID}, nil
+}
+
+func route53Identity(ctx context.Context, config *spec.Route53, env Env) (id awsIdentity, err error) {
+	id = awsIdentity{accessKeyID: config.AccessKeyID, role: config.Role, region: config.Region}
+	if config.SecretAccessKey == nil {
+		if !env.Ambient {
+			err = controllers.Problemf("NoCredential", "the route53 solver has no access key; give accessKeyID and secretAccessKeySecretRef, "+
+				"or run certlet with --issuer-ambient-credentials to use its pod's AWS identity")
+		}
+		return id, err
+	}
+	if ref := config.AccessKeyIDRef; ref != nil {
+		if id.accessKeyID, err = env.credential(ctx, *ref, ""); err != nil {
+			return id, err
+		}
+		// AWS would quote the pieces of a header that it cannot parse.
+		if !plainValue.MatchString(id.accessKeyID) {
+			return id, invalidCredential(*ref, "is not an access key ID; store the ID alone, which starts with AKIA")
+		}
+	}
+	id.secretAccessKey, err = env.credential(ctx, *config.SecretAccessKey, "")
+	return id, err
 }
 
 func (p route53) Present(ctx context.Context, record Record) error {
-	err := p.pace.turn(ctx, func() error {
-		progress, err := p.change(ctx, "UPSERT", record)
-		if err != nil {
-			return err
+	err := p.inTurn(ctx, func() (err error) {
+		remembered, _ := p.changes.Get(record)
+		change, ok := remembered.(*types.ChangeInfo)
+		if !ok {
+			if change, err = p.change(ctx, types.ChangeActionUpsert, record); err != nil {
+				return err
+			}
 		}
-		return p.awaitSync(ctx, progress)
+		// The next try waits for the same change, or a slow one would begin anew for ever.
+		if err = p.awaitSync(ctx, change); err != nil && refusalIn(err).code != "NoSuchChange" {
+			p.changes.Add(record, change)
+		} else {
+			p.changes.Remove(record)
+		}
+		return err
 	})
 	if err != nil {
 		return fmt.Errorf("adding %s to the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
@@ -72,8 +116,9 @@ func (p route53) Present(ctx context.Context, record Record) error {
 }
 
 func (p route53) CleanUp(ctx context.Context, record Record) error {
-	err := p.pace.turn(ctx, func() error {
-		_, err := p.change(ctx, "DELETE", record)
+	p.changes.Remove(record)
+	err := p.inTurn(ctx, func() error {
+		_, err := p.change(ctx, types.ChangeActionDelete, record)
 		return err
 	})
 	if err != nil && !nothingToDelete(err) {
@@ -82,7 +127,7 @@ func (p route53) CleanUp(ctx context.Context, record Record) error {
 	return nil
 }
 
-// nothingToDelete reads the message, since one code serves for every fault in a change.
+// nothingToDelete has to read the message, since one code serves for every fault in a change.
 func nothingToDelete(err error) bool {
 	refused := refusalIn(err)
 	if refused.code == "InvalidChangeBatch" {
@@ -93,43 +138,45 @@ func nothingToDelete(err error) bool {
 
 // change gives each value a multivalue record set of its own, so that writers
 // never read, and cannot undo each other.
-func (p route53) change(ctx context.Context, action string, record Record) (progress route53Progress, err error) {
+func (p route53) change(ctx context.Context, action types.ChangeAction, record Record) (*types.ChangeInfo, error) {
 	zoneID, err := p.findZone(ctx, record.Zone)
 	if err != nil {
-		return progress, err
+		return nil, err
 	}
 	// The identifier and the TTL of 10 are cert-manager's, so the two can write to one name.
 	quoted := `"` + record.Value + `"`
-	body, err := xml.Marshal(struct {
-		XMLName xml.Name      `xml:"https://route53.amazonaws.com/doc/2013-04-01/ ChangeResourceRecordSetsRequest"`
-		Change  route53Change `xml:"ChangeBatch>Changes>Change"`
-	}{Change: route53Change{action, record.FQDN, "TXT", quoted, true, 10, quoted}})
-	if err != nil {
-		return progress, err
+	set := &types.ResourceRecordSet{
+		Name: &record.FQDN, Type: types.RRTypeTxt, SetIdentifier: &quoted, MultiValueAnswer: new(true), TTL: new(int64(10)),
+		ResourceRecords: []types.ResourceRecord{{Value: &quoted}},
 	}
-	return callRoute53[route53Progress](ctx, p, http.MethodPost, "/hostedzone/"+url.PathEscape(zoneID)+"/rrset", body)
+	answer, err := callRoute53(ctx, p, p.client.ChangeResourceRecordSets, &sdk.ChangeResourceRecordSetsInput{
+		HostedZoneId: &zoneID, ChangeBatch: &types.ChangeBatch{Changes: []types.Change{{Action: action, ResourceRecordSet: set}}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return answer.ChangeInfo, nil
 }
 
 // awaitSync waits for a change to reach all of Route 53's sites, of which DNS
-// shows only the nearest. Without the right to ask, the look at DNS must do.
-func (p route53) awaitSync(ctx context.Context, progress route53Progress) error {
-	patience := route53Patience
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)*3/4)
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	change := "/change/" + url.PathEscape(path.Base(progress.ID))
-	for pause := time.Duration(0); progress.Status != "INSYNC"; pause = route53Poll {
+// shows only the nearest. Without the permission to ask, the self-check must do.
+func (p route53) awaitSync(ctx context.Context, change *types.ChangeInfo) error {
+	timeout := time.After(route53SyncTimeout)
+	for pause := time.Duration(0); change != nil && change.Status != types.ChangeStatusInsync; pause = route53Poll {
 		select {
 		case <-ctx.Done():
-			return errors.New("the change has not reached every site yet")
+			return errNotInSync
+		case <-timeout:
+			return errNotInSync
 		case <-time.After(pause):
 		}
-		var err error
-		if progress, err = callRoute53[route53Progress](ctx, p, http.MethodGet, change, nil); refusalIn(err).status == http.StatusForbidden {
-			break
+		answer, err := callRoute53(ctx, p, p.client.GetChange, &sdk.GetChangeInput{Id: change.Id})
+		if refusalIn(err).status == http.StatusForbidden {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("asking whether the change has reached every site: %w", err)
 		}
+		change = answer.ChangeInfo
 	}
 	return nil
 }
@@ -138,23 +185,23 @@ func (p route53) findZone(ctx context.Context, zone string) (string, error) {
 	if p.zoneID != "" {
 		return p.zoneID, nil
 	}
-	// The list starts at dnsname, and goes on to other names.
-	query := url.Values{"dnsname": {zone}}
+	// The list starts at DNSName, and goes on to other names.
+	query := &sdk.ListHostedZonesByNameInput{DNSName: &zone}
 	var ids []string
 	for range maxPages {
-		page, err := callRoute53[route53Zones](ctx, p, http.MethodGet, "/hostedzonesbyname?"+query.Encode(), nil)
+		page, err := callRoute53(ctx, p, p.client.ListHostedZonesByName, query)
 		if err != nil {
 			return "", err
 		}
-		for _, found := range page.Zones {
-			if strings.EqualFold(found.Name, zone) && !found.Private {
-				ids = append(ids, path.Base(found.ID))
+		for _, found := range page.HostedZones {
+			if strings.EqualFold(aws.ToString(found.Name), zone) && (found.Config == nil || !found.Config.PrivateZone) {
+				ids = append(ids, path.Base(aws.ToString(found.Id)))
 			}
 		}
-		if !page.IsTruncated || !strings.EqualFold(page.NextDNSName, zone) {
+		if !page.IsTruncated || !strings.EqualFold(aws.ToString(page.NextDNSName), zone) {
 			break
 		}
-		query.Set("hostedzoneid", page.NextID)
+		query.HostedZoneId = page.NextHostedZoneId
 	}
 	switch len(ids) {
 	case 0:
@@ -162,24 +209,27 @@ func (p route53) findZone(ctx context.Context, zone string) (string, error) {
 	case 1:
 		return ids[0], nil
 	}
-	return "", fmt.Errorf("several public zones have that name (%s); choose one with hostedZoneID", tidy(strings.Join(ids, ", ")))
+	return "", fmt.Errorf("several public zones have that name (%s); choose one with hostedZoneID", sanitize(strings.Join(ids, ", ")))
 }
 
-func callRoute53[T any](ctx context.Context, p route53, method, path string, body []byte) (result T, err error) {
-	if err := p.pace.calls.Wait(ctx); err != nil {
-		return result, errQueued
+// inTurn runs the calls for one record. Were all records let in at once, each would get its first call, and none its last.
+func (p route53) inTurn(ctx context.Context, calls func() error) error {
+	select {
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
+		return calls()
+	case <-time.After(route53QueueTimeout):
+	case <-ctx.Done():
 	}
-	keys, err := p.account.keys(ctx)
-	if err != nil {
-		return result, err
+	return errQueued
+}
+
+func callRoute53[In, Out any](
+	ctx context.Context, p route53, operation func(context.Context, *In, ...func(*sdk.Options)) (*Out, error), input *In,
+) (*Out, error) {
+	if p.limiter.Wait(ctx) != nil {
+		return nil, errQueued
 	}
-	endpoint := p.account.route53()
-	request, err := newRequest(ctx, method, "https://"+endpoint.host+"/2013-04-01"+path, "application/xml", body)
-	if err != nil {
-		return result, err
-	}
-	if err := endpoint.sign(request, body, keys); err != nil {
-		return result, err
-	}
-	return sendAWS[T](p.account.client, request, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken)
+	output, err := operation(ctx, input)
+	return output, p.identity.explain(err)
 }

@@ -74,7 +74,7 @@ func webhookResult(body []byte) error {
 	case len(body) > maxBody || json.Unmarshal(body, &answer) != nil || answer.Response == nil:
 		return errors.New("its answer is not a ChallengePayload with a response")
 	case !answer.Response.Success:
-		return errors.New(cmp.Or(tidy(answer.Response.Status.Message), "it failed and gave no reason; see its log"))
+		return errors.New(cmp.Or(sanitize(answer.Response.Status.Message), "it failed and gave no reason; see its log"))
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/certlet/certlet/internal/dns01"
@@ -66,13 +67,17 @@ func setUp(t *testing.T) *fixture {
 
 func withoutDNS(t *testing.T) *fixture {
 	f := &fixture{T: t, secrets: map[string]string{}}
-	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f}, Pace: dns01.NewPace(), Namespace: "team", Webhook: f.callWebhook}
+	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f}, State: new(sync.Map), Namespace: "team", Webhook: f.callWebhook}
 	return f
 }
 
 func (f *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	if r.ContentLength > 0 {
+	// As a server would see it.
+	r.Host = r.URL.Host
+	if r.Body == nil {
+		r.Body = http.NoBody
+	} else if r.ContentLength > 0 {
 		r.Header.Set("Content-Length", fmt.Sprint(r.ContentLength))
 	}
 	recorder := httptest.NewRecorder()

@@ -6,12 +6,21 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 )
 
 type awsSession struct {
-	ID     string `xml:"AccessKeyId"`
-	Secret string `xml:"SecretAccessKey"`
-	Token  string `xml:"SessionToken"`
+	ID         string `xml:"AccessKeyId"`
+	Secret     string `xml:"SecretAccessKey"`
+	Token      string `xml:"SessionToken"`
+	Expiration string
+}
+
+// Sessions is how many STS has handed out.
+func (a *Route53) Sessions() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.sessions)
 }
 
 // authenticate answers the request itself unless it is signed by a known key.
@@ -46,7 +55,8 @@ func (a *Route53) serveSTS(w http.ResponseWriter, r *http.Request, body []byte) 
 	form, _ := url.ParseQuery(string(body))
 	action := form.Get("Action")
 	switch {
-	case action != "AssumeRole" && action != "AssumeRoleWithWebIdentity" || form.Get("Version") != "2011-06-15" || form.Get("RoleSessionName") == "":
+	case action != "AssumeRole" && action != "AssumeRoleWithWebIdentity",
+		form.Get("Version") != "2011-06-15" || form.Get("RoleSessionName") == "":
 		awsFail(w, http.StatusBadRequest, "InvalidAction", "Could not find operation "+action)
 	case action == "AssumeRole" && !a.authenticate(w, r, body, "sts", region):
 	case action != "AssumeRole" && form.Get("WebIdentityToken") != a.WebIdentityToken:
@@ -58,7 +68,7 @@ func (a *Route53) serveSTS(w http.ResponseWriter, r *http.Request, body []byte) 
 			XMLName     xml.Name
 			Credentials awsSession
 		}
-		session := awsSession{"ASIA" + rand.Text()[:16], rand.Text(), rand.Text()}
+		session := awsSession{"ASIA" + rand.Text()[:16], rand.Text(), rand.Text(), time.Now().Add(time.Hour).UTC().Format(time.RFC3339)}
 		a.sessions[session.ID] = session
 		writeXML(w, http.StatusOK, action+"Response", struct{ Result result }{result{xml.Name{Local: action + "Result"}, session}})
 	}

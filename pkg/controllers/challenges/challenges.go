@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +18,6 @@ import (
 
 	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/dns01"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -49,17 +49,17 @@ type solver interface {
 
 type controller struct {
 	*options
-	env       controllers.Env
-	secrets   *informers.Store[*corev1.Secret]
-	ordersFor func(ctx context.Context, challenge string) []*corev1.Secret
-	withToken func(ctx context.Context, token string) []*corev1.Secret
-	inDomain  func(ctx context.Context, domain string) []*corev1.Secret
-	selfCheck *http.Client
-	pace      *dns01.Pace
+	env           controllers.Env
+	secrets       *informers.Store[*corev1.Secret]
+	ordersFor     func(ctx context.Context, challenge string) []*corev1.Secret
+	withToken     func(ctx context.Context, token string) []*corev1.Secret
+	inDomain      func(ctx context.Context, domain string) []*corev1.Secret
+	selfCheck     *http.Client
+	providerState sync.Map
 }
 
 func build(env controllers.Env, o *options) controllers.Controller {
-	c := &controller{options: o, env: env, secrets: env.Informers.Secrets(), selfCheck: newSelfCheckClient(o.httpNameservers), pace: dns01.NewPace()}
+	c := &controller{options: o, env: env, secrets: env.Informers.Secrets(), selfCheck: newSelfCheckClient(o.httpNameservers)}
 	c.ordersFor = c.secrets.Own().Index(names.Prefix+"challenge", func(secret *corev1.Secret) []string {
 		if order := acmestate.ReadOrder(secret); order != nil {
 			return order.Challenges

@@ -32,7 +32,7 @@ func (r *run) dnsSolver(ctx context.Context) (solver, error) {
 			return credential.Read(ctx, r.secrets, ref, sendTo)
 		},
 		HTTP:      &http.Client{Timeout: providerTimeout},
-		Pace:      r.pace,
+		State:     &r.providerState,
 		Ambient:   r.ambient,
 		Namespace: r.env.Namespace,
 		Check:     r.resolver.Check,
