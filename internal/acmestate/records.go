@@ -72,10 +72,6 @@ type Challenge struct {
 // Domain is the name without a wildcard.
 func (c *Challenge) Domain() string { return strings.TrimPrefix(c.Name, "*.") }
 
-// Exclusive reports whether its solver may hold only one value to a domain.
-// cert-manager never gives a webhook solver two at once, so many overwrite.
-func (c *Challenge) Exclusive() bool { return c.Solver.DNS01 != nil && c.Solver.DNS01.Webhook != nil }
-
 // OrderName is the name of a Certificate's Order.
 func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }
 

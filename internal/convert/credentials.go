@@ -1,13 +1,11 @@
 package convert
 
 import (
-	"cmp"
 	"fmt"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/certlet/certlet/internal/dns01"
 	"github.com/certlet/certlet/internal/documents"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/shell"
@@ -34,7 +32,8 @@ func secretsOf(node documents.Node, field string) (secrets []string) {
 // sendTo returns a note for each credential that goes to a host which the Issuer names.
 func sendTo(issuer *spec.Issuer) (notes []string) {
 	note := func(secret, host string) {
-		notes = append(notes, fmt.Sprintf("allow its credential to be used: kubectl annotate secret %s %s", secret, shell.Quote(names.SendToAnnotation+"="+host)))
+		annotation := shell.Quote(names.SendToAnnotation + "=" + host)
+		notes = append(notes, fmt.Sprintf("allow its credential to be used: kubectl annotate secret %s %s", secret, annotation))
 	}
 	if issuer.ACME == nil {
 		return nil
@@ -43,16 +42,12 @@ func sendTo(issuer *spec.Issuer) (notes []string) {
 		note(binding.KeySecretRef.Name, issuer.ACME.Host())
 	}
 	for _, solver := range issuer.ACME.Solvers {
-		// Parsing has checked both addresses.
-		switch dns := cmp.Or(solver.DNS01, new(spec.DNS01)); {
-		case dns.RFC2136 != nil && dns.RFC2136.TSIGSecret != nil:
-			host, _, _ := net.SplitHostPort(dns.RFC2136.Nameserver)
-			note(dns.RFC2136.TSIGSecret.Name, host)
-		case dns.AcmeDNS != nil:
-			server, _ := url.Parse(dns.AcmeDNS.Host)
-			note(dns.AcmeDNS.AccountSecret.Name, server.Hostname())
-		case dns.Webhook != nil:
-			notes = append(notes, "its solver takes a cluster grant: run certlet with --dns01-webhook-groups="+dns.Webhook.GroupName)
+		provider := dns01.TraitsOf(solver.DNS01)
+		if provider.Secret != "" {
+			note(provider.Secret, provider.Host)
+		}
+		if provider.APIGroup != "" {
+			notes = append(notes, "its solver takes a cluster grant: run certlet with --dns01-webhook-groups="+provider.APIGroup)
 		}
 	}
 	return notes

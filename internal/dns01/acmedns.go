@@ -25,25 +25,35 @@ type acmeDNSAccount struct {
 	Subdomain string `json:"subdomain"`
 }
 
-func newAcmeDNS(ctx context.Context, config *spec.AcmeDNS, env Env) (Provider, error) {
+func acmeDNSTraits(config *spec.AcmeDNS) Traits {
 	base, err := url.Parse(config.Host)
 	if err != nil {
-		return nil, err
+		return Traits{} // The spec has checked it.
 	}
+	return Traits{
+		Secret: config.AccountSecret.Name, Host: base.Hostname(),
+		build: func(ctx context.Context, env Env) (Provider, error) { return newAcmeDNS(ctx, config, base, env) },
+	}
+}
+
+func newAcmeDNS(ctx context.Context, config *spec.AcmeDNS, base *url.URL, env Env) (Provider, error) {
 	data, err := env.Secret(ctx, config.AccountSecret, strings.ToLower(base.Hostname()))
 	if err != nil {
 		return nil, err
 	}
 	var given map[string]acmeDNSAccount
 	if json.Unmarshal(data, &given) != nil || len(given) == 0 {
-		return nil, invalidCredential(config.AccountSecret, `is not JSON of the form {"example.com": {"username": "...", "password": "...", "subdomain": "..."}}`)
+		return nil, invalidCredential(config.AccountSecret,
+			`is not JSON of the form {"example.com": {"username": "...", "password": "...", "subdomain": "..."}}`)
 	}
 	accounts := map[string]acmeDNSAccount{}
 	for domain, account := range given {
 		// A wildcard shares its record with the name below it, whose own account comes first.
 		name, _ := spec.DNSName(strings.TrimPrefix(strings.TrimSpace(domain), "*."))
 		if _, exact := given[name]; !exact || name == domain {
-			accounts[name] = acmeDNSAccount{strings.TrimSpace(account.Username), strings.TrimSpace(account.Password), strings.TrimSpace(account.Subdomain)}
+			accounts[name] = acmeDNSAccount{
+				strings.TrimSpace(account.Username), strings.TrimSpace(account.Password), strings.TrimSpace(account.Subdomain),
+			}
 		}
 	}
 	return acmeDNS{env, config.AccountSecret, base.JoinPath("update"), accounts}, nil
@@ -52,7 +62,8 @@ func newAcmeDNS(ctx context.Context, config *spec.AcmeDNS, env Env) (Provider, e
 func (p acmeDNS) Present(ctx context.Context, record Record) error {
 	account := p.accounts[record.Domain]
 	if !spec.IsWord(account.Username) || !spec.IsWord(account.Password) || !spec.IsWord(account.Subdomain) {
-		return invalidCredential(p.ref, "has no username, password and subdomain for "+record.Domain+"; register at the acme-dns server, and add its answer under that name")
+		return invalidCredential(p.ref, "has no username, password and subdomain for "+record.Domain+
+			"; register at the acme-dns server, and add its answer under that name")
 	}
 	// The server keeps the last two values that it was sent, even if they are the same.
 	if p.env.Check != nil && p.env.Check(ctx, record) == nil {

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/certlet/certlet/internal/spec"
 )
@@ -59,6 +60,13 @@ type cloudflareError struct {
 	Chain   []cloudflareError `json:"error_chain"`
 }
 
+func cloudflareTraits(config *spec.Cloudflare) Traits {
+	return Traits{
+		PropagationDelay: 10 * time.Second,
+		build:            func(ctx context.Context, env Env) (Provider, error) { return newCloudflare(ctx, config, env) },
+	}
+}
+
 func newCloudflare(ctx context.Context, config *spec.Cloudflare, env Env) (Provider, error) {
 	if config.APIToken != nil {
 		token, err := env.credential(ctx, *config.APIToken, "")
@@ -73,7 +81,8 @@ func (p cloudflare) Present(ctx context.Context, record Record) error {
 	if err != nil {
 		return err
 	}
-	body, err := json.Marshal(cloudflareItem{Type: "TXT", Name: strings.TrimSuffix(record.FQDN, "."), Content: `"` + record.Value + `"`, TTL: ttl})
+	name := strings.TrimSuffix(record.FQDN, ".")
+	body, err := json.Marshal(cloudflareItem{Type: "TXT", Name: name, Content: `"` + record.Value + `"`, TTL: ttl})
 	if err != nil {
 		return err
 	}
@@ -100,7 +109,8 @@ func (p cloudflare) CleanUp(ctx context.Context, record Record) error {
 		if !strings.EqualFold(item.Name, name) || strings.Trim(item.Content, `"`) != record.Value {
 			continue
 		}
-		if _, err := p.call(ctx, http.MethodDelete, path+"/"+url.PathEscape(item.ID), nil); err != nil && refusalIn(err).code != cloudflareNoRecord {
+		_, err := p.call(ctx, http.MethodDelete, path+"/"+url.PathEscape(item.ID), nil)
+		if err != nil && refusalIn(err).code != cloudflareNoRecord {
 			return fmt.Errorf("removing %s at Cloudflare: %w", record.FQDN, err)
 		}
 	}

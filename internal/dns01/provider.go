@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -48,24 +49,46 @@ type Env struct {
 	Check func(context.Context, Record) error
 }
 
+// Traits are what the rest of certlet must know of a configured provider.
+type Traits struct {
+	// PropagationDelay is how long after the self-check has passed a record may still be missing
+	// elsewhere: certlet sees a provider's nearest site, and a CA looks from several places.
+	PropagationDelay time.Duration
+	// SingleValue means that it may hold only one value to a name.
+	SingleValue bool
+	// Secret, if set, names a credential that is sent to Host, which the spec chose.
+	Secret, Host string
+	// APIGroup, if set, is where it is called in the Kubernetes API. That takes a cluster grant.
+	APIGroup string
+
+	build func(context.Context, Env) (Provider, error)
+}
+
+// TraitsOf returns those of a checked config. An HTTP-01 solver's, which is nil, has none.
+func TraitsOf(config *spec.DNS01) Traits {
+	switch {
+	case config == nil:
+	case config.RFC2136 != nil:
+		return rfc2136Traits(config.RFC2136)
+	case config.Cloudflare != nil:
+		return cloudflareTraits(config.Cloudflare)
+	case config.Route53 != nil:
+		return route53Traits(config.Route53)
+	case config.AcmeDNS != nil:
+		return acmeDNSTraits(config.AcmeDNS)
+	case config.Webhook != nil:
+		return webhookTraits(config.Webhook)
+	}
+	return Traits{}
+}
+
 // New returns the provider of a checked config. It makes no network request.
 func New(ctx context.Context, config *spec.DNS01, env Env) (Provider, error) {
-	var provider Provider
-	var err error
-	switch {
-	case config.RFC2136 != nil:
-		provider, err = newRFC2136(ctx, config.RFC2136, env)
-	case config.Cloudflare != nil:
-		provider, err = newCloudflare(ctx, config.Cloudflare, env)
-	case config.Route53 != nil:
-		provider, err = newRoute53(ctx, config.Route53, env)
-	case config.AcmeDNS != nil:
-		provider, err = newAcmeDNS(ctx, config.AcmeDNS, env)
-	case config.Webhook != nil:
-		provider = webhook{config.Webhook, env}
-	default:
-		err = controllers.Problemf("InvalidSpec", "the dns01 solver names no provider; give one of rfc2136, cloudflare, route53, acmeDNS and webhook")
+	build := TraitsOf(config).build
+	if build == nil {
+		return nil, controllers.Problemf("InvalidSpec", "the dns01 solver names no provider that this certlet knows; give one")
 	}
+	provider, err := build(ctx, env)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +109,8 @@ func (r Record) plain() bool {
 
 func (p plainOnly) Present(ctx context.Context, record Record) error {
 	if !record.plain() {
-		return controllers.Problemf("InvalidRecord", "cannot write %q at %q in the zone %q; use only letters, digits, '-' and '_'", record.Value, record.FQDN, record.Zone)
+		return controllers.Problemf("InvalidRecord", "cannot write %q at %q in the zone %q; use only letters, digits, '-' and '_'",
+			record.Value, record.FQDN, record.Zone)
 	}
 	return p.next.Present(ctx, record)
 }

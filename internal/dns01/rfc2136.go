@@ -29,13 +29,18 @@ type rfc2136 struct {
 	key    *tsigKey
 }
 
-func newRFC2136(ctx context.Context, config *spec.RFC2136, env Env) (Provider, error) {
+func rfc2136Traits(config *spec.RFC2136) (traits Traits) {
+	if config.TSIGSecret != nil {
+		traits.Secret = config.TSIGSecret.Name
+		traits.Host, _, _ = net.SplitHostPort(config.Nameserver) // The spec has checked it.
+	}
+	traits.build = func(ctx context.Context, env Env) (Provider, error) { return newRFC2136(ctx, config, traits.Host, env) }
+	return traits
+}
+
+func newRFC2136(ctx context.Context, config *spec.RFC2136, host string, env Env) (Provider, error) {
 	if config.TSIGSecret == nil {
 		return rfc2136{config: config}, nil
-	}
-	host, _, err := net.SplitHostPort(config.Nameserver)
-	if err != nil {
-		return nil, err
 	}
 	text, err := env.Secret(ctx, *config.TSIGSecret, host)
 	if err != nil {
@@ -44,7 +49,8 @@ func newRFC2136(ctx context.Context, config *spec.RFC2136, env Env) (Provider, e
 	// Key generators break a long key with spaces.
 	secret, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(string(text)), ""))
 	if err != nil || len(secret) == 0 {
-		return nil, invalidCredential(*config.TSIGSecret, `is not a TSIG secret; store the base64 text that follows "secret" in the key file, without quotes`)
+		return nil, invalidCredential(*config.TSIGSecret,
+			`is not a TSIG secret; store the base64 text that follows "secret" in the key file, without quotes`)
 	}
 	return rfc2136{config, newTSIGKey(config.TSIGAlgorithm, secret)}, nil
 }

@@ -49,6 +49,11 @@ type route53State struct {
 	clients, changes *lru.Cache
 }
 
+// route53Traits has no PropagationDelay, since Route 53 says itself when every site has the record.
+func route53Traits(config *spec.Route53) Traits {
+	return Traits{build: func(ctx context.Context, env Env) (Provider, error) { return newRoute53(ctx, config, env) }}
+}
+
 func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, error) {
 	identity, err := route53Identity(ctx, config, env)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/certlet/certlet/internal/spec"
 )
@@ -15,6 +16,17 @@ import (
 type webhook struct {
 	config *spec.Webhook
 	env    Env
+}
+
+func webhookTraits(config *spec.Webhook) Traits {
+	return Traits{
+		// What cert-manager gives them. It also outlasts a CA's cache of the domain's last value.
+		PropagationDelay: time.Minute,
+		// cert-manager never gives a solver two at once, so many overwrite.
+		SingleValue: true,
+		APIGroup:    config.GroupName,
+		build:       func(_ context.Context, env Env) (Provider, error) { return webhook{config, env}, nil },
+	}
 }
 
 type challengePayload struct {

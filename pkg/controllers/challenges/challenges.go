@@ -18,6 +18,7 @@ import (
 
 	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/dns01"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -138,7 +139,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 func (r *run) awaitsSweep(ctx context.Context) bool {
 	return r.Begun.IsZero() && slices.ContainsFunc(r.inDomain(ctx, r.Domain()), func(record *corev1.Secret) bool {
 		other := acmestate.ReadChallenge(record)
-		return (other.Token == r.Token || r.Exclusive()) && len(r.ordersFor(ctx, record.Name)) == 0 && !strings.HasPrefix(other.Backoff.Config, cleaningUp)
+		return (other.Token == r.Token || dns01.TraitsOf(r.Solver.DNS01).SingleValue) && len(r.ordersFor(ctx, record.Name)) == 0 && !strings.HasPrefix(other.Backoff.Config, cleaningUp)
 	})
 }
 

@@ -23,8 +23,9 @@ type dnsSolver struct {
 
 // dnsSolver gives the provider its credentials, and no client of the API server.
 func (r *run) dnsSolver(ctx context.Context) (solver, error) {
-	if webhook := r.Solver.DNS01.Webhook; webhook != nil && !slices.Contains(r.webhookGroups, webhook.GroupName) {
-		return nil, controllers.Problemf("WebhookNotAllowed", "a webhook solver takes a cluster grant; run certlet with --dns01-webhook-groups=%s, and have a cluster admin apply what certlet rbac then prints", webhook.GroupName)
+	if group := dns01.TraitsOf(r.Solver.DNS01).APIGroup; group != "" && !slices.Contains(r.webhookGroups, group) {
+		return nil, controllers.Problemf("WebhookNotAllowed", "a webhook solver takes a cluster grant; "+
+			"run certlet with --dns01-webhook-groups=%s, and have a cluster admin apply what certlet rbac then prints", group)
 	}
 	provider, err := dns01.New(ctx, r.Solver.DNS01, dns01.Env{
 		Secret: func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error) {
@@ -65,15 +66,4 @@ func (s dnsSolver) present(ctx context.Context) error {
 func (s dnsSolver) check(ctx context.Context) error   { return s.resolver.Check(ctx, s.txt()) }
 func (s dnsSolver) cleanUp(ctx context.Context) error { return s.provider.CleanUp(ctx, s.txt()) }
 
-// spread allows for anycast: certlet sees a provider's nearest site, and a CA looks from several places.
-func (s dnsSolver) spread() time.Duration {
-	switch config := s.Solver.DNS01; {
-	case config.Webhook != nil:
-		// What cert-manager gives them. It also outlasts a CA's cache of the domain's last value.
-		return time.Minute
-	case config.Cloudflare != nil:
-		return 10 * time.Second
-	}
-	// Route 53 says itself when every site has the record.
-	return 0
-}
+func (s dnsSolver) spread() time.Duration { return dns01.TraitsOf(s.Solver.DNS01).PropagationDelay }

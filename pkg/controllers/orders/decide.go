@@ -8,6 +8,7 @@ import (
 
 	"github.com/certlet/certlet/internal/acme"
 	"github.com/certlet/certlet/internal/acmestate"
+	"github.com/certlet/certlet/internal/dns01"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -84,11 +85,12 @@ func planChallenges(issuer *spec.ACME, request acme.Request, thumbprint string, 
 		if err != nil {
 			return challengePlan{}, err
 		}
-		if record.Exclusive() && taken[record.Domain()] {
+		single := dns01.TraitsOf(record.Solver.DNS01).SingleValue
+		if single && taken[record.Domain()] {
 			plan.queued++
 			continue
 		}
-		taken[record.Domain()] = record.Exclusive()
+		taken[record.Domain()] = single
 		// Orders that share an authorization share its challenge.
 		plan.records[names.ChallengePrefix+names.Hash([]byte(challenge.URL+acmestate.Hash(record.Solver)))] = record
 		plan.challenges = append(plan.challenges, challenge)
