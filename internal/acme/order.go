@@ -140,10 +140,13 @@ func (s *Session) Download(ctx context.Context, order Order, preferred string) (
 		return first, err
 	}
 	alternates := answer.links("alternate")
-	for _, url := range alternates[:min(len(alternates), maxAlternateChains)] {
-		// A preference must not hold up a certificate.
-		if chain, err := s.post(ctx, url, nil).chain(); err == nil && isPreferred(chain) {
+	for i, url := range alternates[:min(len(alternates), maxAlternateChains)] {
+		switch chain, err := s.post(ctx, url, nil).chain(); {
+		case err == nil && isPreferred(chain):
 			return chain, nil
+		case i == 0 && errors.Is(err, ErrOutOfTime):
+			// The next try has time for one. Beyond that, a preference must not hold up a certificate.
+			return nil, err
 		}
 	}
 	return first, nil

@@ -19,8 +19,8 @@ import (
 
 const (
 	requestTimeout = 30 * time.Second
-	// saveTime is left of a sync after its last request, to store what it has achieved.
-	saveTime      = 10 * time.Second
+	// saveTime is left of a sync after its last request, to store and report what it has achieved.
+	saveTime      = 30 * time.Second
 	maxResponse   = 1 << 20
 	maxRetryAfter = 7 * 24 * time.Hour
 	maxBadNonces  = 10
