@@ -12,7 +12,7 @@ import (
 func TestEveryStoredFieldOpens(t *testing.T) {
 	roundTrip[Order](t, "v1-order.json")
 	roundTrip[Challenge](t, "v1-challenge.json")
-	roundTrip[Advice](t, "v1-advice.json")
+	roundTrip[RenewalInfo](t, "v1-advice.json")
 }
 
 func roundTrip[T any](t *testing.T, sample string) {

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	patience     = 60 * time.Second
+	timeout     = 60 * time.Second
 	pollInterval = 20 * time.Millisecond
 )
 
@@ -124,7 +124,7 @@ func (s *Server) Restart() error {
 		return err
 	}
 	// It answers queries a moment before it takes updates.
-	for deadline := time.After(patience); !strings.Contains(process.Log(), " running\n"); {
+	for deadline := time.After(timeout); !strings.Contains(process.Log(), " running\n"); {
 		select {
 		case <-process.Done():
 			return fmt.Errorf("named exited:\n%s", process.Log())

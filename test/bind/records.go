@@ -61,7 +61,7 @@ func (s *Server) change(records []string, change func(*dns.Msg, []dns.RR)) error
 }
 
 func (s *Server) exchange(message *dns.Msg) (*dns.Msg, error) {
-	client := dns.Client{Net: "tcp", Timeout: patience, TsigSecret: map[string]string{dns.Fqdn(s.KeyName): s.KeySecret}}
+	client := dns.Client{Net: "tcp", Timeout: timeout, TsigSecret: map[string]string{dns.Fqdn(s.KeyName): s.KeySecret}}
 	answer, _, err := client.Exchange(message, s.Addr)
 	if err == nil && answer.Rcode != dns.RcodeSuccess && answer.Rcode != dns.RcodeNameError {
 		err = fmt.Errorf("named answered %s", dns.RcodeToString[answer.Rcode])

@@ -184,7 +184,7 @@ func TestRetryAfterOutlastsARestart(t *testing.T) {
 	team.Reissued(old)
 }
 
-func TestRenewalFollowsTheCAsAdvice(t *testing.T) {
+func TestRenewalFollowsTheCAsWindow(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Binary = rig.Testbed
 	internet, certlet := withACME(team)

@@ -1,5 +1,5 @@
 // Package challenges presents ACME challenges, checks that they can be seen, and
-// sweeps them up. It never talks to a CA, and never reads an account key.
+// cleans them up. It never talks to a CA, and never reads an account key.
 package challenges
 
 import (
@@ -7,9 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,34 +14,21 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/dns01"
 	"github.com/certlet/certlet/internal/names"
 	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
-const (
-	// workTimeout is well within the two minutes of a sync.
-	workTimeout = 100 * time.Second
-	// patience is how long a self-check may fail before that is worth a write.
-	patience = 2 * time.Second
-	// again is how often a challenge that cannot be seen is presented anew, in case it was removed.
-	again = 5 * time.Minute
-	// A clean-up is given up after so many failures: for a day, if there is known to be something to remove.
-	cleanUpTries, blindCleanUpTries = 150, 3
-)
-
-// cleaningUp begins the back-off config of a challenge whose clean-up has failed.
-const cleaningUp = "clean up"
+// workTimeout is well within the two minutes of a sync.
+const workTimeout = 100 * time.Second
 
 // solver is one way to put an answer where the CA will look. Its methods are idempotent.
 type solver interface {
 	present(context.Context) error
 	check(context.Context) error
-	// spread is how long after check has passed the answer may still be missing elsewhere.
-	spread() time.Duration
+	// propagationDelay is how long after check has passed the answer may still be missing elsewhere.
+	propagationDelay() time.Duration
 	cleanUp(context.Context) error
 }
 
@@ -99,14 +83,13 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		return nil
 	}
 	r.Challenge = acmestate.ReadChallenge(r.record)
-	wanted := len(c.ordersFor(ctx, name)) > 0
-	if r.Challenge == nil || !wanted && r.Begun.IsZero() {
-		return c.secrets.Delete(ctx, r.record)
-	}
-	if wanted && (r.Ready || r.awaitsSweep(ctx)) {
+	next := nextAction(r.Challenge, len(c.ordersFor(ctx, name)) > 0, func() []*acmestate.Challenge { return c.obsolete(ctx, r.Domain()) })
+	switch next {
+	case doNothing:
 		return nil
-	}
-	if !wanted {
+	case doDelete:
+		return c.secrets.Delete(ctx, r.record)
+	case doCleanUp:
 		r.config = cleaningUp
 	}
 	solver, err := r.solver(ctx)
@@ -116,11 +99,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	// However slow the provider or the self-check, there is time left to store the outcome.
 	work, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
-	if !wanted {
+	if next == doCleanUp {
 		if err == nil {
 			err = solver.cleanUp(work)
 		}
-		return r.sweep(ctx, err)
+		return r.finishCleanUp(ctx, err)
 	}
 	if err == nil {
 		err = r.solve(work, solver)
@@ -135,12 +118,14 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	return r.save(ctx)
 }
 
-// awaitsSweep reports whether an earlier challenge is still presented, whose clean-up would remove this one too.
-func (r *run) awaitsSweep(ctx context.Context) bool {
-	return r.Begun.IsZero() && slices.ContainsFunc(r.inDomain(ctx, r.Domain()), func(record *corev1.Secret) bool {
-		other := acmestate.ReadChallenge(record)
-		return (other.Token == r.Token || dns01.TraitsOf(r.Solver.DNS01).SingleValue) && len(r.ordersFor(ctx, record.Name)) == 0 && !strings.HasPrefix(other.Backoff.Config, cleaningUp)
-	})
+// obsolete returns the challenges of a domain that no order lists.
+func (c *controller) obsolete(ctx context.Context, domain string) (challenges []*acmestate.Challenge) {
+	for _, record := range c.inDomain(ctx, domain) {
+		if len(c.ordersFor(ctx, record.Name)) == 0 {
+			challenges = append(challenges, acmestate.ReadChallenge(record))
+		}
+	}
+	return challenges
 }
 
 func (r *run) solver(ctx context.Context) (solver, error) {
@@ -164,8 +149,7 @@ func (r *run) solve(ctx context.Context, solver solver) (err error) {
 			return err
 		}
 	}
-	wait := r.Solver.WaitInsteadOfSelfCheck
-	if r.Presented.IsZero() || wait == nil && now.Sub(r.Presented) >= again {
+	if needsPresenting(r.Challenge, now) {
 		if err := solver.present(ctx); err != nil {
 			return err
 		}
@@ -176,38 +160,17 @@ func (r *run) solve(ctx context.Context, solver solver) (err error) {
 	}
 	r.Backoff = acmestate.Backoff{}
 
-	if wait != nil {
-		r.readyAt(ctx, r.Presented.Add(time.Duration(*wait)))
-	} else {
-		r.look(ctx, solver)
+	if wait := r.Solver.WaitInsteadOfSelfCheck; wait != nil {
+		controllers.WakeAt(ctx, readyAt(r.Challenge, r.Presented.Add(time.Duration(*wait)), r.env.Clock.Now()))
+		return nil
 	}
+	unseen := solver.check(ctx)
+	controllers.WakeAt(ctx, recordSelfCheck(r.Challenge, unseen, solver.propagationDelay(), r.env.Clock.Now()))
 	return nil
 }
 
-// look runs the self-check.
-func (r *run) look(ctx context.Context, solver solver) {
-	unseen := solver.check(ctx)
-	now := r.env.Clock.Now()
-	if unseen == nil {
-		r.Seen, r.Unseen = dates.Earliest(r.Seen, now.UTC()), ""
-		r.readyAt(ctx, r.Seen.Add(solver.spread()))
-		return
-	}
-	r.Seen = time.Time{}
-	controllers.WakeAt(ctx, acmestate.NextPoll(r.Begun, now))
-	if now.Sub(r.Begun) >= patience && gist(r.Unseen) != gist(unseen.Error()) {
-		r.Unseen = unseen.Error()
-	}
-}
-
-func (r *run) readyAt(ctx context.Context, due time.Time) {
-	if r.Ready = !r.env.Clock.Now().Before(due); !r.Ready {
-		controllers.WakeAt(ctx, due)
-	}
-}
-
-// sweep deletes the record, unless the clean-up ended in err and is worth another try.
-func (r *run) sweep(ctx context.Context, err error) error {
+// finishCleanUp deletes the record, unless the clean-up ended in err and is worth another try.
+func (r *run) finishCleanUp(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return err
 	}
@@ -215,13 +178,15 @@ func (r *run) sweep(ctx context.Context, err error) error {
 		// As plain text, so that even a Problem is tried again and finally given up.
 		r.Backoff = r.Backoff.After(errors.New(err.Error()), "CleanUpFailed", r.env.Clock.Now(), r.config)
 		about := controllers.Ref("v1", "Secret", r.record)
-		if r.Backoff.Failures < blindCleanUpTries || r.Backoff.Failures < cleanUpTries && !r.Presented.IsZero() {
+		if retriesCleanUp(r.Challenge) {
 			if r.Backoff.Failures == 1 {
-				r.env.Events.Warning(ctx, about, "CleanUpFailed", fmt.Sprintf("could not remove the challenge for %s: %v; certlet will try again", r.Name, err))
+				r.env.Events.Warning(ctx, about, "CleanUpFailed",
+					fmt.Sprintf("could not remove the challenge for %s: %v; certlet will try again", r.Name, err))
 			}
 			return r.save(ctx)
 		}
-		r.env.Events.Warning(ctx, about, "CleanUpAbandoned", fmt.Sprintf("gave up removing the challenge for %s: %v; if its TXT record or route exists, remove it by hand", r.Name, err))
+		r.env.Events.Warning(ctx, about, "CleanUpAbandoned",
+			fmt.Sprintf("gave up removing the challenge for %s: %v; if its TXT record or route exists, remove it by hand", r.Name, err))
 	}
 	return r.secrets.Delete(ctx, r.record)
 }
@@ -230,8 +195,3 @@ func (r *run) save(ctx context.Context) (err error) {
 	r.record, err = acmestate.Save(ctx, r.secrets, r.record, r.Challenge)
 	return err
 }
-
-var addresses = regexp.MustCompile(`[\w.:\[\]]+:\d+`)
-
-// gist leaves out the addresses and ports, which differ between tries that fail alike.
-func gist(message string) string { return addresses.ReplaceAllString(message, "") }

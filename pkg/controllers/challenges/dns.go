@@ -46,7 +46,7 @@ func (c *controller) callWebhook(ctx context.Context, group, solver string, payl
 	result := c.env.Client.Discovery().RESTClient().Post().AbsPath("/apis", group, "v1alpha1", solver).Timeout(providerTimeout).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).Body(payload).Do(ctx)
 	if err := result.Error(); err != nil {
-		return nil, failure("calling the webhook solver "+solver+"."+group, err)
+		return nil, describeAPIError("calling the webhook solver "+solver+"."+group, err)
 	}
 	return result.Raw()
 }
@@ -55,7 +55,7 @@ func (s dnsSolver) txt() dns01.Record {
 	return dns01.Record{Domain: s.Domain(), FQDN: s.FQDN, Zone: s.Zone, Value: s.Answer}
 }
 
-// present is fenced, or a leader that was frozen would write a record that its successor has already swept up.
+// present is fenced, or a leader that was frozen would write a record that its successor has already cleaned up.
 func (s dnsSolver) present(ctx context.Context) error {
 	if err := s.env.MayWrite(); err != nil {
 		return err
@@ -66,4 +66,6 @@ func (s dnsSolver) present(ctx context.Context) error {
 func (s dnsSolver) check(ctx context.Context) error   { return s.resolver.Check(ctx, s.txt()) }
 func (s dnsSolver) cleanUp(ctx context.Context) error { return s.provider.CleanUp(ctx, s.txt()) }
 
-func (s dnsSolver) spread() time.Duration { return dns01.TraitsOf(s.Solver.DNS01).PropagationDelay }
+func (s dnsSolver) propagationDelay() time.Duration {
+	return dns01.TraitsOf(s.Solver.DNS01).PropagationDelay
+}

@@ -54,16 +54,16 @@ func (r route) host() string {
 	return r.Name
 }
 
-// failure drops the type of an API error, which the loop would take for a stale cache and not report.
-func failure(doing string, err error) error {
+// describeAPIError drops the type of an API error, which the loop would take for a stale cache and not report.
+func describeAPIError(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("%s: %s", doing, err.Error())
 }
 
-// spread is for the replicas of an ingress controller that the check did not meet.
-func (route) spread() time.Duration { return 2 * time.Second }
+// propagationDelay is for the replicas of an ingress controller that the check did not meet.
+func (route) propagationDelay() time.Duration { return 2 * time.Second }
 
 // check asks as the CA will. What it reports never holds a body.
 func (r route) check(ctx context.Context) error {

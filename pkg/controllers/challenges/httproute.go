@@ -75,9 +75,9 @@ func (s httpRoute) present(ctx context.Context) error {
 	case apierrors.IsAlreadyExists(err):
 		return nil
 	case apierrors.IsNotFound(err):
-		return failure("the cluster has no HTTPRoutes; ask a cluster admin to install the Gateway API CRDs", err)
+		return describeAPIError("the cluster has no HTTPRoutes; ask a cluster admin to install the Gateway API CRDs", err)
 	}
-	return failure("creating an HTTPRoute", err)
+	return describeAPIError("creating an HTTPRoute", err)
 }
 
 func (s httpRoute) cleanUp(ctx context.Context) error {

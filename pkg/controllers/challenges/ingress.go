@@ -51,7 +51,7 @@ func (s ownIngress) present(ctx context.Context) error {
 		ingress.Spec.IngressClassName = &config.IngressClassName
 	}
 	if _, err := s.ingresses().Create(ctx, ingress, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-		return failure("creating an Ingress", err)
+		return describeAPIError("creating an Ingress", err)
 	}
 	return nil
 }
@@ -68,7 +68,7 @@ type existingIngress struct{ route }
 
 func (s existingIngress) present(ctx context.Context) error {
 	err := s.edit(ctx, func(ingress *networkingv1.Ingress) bool { return addPath(ingress, s.host(), s.ingressPath()) })
-	return failure("adding a path to the Ingress that the solver names", err)
+	return describeAPIError("adding a path to the Ingress that the solver names", err)
 }
 
 func (s existingIngress) cleanUp(ctx context.Context) error {
@@ -79,11 +79,11 @@ func (s existingIngress) cleanUp(ctx context.Context) error {
 	return nil
 }
 
-// contended is for an Ingress that every name of a certificate edits at once.
-var contended = wait.Backoff{Steps: 20, Duration: retry.DefaultRetry.Duration, Factor: 1.3, Jitter: 2}
+// conflictBackoff is for an Ingress that every name of a certificate edits at once.
+var conflictBackoff = wait.Backoff{Steps: 20, Duration: retry.DefaultRetry.Duration, Factor: 1.3, Jitter: 2}
 
 func (s existingIngress) edit(ctx context.Context, change func(*networkingv1.Ingress) (changed bool)) error {
-	return retry.RetryOnConflict(contended, func() error {
+	return retry.RetryOnConflict(conflictBackoff, func() error {
 		ingress, err := s.ingresses().Get(ctx, s.Solver.HTTP01.Ingress.Name, metav1.GetOptions{})
 		if err == nil && change(ingress) {
 			_, err = s.ingresses().Update(ctx, ingress, metav1.UpdateOptions{})

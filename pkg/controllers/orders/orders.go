@@ -1,5 +1,5 @@
-// Package orders takes each ACME order from request to certificate (advance.go, authorize.go),
-// and asks the CA when certificates should be renewed (advice.go).
+// Package orders takes each ACME order from request to certificate (advance.go, authorize.go, decide.go),
+// and asks the CA when certificates should be renewed (renewalinfo.go).
 package orders
 
 import (
@@ -46,8 +46,8 @@ type controller struct {
 	servers     acme.Servers
 	clock       clock.PassiveClock
 	mayWrite    func() error
-	// nextAdvice holds when to ask about each certificate again.
-	nextAdvice *lru.Cache
+	// renewalChecks holds when to ask about each certificate again.
+	renewalChecks *lru.Cache
 	// unfinished holds, by an order's URL, the authorizations of a sync that the CA was too slow for.
 	unfinished *lru.Cache
 }
@@ -55,15 +55,15 @@ type controller struct {
 func build(env controllers.Env) (controllers.Controller, error) {
 	store := objects.NewStore(env)
 	c := &controller{
-		objects:    store,
-		events:     env.Events,
-		secrets:    env.Informers.Secrets(),
-		directory:  authority.NewDirectory(env, store),
-		servers:    acme.NewServers(),
-		clock:      env.Clock,
-		mayWrite:   env.MayWrite,
-		nextAdvice: lru.New(1 << 16),
-		unfinished: lru.New(1 << 10),
+		objects:       store,
+		events:        env.Events,
+		secrets:       env.Informers.Secrets(),
+		directory:     authority.NewDirectory(env, store),
+		servers:       acme.NewServers(),
+		clock:         env.Clock,
+		mayWrite:      env.MayWrite,
+		renewalChecks: lru.New(1 << 16),
+		unfinished:    lru.New(1 << 10),
 	}
 	by := func(index string, value func(*acmestate.Order) string) func(context.Context, string) []*corev1.Secret {
 		return c.secrets.Own().Index(names.Prefix+index, func(secret *corev1.Secret) []string {
@@ -78,7 +78,7 @@ func build(env controllers.Env) (controllers.Controller, error) {
 	orders, certificates := acmestate.Named(c.secrets.Own(), names.OrderPrefix), c.secrets.Own().Keys(fromACME)
 	return controllers.Controller{Loops: []controllers.Loop{
 		{Name: "orders", Sources: []informers.Source{orders}, Sync: c.sync, Workers: workloop.ManyWorkers},
-		{Name: "renewal-info", Sources: []informers.Source{certificates}, Sync: c.syncAdvice, Workers: workloop.ManyWorkers},
+		{Name: "renewal-info", Sources: []informers.Source{certificates}, Sync: c.syncRenewalInfo, Workers: workloop.ManyWorkers},
 	}}, nil
 }
 

@@ -40,15 +40,15 @@ func fromACME(secret *corev1.Secret) []string {
 	return nil
 }
 
-// syncAdvice keeps the CA's renewal window on a certificate's Secret. It writes only when that moves.
-func (c *controller) syncAdvice(ctx context.Context, name string) error {
+// syncRenewalInfo keeps the CA's renewal window on a certificate's Secret. It writes only when that moves.
+func (c *controller) syncRenewalInfo(ctx context.Context, name string) error {
 	secret := c.secrets.Own().Get(ctx, name)
 	stored, now := tlssecret.Read(secret), c.clock.Now()
 	if !stored.Signer.IsACME() || !now.Before(stored.Cert.NotAfter) {
 		return nil
 	}
-	before := acmestate.ReadAdvice(secret, stored.Cert)
-	remembered, _ := c.nextAdvice.Get(before.Certificate)
+	before := acmestate.ReadRenewalInfo(secret, stored.Cert)
+	remembered, _ := c.renewalChecks.Get(before.Certificate)
 	last, _ := remembered.(renewalCheck)
 	if due := dates.Latest(before.AskAfter, last.next); now.Before(due) {
 		controllers.WakeAt(ctx, due)
@@ -59,7 +59,7 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 		return err
 	}
 
-	advice, interval := before, usualInterval
+	info, interval := before, usualInterval
 	var start, end time.Time
 	session, err := c.servers.Open(ctx, signer.Spec.ACME, nil, "")
 	if err == nil {
@@ -72,11 +72,11 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err == nil:
-		advice = acmestate.Advice{Certificate: before.Certificate, Start: start, End: end}
+		info = acmestate.RenewalInfo{Certificate: before.Certificate, Start: start, End: end}
 		interval = min(max(cmp.Or(session.RetryAfter(), interval), shortestInterval), longestInterval)
 	case !errors.Is(err, acme.ErrNoRenewalInfo):
 		if answered && failure.RetryAfter > 0 {
-			advice.AskAfter = now.Add(failure.RetryAfter).UTC()
+			info.AskAfter = now.Add(failure.RetryAfter).UTC()
 		}
 		if outage = !answered || failure.Transient(); outage {
 			interval = outageInterval
@@ -87,14 +87,14 @@ func (c *controller) syncAdvice(ctx context.Context, name string) error {
 			c.events.Warning(ctx, controllers.Ref("v1", "Secret", secret), "RenewalInfoUnavailable", message+": "+err.Error())
 		}
 	}
-	if advice.String() != before.String() {
+	if info.String() != before.String() {
 		next := secret.DeepCopy()
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.RenewalInfoAnnotation, advice.String())
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.RenewalInfoAnnotation, info.String())
 		if _, err := c.secrets.Put(ctx, next); err != nil {
 			return err
 		}
 	}
-	c.nextAdvice.Add(before.Certificate, renewalCheck{now.Add(interval), outage})
+	c.renewalChecks.Add(before.Certificate, renewalCheck{now.Add(interval), outage})
 	controllers.WakeAt(ctx, now.Add(interval))
 	return nil
 }
