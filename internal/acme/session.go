@@ -94,7 +94,8 @@ func (s Servers) Open(ctx context.Context, config *spec.ACME, key crypto.Signer,
 	select {
 	case server.slots <- struct{}{}:
 	case <-time.After(maxQueueTime):
-		return nil, fmt.Errorf("waited %s for a turn at %s, which is still busy with other requests of certlet's", maxQueueTime, config.Host())
+		return nil, fmt.Errorf("waited %s for a turn at %s, which is still busy with other requests of certlet's",
+			maxQueueTime, config.Host())
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -103,7 +103,8 @@ func TestASlowCAIsAskedForNothingTwice(t *testing.T) {
 				})
 			}
 			for i := range names {
-				if read, posted := ca.requests[fmt.Sprint("/authz/", i)], ca.requests[fmt.Sprint("/challenge/", i)]; read != 1 || posted != 1 {
+				read, posted := ca.requests[fmt.Sprint("/authz/", i)], ca.requests[fmt.Sprint("/challenge/", i)]
+				if read != 1 || posted != 1 {
 					t.Errorf("name %d was read %d times, and posted %d times", i, read, posted)
 				}
 			}

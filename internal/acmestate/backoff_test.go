@@ -36,11 +36,13 @@ func TestBackoff(t *testing.T) {
 			b = b.After(test.err, "Failed", now, "old")
 		}
 		almost, past := now.Add(test.wait), now.Add(test.wait+time.Second)
-		if !b.Holds(t.Context(), almost, "old") || b.Holds(t.Context(), past, "old") || b.Holds(t.Context(), almost, "new") != test.imposed {
+		if !b.Holds(t.Context(), almost, "old") || b.Holds(t.Context(), past, "old") ||
+			b.Holds(t.Context(), almost, "new") != test.imposed {
 			t.Errorf("%s: %+v", name, b)
 		}
 	}
-	if b := (Backoff{}).After(controllers.Problemf("NoSolver", "add one"), "Failed", now, "old"); b.Holds(t.Context(), now, "old") || b.Err().Error() != "add one" {
+	b := Backoff{}.After(controllers.Problemf("NoSolver", "add one"), "Failed", now, "old")
+	if b.Holds(t.Context(), now, "old") || b.Err().Error() != "add one" {
 		t.Errorf("a Problem got a timer: %+v", b)
 	}
 }

@@ -125,7 +125,9 @@ func Secret[T Order | Challenge](current *corev1.Secret, name string, record *T)
 }
 
 // Save writes a record to its Secret if it has changed, and returns the Secret as it now is.
-func Save[T Order | Challenge](ctx context.Context, secrets *informers.Store[*corev1.Secret], current *corev1.Secret, record *T) (*corev1.Secret, error) {
+func Save[T Order | Challenge](
+	ctx context.Context, secrets *informers.Store[*corev1.Secret], current *corev1.Secret, record *T,
+) (*corev1.Secret, error) {
 	next := Secret(current, current.Name, record)
 	if bytes.Equal(next.Data[names.StateKey], current.Data[names.StateKey]) {
 		return current, nil

@@ -42,9 +42,11 @@ func (d *Directory) AccountKey(ctx context.Context, ref spec.KeyRef) (crypto.Sig
 	case err != nil:
 		return nil, err
 	case entry.err != nil:
-		return nil, controllers.Problemf("InvalidAccountKey", "%s in Secret %s %v; put the account's key there, or name another Secret", ref.Key, ref.Name, entry.err)
+		return nil, controllers.Problemf("InvalidAccountKey",
+			"%s in Secret %s %v; put the account's key there, or name another Secret", ref.Key, ref.Name, entry.err)
 	case entry.key != nil && pki.TypeOf(entry.key.Public()).Algorithm == pki.Ed25519:
-		return nil, controllers.Problemf("InvalidAccountKey", "%s in Secret %s is an Ed25519 key; an ACME account needs RSA or ECDSA", ref.Key, ref.Name)
+		return nil, controllers.Problemf("InvalidAccountKey",
+			"%s in Secret %s is an Ed25519 key; an ACME account needs RSA or ECDSA", ref.Key, ref.Name)
 	default:
 		return entry.key, nil
 	}

@@ -88,7 +88,8 @@ func Annotations(given map[string]string) (translated map[string]string, notes [
 				return nil, nil, fmt.Errorf("the annotation %s cannot be read: %w", key, err)
 			}
 		case key == Group+"/issuer-group" && given[key] != Group:
-			return nil, nil, fmt.Errorf("the annotation %s names an external issuer; have it sign an intermediate CA, and use that in a ca Issuer", key)
+			return nil, nil, fmt.Errorf("the annotation %s names an external issuer; "+
+				"have it sign an intermediate CA, and use that in a ca Issuer", key)
 		case Refused[key] != "":
 			return nil, nil, fmt.Errorf("the annotation %s is not supported; %s", key, Refused[key])
 		case Idle[key] != "":
@@ -98,7 +99,8 @@ func Annotations(given map[string]string) (translated map[string]string, notes [
 		}
 	}
 	if len(overrides.Content) > 0 && given[names.CertificateSpecAnnotation] != "" {
-		return nil, nil, fmt.Errorf("it has both %s and cert-manager's annotations for fields; put all of them in the first", names.CertificateSpecAnnotation)
+		return nil, nil, fmt.Errorf("it has both %s and cert-manager's annotations for fields; put all of them in the first",
+			names.CertificateSpecAnnotation)
 	} else if len(overrides.Content) > 0 {
 		var spec strings.Builder
 		err = documents.Write(&spec, overrides)

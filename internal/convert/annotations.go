@@ -21,7 +21,8 @@ func reannotate(obj documents.Node) (Result, error) {
 		return certmanager.Renamed[key] != "" || key == certmanager.Group+"/inject-apiserver-ca"
 	}) {
 		if before["kubernetes.io/tls-acme"] == "true" && before[names.IssuerAnnotation] == "" {
-			return Result{}, errors.New("certlet has no default Issuer for kubernetes.io/tls-acme; name one in the annotation " + names.IssuerAnnotation)
+			return Result{}, errors.New("certlet has no default Issuer for kubernetes.io/tls-acme; name one in the annotation " +
+				names.IssuerAnnotation)
 		}
 		return Result{Object: obj}, nil
 	}

@@ -67,17 +67,21 @@ func (c *Converter) needs(clusterIssuer string) []string {
 	if clusterIssuer == "" || c.issuers[clusterIssuer] != "" {
 		return nil
 	}
-	return []string{"its ClusterIssuer must become an Issuer too; unless it comes later in this input: kubectl get clusterissuer " + shell.Quote(clusterIssuer) + " -o yaml | certlet convert -"}
+	return []string{"its ClusterIssuer must become an Issuer too; unless it comes later in this input: kubectl get clusterissuer " +
+		shell.Quote(clusterIssuer) + " -o yaml | certlet convert -"}
 }
 
 // trackers are the labels and annotations by which a live object's tool would prune the ConfigMap.
-var trackers = []string{"applyset.kubernetes.io/", "argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"}
+var trackers = []string{
+	"applyset.kubernetes.io/", "argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name",
+}
 
 // carried returns the labels or annotations that go on to the ConfigMap.
 func carried(obj documents.Node, field string) map[string]string {
 	values, live := obj.Get("metadata", field).Strings(), obj.Get("metadata", "uid").Node != nil
 	maps.DeleteFunc(values, func(key, _ string) bool {
-		return key == corev1.LastAppliedConfigAnnotation || live && slices.ContainsFunc(trackers, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+		return key == corev1.LastAppliedConfigAnnotation ||
+			live && slices.ContainsFunc(trackers, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	})
 	return values
 }
@@ -148,7 +152,8 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 	}
 	c.issuers[id.Name] = kind
 	if secrets := secretsOf(obj.Get("spec"), ""); kind == "ClusterIssuer" && len(secrets) > 0 {
-		result.Notes = append(result.Notes, "it is now an Issuer; before you apply it, copy these Secrets from cert-manager's namespace to yours: "+strings.Join(secrets, ", "))
+		result.Notes = append(result.Notes, "it is now an Issuer; before you apply it, "+
+			"copy these Secrets from cert-manager's namespace to yours: "+strings.Join(secrets, ", "))
 	}
 	result.Notes = append(result.Notes, sendTo(parsed.Issuer)...)
 	return result, nil

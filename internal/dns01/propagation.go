@@ -21,7 +21,8 @@ func (r Resolver) Check(ctx context.Context, record Record) error {
 	for i := 0; i < len(names); i++ {
 		targets, err := r.checkName(ctx, names[i], record)
 		if err != nil && i > 0 {
-			return fmt.Errorf("%s is a CNAME, and %w; every provider but acmeDNS writes there only with cnameStrategy: Follow", record.FQDN, err)
+			return fmt.Errorf("%s is a CNAME, and %w; every provider but acmeDNS writes there only with cnameStrategy: Follow",
+				record.FQDN, err)
 		} else if err != nil {
 			return err
 		}
@@ -46,13 +47,15 @@ func (r Resolver) checkName(ctx context.Context, name string, record Record) ([]
 		}
 		if aliases := recordsAt[*dns.CNAME](answer, name); len(aliases) > 0 {
 			targets = append(targets, dns.CanonicalName(aliases[0].Target))
-		} else if !slices.ContainsFunc(recordsAt[*dns.TXT](answer, name), func(txt *dns.TXT) bool { return strings.Join(txt.Txt, "") == record.Value }) {
+		} else if !slices.ContainsFunc(recordsAt[*dns.TXT](answer, name), record.isIn) {
 			return nil, fmt.Errorf("the name server %s does not have the challenge's TXT record at %s yet", server, name)
 		}
 	}
 	slices.Sort(targets)
 	return slices.Compact(targets), nil
 }
+
+func (r Record) isIn(txt *dns.TXT) bool { return strings.Join(txt.Txt, "") == r.Value }
 
 func (r Resolver) serversFor(ctx context.Context, name string, record Record) ([]server, error) {
 	if r.RecursiveOnly {

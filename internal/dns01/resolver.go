@@ -118,7 +118,8 @@ func (r Resolver) zoneOf(ctx context.Context, fqdn string) (string, error) {
 			return name, nil
 		}
 	}
-	return "", fmt.Errorf("found no zone that holds %s at %s; check the name, or give other --dns01-recursive-nameservers", fqdn, strings.Join(r.Nameservers, ", "))
+	return "", fmt.Errorf("found no zone that holds %s at %s; check the name, or give other --dns01-recursive-nameservers",
+		fqdn, strings.Join(r.Nameservers, ", "))
 }
 
 // lookUp asks the recursive servers in turn, until one answers.
@@ -152,7 +153,8 @@ func (s server) ask(ctx context.Context, name string, kind uint16) (*dns.Msg, er
 		}
 	}
 	slices.Sort(causes)
-	return nil, fmt.Errorf("asking %s for the %s record of %s: %s", s, dns.TypeToString[kind], name, strings.Join(slices.Compact(causes), "; "))
+	return nil, fmt.Errorf("asking %s for the %s record of %s: %s", s,
+		dns.TypeToString[kind], name, strings.Join(slices.Compact(causes), "; "))
 }
 
 // recordsAt leaves out the records that an answer holds for a CNAME's target.

@@ -79,8 +79,8 @@ func route53Identity(ctx context.Context, config *spec.Route53, env Env) (id aws
 	id = awsIdentity{accessKeyID: config.AccessKeyID, role: config.Role, region: config.Region}
 	if config.SecretAccessKey == nil {
 		if !env.Ambient {
-			err = controllers.Problemf("NoCredential", "the route53 solver has no access key; give accessKeyID and secretAccessKeySecretRef, "+
-				"or run certlet with --issuer-ambient-credentials to use its pod's AWS identity")
+			err = controllers.Problemf("NoCredential", "the route53 solver has no access key; give accessKeyID and "+
+				"secretAccessKeySecretRef, or run certlet with --issuer-ambient-credentials to use its pod's AWS identity")
 		}
 		return id, err
 	}

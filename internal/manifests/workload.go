@@ -105,7 +105,8 @@ func (w Workload) container() (corev1.Container, error) {
 		ports = append(ports, port)
 	}
 	probe := func(path string) *corev1.Probe {
-		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(httpPort)}}}
+		get := &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(httpPort)}
+		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: get}}
 	}
 	var args []string
 	for _, arg := range w.Args {

@@ -70,5 +70,7 @@ func (b *ExternalAccountBinding) check(path string) error {
 		return fieldError(child(path, "keyID"), "is required")
 	}
 	// cert-manager, too, signs with HS256 whatever this says.
-	return cmp.Or(oneOf(child(path, "keyAlgorithm"), &b.KeyAlgorithm, "HS256", "HS384", "HS512"), b.KeySecretRef.check(child(path, "keySecretRef"), ""))
+	return cmp.Or(
+		oneOf(child(path, "keyAlgorithm"), &b.KeyAlgorithm, "HS256", "HS384", "HS512"),
+		b.KeySecretRef.check(child(path, "keySecretRef"), ""))
 }

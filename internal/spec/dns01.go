@@ -25,7 +25,8 @@ type DNS01 struct {
 }
 
 func (DNS01) refused() map[string]string {
-	const waysRound = "make _acme-challenge a CNAME into a zone at rfc2136, cloudflare, route53 or acmeDNS and set cnameStrategy: Follow, or use a webhook solver"
+	const waysRound = "make _acme-challenge a CNAME into a zone at rfc2136, cloudflare, " +
+		"route53 or acmeDNS and set cnameStrategy: Follow, or use a webhook solver"
 	return map[string]string{"akamai": waysRound, "cloudDNS": waysRound, "azureDNS": waysRound, "digitalocean": waysRound}
 }
 
@@ -76,7 +77,8 @@ func (r *RFC2136) check(path string) error {
 		return fieldError(path, "give both tsigKeyName and tsigSecretSecretRef, or neither")
 	}
 	if _, fits := dns.IsDomainName(r.TSIGKeyName); r.TSIGKeyName != "" && (!fits || !tsigKeyName.MatchString(r.TSIGKeyName)) {
-		return fieldError(child(path, "tsigKeyName"), "%q is not the name of a key; write it as the name server has it, without quotes", clip(r.TSIGKeyName))
+		return fieldError(child(path, "tsigKeyName"),
+			"%q is not the name of a key; write it as the name server has it, without quotes", clip(r.TSIGKeyName))
 	}
 	// Name servers spell it hmac-sha256.
 	r.TSIGAlgorithm = strings.ReplaceAll(r.TSIGAlgorithm, "-", "")

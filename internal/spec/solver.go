@@ -94,7 +94,8 @@ func (s *IngressSolver) check(path string) error {
 	template := &s.IngressTemplate.Metadata
 	for _, key := range slices.Sorted(maps.Keys(template.Annotations)) {
 		if strings.Contains(strings.ToLower(key), "snippet") {
-			return fieldError(child(path, "ingressTemplate"), "%q would let whoever writes a ConfigMap configure the ingress controller; write that Ingress yourself, and give its name", clip(key))
+			return fieldError(child(path, "ingressTemplate"), "%q would let whoever writes a ConfigMap configure the ingress controller; "+
+				"write that Ingress yourself, and give its name", clip(key))
 		}
 	}
 	if s.Name != "" {
@@ -140,7 +141,8 @@ func (s Selector) fit(name string, certificateLabels labels.Set) []int {
 		}
 	}
 	named := slices.Contains(s.DNSNames, name)
-	if len(s.DNSNames) > 0 && !named || len(s.DNSZones) > 0 && zone == 0 || !labels.SelectorFromValidatedSet(s.MatchLabels).Matches(certificateLabels) {
+	if len(s.DNSNames) > 0 && !named || len(s.DNSZones) > 0 && zone == 0 ||
+		!labels.SelectorFromValidatedSet(s.MatchLabels).Matches(certificateLabels) {
 		return nil
 	}
 	return []int{count(named), zone, len(s.MatchLabels)}

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	timeout     = 60 * time.Second
+	timeout      = 60 * time.Second
 	pollInterval = 20 * time.Millisecond
 )
 
@@ -101,7 +101,8 @@ func (s *Server) configure(port int) error {
 		return err
 	}
 	config, keys := fmt.Sprintf(options, s.dir, port), ""
-	for name, algorithm := range map[string]string{s.KeyName: "hmac-sha256", "hmac-md5": "hmac-md5", "hmac-sha1": "hmac-sha1", "hmac-sha512": "hmac-sha512"} {
+	for name, algorithm := range map[string]string{s.KeyName: "hmac-sha256", "hmac-md5": "hmac-md5",
+		"hmac-sha1": "hmac-sha1", "hmac-sha512": "hmac-sha512"} {
 		config += fmt.Sprintf("key %q { algorithm %s; secret %q; };\n", name, algorithm, s.KeySecret)
 		keys += fmt.Sprintf("key %q; ", name)
 	}
@@ -119,7 +120,8 @@ func (s *Server) Restart() error {
 	s.Stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	process, err := programs.Start(exec.Command(s.named, "-g", "-4", "-n", "1", "-c", filepath.Join(s.dir, "named.conf")), filepath.Join(s.dir, "named.log"))
+	process, err := programs.Start(exec.Command(s.named, "-g", "-4", "-n", "1", "-c", filepath.Join(s.dir, "named.conf")),
+		filepath.Join(s.dir, "named.log"))
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,8 @@ func setUp(t *testing.T) *fixture {
 
 func withoutDNS(t *testing.T) *fixture {
 	f := &fixture{T: t, secrets: map[string]string{}}
-	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f}, State: new(sync.Map), Namespace: "team", Webhook: f.callWebhook}
+	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f},
+		State: new(sync.Map), Namespace: "team", Webhook: f.callWebhook}
 	return f
 }
 
@@ -150,5 +151,6 @@ func (f *fixture) holds(name string, records ...dns01.Record) {
 
 func challenge(seed string) dns01.Record {
 	sum := sha256.Sum256([]byte(seed))
-	return dns01.Record{Domain: "www.example.test", FQDN: "_acme-challenge.www." + zone, Zone: zone, Value: base64.RawURLEncoding.EncodeToString(sum[:])}
+	return dns01.Record{Domain: "www.example.test", FQDN: "_acme-challenge.www." + zone,
+		Zone: zone, Value: base64.RawURLEncoding.EncodeToString(sum[:])}
 }

@@ -69,8 +69,9 @@ func TestMalformedCredentialIsAProblem(t *testing.T) {
 		"is empty":                {Cloudflare: &spec.Cloudflare{APIToken: f.secret("")}},
 		"holds spaces":            {Cloudflare: &spec.Cloudflare{APIToken: f.secret("two\nlines")}},
 		"is not an access key ID": {Route53: &spec.Route53{AccessKeyIDRef: f.secret("some/thing"), SecretAccessKey: f.secret(credential)}},
-		"is not a TSIG secret":    {RFC2136: &spec.RFC2136{Nameserver: "ns.example.test:53", TSIGKeyName: "k", TSIGSecret: f.secret(`"c2VjcmV0";`)}},
-		"is not JSON":             f.acmeDNS(credential),
+		"is not a TSIG secret": {RFC2136: &spec.RFC2136{Nameserver: "ns.example.test:53",
+			TSIGKeyName: "k", TSIGSecret: f.secret(`"c2VjcmV0";`)}},
+		"is not JSON": f.acmeDNS(credential),
 	} {
 		_, err := dns01.New(t.Context(), &config, f.env)
 		if f.fails(err, want, "of Secret secret-"); controllers.AsProblem(err) == nil {

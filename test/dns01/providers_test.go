@@ -27,7 +27,8 @@ func (f *fixture) cloudflare() spec.DNS01 {
 func (f *fixture) route53() (*dnsapi.Route53, spec.DNS01) {
 	api := dnsapi.NewRoute53(f.dns)
 	f.api = api
-	return api, spec.DNS01{Route53: &spec.Route53{AccessKeyIDRef: f.secret(api.AccessKeyID), SecretAccessKey: f.secret(api.SecretAccessKey)}}
+	return api, spec.DNS01{Route53: &spec.Route53{AccessKeyIDRef: f.secret(api.AccessKeyID),
+		SecretAccessKey: f.secret(api.SecretAccessKey)}}
 }
 
 func (f *fixture) acmeDNS(accounts string) spec.DNS01 {

@@ -114,7 +114,8 @@ func matches(r *http.Request, filter, value string) bool {
 func (c *Cloudflare) list(w http.ResponseWriter, r *http.Request, zone string) {
 	part := strings.ToLower(r.URL.Query().Get("content.contains"))
 	cloudflareList(w, r, slices.DeleteFunc(slices.Clone(c.records), func(item cloudflareItem) bool {
-		return item.zone != zone || !matches(r, "name", item.Name) || !matches(r, "type", item.Type) || !strings.Contains(strings.ToLower(item.Content), part)
+		return item.zone != zone || !matches(r, "name", item.Name) || !matches(r, "type", item.Type) ||
+			!strings.Contains(strings.ToLower(item.Content), part)
 	}))
 }
 
@@ -150,7 +151,8 @@ func cloudflareList(w http.ResponseWriter, r *http.Request, items []cloudflareIt
 	page, _ := strconv.Atoi(r.URL.Query().Get("page"))
 	page = max(page, 1)
 	pages := slices.Collect(slices.Chunk(items, pageSize))
-	answer := cloudflareEnvelope[[]cloudflareItem]{Success: true, Result: []cloudflareItem{}, Info: cloudflarePage{page, pageSize, len(items), len(pages)}}
+	answer := cloudflareEnvelope[[]cloudflareItem]{Success: true, Result: []cloudflareItem{},
+		Info: cloudflarePage{page, pageSize, len(items), len(pages)}}
 	if page <= len(pages) {
 		answer.Result = pages[page-1]
 	}

@@ -74,7 +74,9 @@ func (a *Route53) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if a.authenticate(w, r, body, "route53", "us-east-1") {
 		mux := http.NewServeMux()
 		mux.HandleFunc("GET /2013-04-01/hostedzonesbyname", a.listZones)
-		mux.HandleFunc("POST /2013-04-01/hostedzone/{id}/rrset", func(w http.ResponseWriter, r *http.Request) { a.change(w, r.PathValue("id"), body) })
+		mux.HandleFunc("POST /2013-04-01/hostedzone/{id}/rrset", func(w http.ResponseWriter, r *http.Request) {
+			a.change(w, r.PathValue("id"), body)
+		})
 		mux.HandleFunc("GET /2013-04-01/change/{id}", func(w http.ResponseWriter, r *http.Request) {
 			writeXML(w, http.StatusOK, "GetChangeResponse", changeInfo{"/change/" + r.PathValue("id"), "INSYNC"})
 		})
@@ -144,7 +146,8 @@ func (a *Route53) apply(zone, action string, set recordSet) error {
 	switch {
 	case !dns.IsSubDomain(zone, set.Name):
 		return fmt.Errorf("RRSet with DNS name %s is not permitted in zone %s", set.Name, zone)
-	case action != "UPSERT" && action != "DELETE", set.Type != "TXT", len(set.Values) != 1, set.MultiValueAnswer != (set.SetIdentifier != ""):
+	case action != "UPSERT" && action != "DELETE", set.Type != "TXT",
+		len(set.Values) != 1, set.MultiValueAnswer != (set.SetIdentifier != ""):
 		return fmt.Errorf("this server does not take %s of %v", action, set)
 	case !strings.HasPrefix(set.Values[0], `"`):
 		return fmt.Errorf("InvalidCharacterString (Value should be enclosed in quotation marks) encountered with '%s'", set.Values[0])
@@ -176,5 +179,6 @@ func (a *Route53) apply(zone, action string, set recordSet) error {
 func (s recordSet) record() string { return txt(s.Name, strings.Trim(s.Values[0], `"`)) }
 
 func (s recordSet) undeletable(why string) error {
-	return fmt.Errorf("%s [name='%s', type='TXT', set-identifier='%s'] but %s", "Tried to delete resource record set", s.Name, s.SetIdentifier, why)
+	return fmt.Errorf("%s [name='%s', type='TXT', set-identifier='%s'] but %s",
+		"Tried to delete resource record set", s.Name, s.SetIdentifier, why)
 }

@@ -9,7 +9,8 @@ import (
 	"strings"
 )
 
-var authorization = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=([^/]+)/(\d{8}/[^/]+/[^/]+/aws4_request), ?SignedHeaders=([^,]+), ?Signature=([0-9a-f]{64})$`)
+var authorization = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=([^/]+)/(\d{8}/[^/]+/[^/]+/aws4_request)` +
+	`, ?SignedHeaders=([^,]+), ?Signature=([0-9a-f]{64})$`)
 
 // signature is AWS's version 4, checked without the SDK that made it.
 type signature struct{ keyID, scope, headers, mac string }
@@ -32,7 +33,8 @@ func (s signature) valid(r *http.Request, body []byte, secret string) bool {
 		canonical = append(canonical, name+":"+value)
 	}
 	canonical = append(canonical, "", s.headers, fmt.Sprintf("%x", sha256.Sum256(body)))
-	signed := fmt.Sprintf("AWS4-HMAC-SHA256\n%s\n%s\n%x", r.Header.Get("X-Amz-Date"), s.scope, sha256.Sum256([]byte(strings.Join(canonical, "\n"))))
+	signed := fmt.Sprintf("AWS4-HMAC-SHA256\n%s\n%s\n%x", r.Header.Get("X-Amz-Date"),
+		s.scope, sha256.Sum256([]byte(strings.Join(canonical, "\n"))))
 
 	key := []byte("AWS4" + secret)
 	for _, part := range append(strings.Split(s.scope, "/"), signed) {

@@ -38,7 +38,8 @@ func (a *Route53) authenticate(w http.ResponseWriter, r *http.Request, body []by
 	case !strings.HasSuffix(signed.scope, "/"+region+"/"+service+"/aws4_request"):
 		awsFail(w, http.StatusForbidden, "SignatureDoesNotMatch", "Credential should be scoped to a valid region.")
 	case !signed.valid(r, body, session.Secret):
-		awsFail(w, http.StatusForbidden, "SignatureDoesNotMatch", "The request signature we calculated does not match the signature you provided.")
+		awsFail(w, http.StatusForbidden, "SignatureDoesNotMatch",
+			"The request signature we calculated does not match the signature you provided.")
 	case service == "route53" && a.RoleOnly && session.Token == "":
 		awsFail(w, http.StatusForbidden, "AccessDenied", "User: arn:aws:iam::123456789012:user/certlet is not authorized to use route53")
 	default:
@@ -62,7 +63,8 @@ func (a *Route53) serveSTS(w http.ResponseWriter, r *http.Request, body []byte) 
 	case action != "AssumeRole" && form.Get("WebIdentityToken") != a.WebIdentityToken:
 		awsFail(w, http.StatusBadRequest, "InvalidIdentityToken", "The ID Token provided is not a valid JWT.")
 	case form.Get("RoleArn") != a.Role:
-		awsFail(w, http.StatusForbidden, "AccessDenied", "User is not authorized to perform: sts:AssumeRole on resource: "+form.Get("RoleArn"))
+		awsFail(w, http.StatusForbidden, "AccessDenied",
+			"User is not authorized to perform: sts:AssumeRole on resource: "+form.Get("RoleArn"))
 	default:
 		type result struct {
 			XMLName     xml.Name

@@ -23,11 +23,14 @@ type testCA struct {
 	newOrder, challenge, finalize, certificate string
 }
 
-var stepCA = testCA{(*rig.Team).InternetWithStepCA, "/new-order", "/challenge/", "/finalize", "/certificate/"}
+var (
+	pebbleCA = testCA{(*rig.Team).Internet, newOrder, challenge, finalize, certificate}
+	stepCA   = testCA{(*rig.Team).InternetWithStepCA, "/new-order", "/challenge/", "/finalize", "/certificate/"}
+)
 
 func withEachCA(t *testing.T, scenario func(*rig.Team, testCA)) {
 	t.Parallel()
-	for name, ca := range map[string]testCA{"pebble": {(*rig.Team).Internet, newOrder, challenge, finalize, certificate}, "step-ca": stepCA} {
+	for name, ca := range map[string]testCA{"pebble": pebbleCA, "step-ca": stepCA} {
 		t.Run(name, func(t *testing.T) { scenario(rig.Parallel(t), ca) })
 	}
 }

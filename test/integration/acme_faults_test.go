@@ -63,7 +63,8 @@ func testAnOrderSurvivesAKillAfterEachWrite(team *rig.Team, ca testCA) {
 	team.Put("web.certificate", wildcard("web", ref))
 	kills := killAfterEachWrite(team, certlet.Instance, func() bool {
 		secrets := team.Kubectl("get", "secrets", "-o", "name")
-		return strings.Contains(secrets, "secret/web\n") && !strings.Contains(secrets, "certlet-order.") && !strings.Contains(secrets, "certlet-challenge.")
+		return strings.Contains(secrets, "secret/web\n") && !strings.Contains(secrets, "certlet-order.") &&
+			!strings.Contains(secrets, "certlet-challenge.")
 	})
 	team.Check(team.Verify(team.Pair("web"), internet.Root()))
 	internet.AwaitSwept("web.example.test")
@@ -143,7 +144,8 @@ func TestTwoCertificatesForTheSameNames(t *testing.T) {
 	ref := internet.Issuer("public", internet.RFC2136)
 	team.Annotate("tsig", "certlet.io/send-to", "nowhere.test")
 	for _, algorithm := range []string{"ecdsa", "rsa"} {
-		team.Put(algorithm+".certificate", fmt.Sprintf("secretName: %s\ndnsNames: [web.example.test]\nprivateKey: {algorithm: %[1]s}\n%s", algorithm, ref))
+		team.Put(algorithm+".certificate",
+			fmt.Sprintf("secretName: %s\ndnsNames: [web.example.test]\nprivateKey: {algorithm: %[1]s}\n%s", algorithm, ref))
 	}
 	team.AwaitEvent("SameNames")
 	// The second does not keep asking while the first is held up.
@@ -165,7 +167,8 @@ func TestRetryAfterOutlastsARestart(t *testing.T) {
 		_, _ = io.WriteString(w, `{"type": "urn:ietf:params:acme:error:rateLimited", "detail": "too many certificates"}`)
 	}))
 	team.Annotate("web", "certlet.io/request", "renew")
-	team.Await("web.certificate", "Issuing=True", "too many certificates", "The next try is at "+team.Now().Add(time.Hour).UTC().Format("2006-01-"))
+	team.Await("web.certificate", "Issuing=True", "too many certificates",
+		"The next try is at "+team.Now().Add(time.Hour).UTC().Format("2006-01-"))
 	team.Ready("web.certificate")
 
 	internet.CA.Intercept(nil)
@@ -195,7 +198,8 @@ func TestRenewalFollowsTheCAsWindow(t *testing.T) {
 	start := team.Now().Add(10 * day).UTC()
 	internet.CA.Intercept(at(renewalInfo, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = fmt.Fprintf(w, `{"suggestedWindow": {"start": %q, "end": %q}}`, start.Format(time.RFC3339), start.Add(time.Hour).Format(time.RFC3339))
+		_, _ = fmt.Fprintf(w, `{"suggestedWindow": {"start": %q, "end": %q}}`,
+			start.Format(time.RFC3339), start.Add(time.Hour).Format(time.RFC3339))
 	}))
 	team.Advance(day)
 	team.Eventually(func() error {
@@ -204,6 +208,9 @@ func TestRenewalFollowsTheCAsWindow(t *testing.T) {
 		}
 		return nil
 	})
+	internet.CA.Intercept(at(renewalInfo, unavailable))
+	team.Advance(day)
+	team.AwaitEvent("Warning RenewalInfoUnavailable Secret/web", "503")
 	internet.CA.Intercept(at(renewalInfo, hang))
 	team.Advance(10 * day)
 	team.Reissued(old)

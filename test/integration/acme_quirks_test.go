@@ -53,7 +53,8 @@ func TestACAThatLooksUpNoAccountWithoutContactAndBinding(t *testing.T) {
 	team.Run(internet.Flags...)
 	team.PutSecret("binding", rig.Data{"mac": []byte(mac)})
 	team.Annotate("binding", "certlet.io/send-to", "127.0.0.1")
-	internet.Issuer("public", ownIngress, "email: team@example.com", "externalAccountBinding: {keyID: team, keySecretRef: {name: binding, key: mac}}")
+	internet.Issuer("public", ownIngress, "email: team@example.com",
+		"externalAccountBinding: {keyID: team, keySecretRef: {name: binding, key: mac}}")
 	team.Ready("public.issuer")
 }
 
@@ -62,7 +63,8 @@ func TestACAThatLagsInFindingItsOwnOrder(t *testing.T) {
 	internet, _ := withACME(team)
 	var authorizationAsked, orderAsked atomic.Bool
 	internet.CA.Intercept(func(w http.ResponseWriter, r *http.Request, ca http.Handler) {
-		if strings.Contains(r.URL.Path, authorization) && !authorizationAsked.Swap(true) || strings.Contains(r.URL.Path, order) && !orderAsked.Swap(true) {
+		if strings.Contains(r.URL.Path, authorization) && !authorizationAsked.Swap(true) ||
+			strings.Contains(r.URL.Path, order) && !orderAsked.Swap(true) {
 			acmeProblem(w, http.StatusNotFound, "malformed")
 			return
 		}
@@ -142,7 +144,8 @@ func TestAStalledOrderIsReportedAndStillPolled(t *testing.T) {
 	team.Binary = rig.Testbed
 	internet, _ := withACME(team)
 	internet.CA.Intercept(rewriting(func(path string, answer *httptest.ResponseRecorder) {
-		if body := answer.Body.String(); strings.Contains(body, `"finalize"`) && strings.Contains(body, `"valid"`) || strings.Contains(path, finalize) && answer.Code == http.StatusOK {
+		if body := answer.Body.String(); strings.Contains(body, `"finalize"`) && strings.Contains(body, `"valid"`) ||
+			strings.Contains(path, finalize) && answer.Code == http.StatusOK {
 			answer.Header().Set("Retry-After", "86400")
 			answer.Body = bytes.NewBufferString(strings.Replace(body, `"valid"`, `"processing"`, 1))
 		}
@@ -167,7 +170,8 @@ func TestAWebhookSolverThatHoldsOneValue(t *testing.T) {
 	aggregate(team, group, server, "", "insecureSkipTLSVerify: true")
 	team.Kubectl("wait", "apiservice/v1alpha1."+group, "--for=condition=Available", team.AsClusterAdmin())
 	certlet := team.InstallAsClusterAdmin(append(internet.Flags, "--dns01-webhook-groups="+group)...).Start()
-	team.Put("web.certificate", wildcard("web", internet.Issuer("public", "{dns01: {webhook: {groupName: "+group+", solverName: example}}}")))
+	team.Put("web.certificate", wildcard("web",
+		internet.Issuer("public", "{dns01: {webhook: {groupName: "+group+", solverName: example}}}")))
 
 	actions := func() (all string) {
 		for _, request := range solver.Requests() {
@@ -176,7 +180,8 @@ func TestAWebhookSolverThatHoldsOneValue(t *testing.T) {
 		return all
 	}
 	states := func() string {
-		return team.Kubectl("get", "secrets", "-o", `go-template={{range .items}}{{with index .data "state.json"}}{{base64decode .}}{{end}}{{end}}`)
+		return team.Kubectl("get", "secrets", "-o",
+			`go-template={{range .items}}{{with index .data "state.json"}}{{base64decode .}}{{end}}{{end}}`)
 	}
 	team.Eventually(func() error { return rig.Holds(states(), `"seen"`) })
 	// Another user of the solver overwrites the record, and the next one gets its full time too.

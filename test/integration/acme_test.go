@@ -22,7 +22,8 @@ func withACME(team *rig.Team, flags ...string) (*rig.Internet, *rig.Replica) {
 }
 
 func wildcard(name, ref string) string {
-	return fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test, '*.%[1]s.example.test']\nprivateKey: {algorithm: ECDSA}\n%s", name, ref)
+	return fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test, "+
+		"'*.%[1]s.example.test']\nprivateKey: {algorithm: ECDSA}\n%s", name, ref)
 }
 
 // useACME is the scenario of both orders and challenges.
@@ -37,8 +38,10 @@ func prepareACME(team *rig.Team) (*rig.Internet, func()) {
 		team.Kubectl("create", "ingress", "existing", "--rule=named.example.test/=web:80")
 		// A key that certlet did not make is not cached.
 		team.PutSecret("public-account", rig.Data{"tls.key": team.CA("account")["tls.key"]})
-		ref := internet.Issuer("public", ownIngress+", "+internet.RFC2136+", {selector: {dnsNames: [named.example.test]}, http01: {ingress: {name: existing}}}")
-		team.Put("public.certificate", "secretName: public\ndnsNames: [own.example.test, named.example.test, '*.w.example.test', covered.w.example.test]\n"+ref)
+		ref := internet.Issuer("public", ownIngress+", "+internet.RFC2136+
+			", {selector: {dnsNames: [named.example.test]}, http01: {ingress: {name: existing}}}")
+		team.Put("public.certificate", "secretName: public\ndnsNames: [own.example.test, "+
+			"named.example.test, '*.w.example.test', covered.w.example.test]\n"+ref)
 		team.Check(team.Verify(team.Pair("public"), rig.Must(internet.CA.Root(0))))
 		internet.AwaitSwept("w.example.test")
 		if names := team.Pair("public").Leaf.DNSNames; len(names) != 3 {
@@ -68,7 +71,8 @@ func testWildcardAndApex(team *rig.Team, ca testCA) {
 		team.Errorf("%d orders were placed", orders)
 	}
 
-	team.Put("web.certificate", strings.Replace(wildcard("renamed", "issuerRef: {name: public}"), "secretName: renamed", "secretName: web", 1))
+	team.Put("web.certificate", strings.Replace(wildcard("renamed", "issuerRef: {name: public}"),
+		"secretName: renamed", "secretName: web", 1))
 	team.Check(team.Reissued(pair).Leaf.VerifyHostname("renamed.example.test"))
 
 	team.Check(internet.DNS.Update("_acme-challenge.far.example.test. 60 IN CNAME _acme-challenge.near.example.test."))
@@ -144,9 +148,11 @@ func TestTheCauseReachesTheCertificate(t *testing.T) {
 	team.PutSecret("tsig", rig.Data{"key": []byte(internet.DNS.KeySecret)})
 	team.Ready("web.certificate")
 
-	team.Put("unchecked.certificate", leaf("unchecked", internet.Issuer("hasty", "{waitInsteadOfSelfCheck: 0s, "+strings.Replace(internet.RFC2136[1:], "Follow", "None", 1))))
+	team.Put("unchecked.certificate", leaf("unchecked",
+		internet.Issuer("hasty", "{waitInsteadOfSelfCheck: 0s, "+strings.Replace(internet.RFC2136[1:], "Follow", "None", 1))))
 	team.Ready("unchecked.certificate")
 	team.Check(internet.DNS.Update("nowhere.delegated.test. 60 IN TXT no-address"))
-	team.Put("nowhere.certificate", "secretName: nowhere\ndnsNames: [nowhere.delegated.test]\n"+internet.Issuer("blind", "{waitInsteadOfSelfCheck: 0s, http01: {ingress: {}}}"))
+	team.Put("nowhere.certificate", "secretName: nowhere\ndnsNames: [nowhere.delegated.test]\n"+
+		internet.Issuer("blind", "{waitInsteadOfSelfCheck: 0s, http01: {ingress: {}}}"))
 	team.NotReady("nowhere.certificate", "OrderFailed", "http-01 for nowhere.delegated.test")
 }

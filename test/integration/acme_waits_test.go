@@ -77,7 +77,8 @@ func TestASolverMayChangeInMidOrder(t *testing.T) {
 	team.Put("web.certificate", "secretName: web\ndnsNames: [a.example.test, b.example.test, c.example.test]\n"+
 		solver(1, "class: old, ingressTemplate: {metadata: {labels: {edge: public}, annotations: {note: kept}}}"))
 	team.Eventually(func() error {
-		return rig.Holds(team.Kubectl("get", "ingresses", "-l", "edge=public", "-o", "jsonpath={..annotations}"), `"kubernetes.io/ingress.class":"old"`, `"note":"kept"`)
+		return rig.Holds(team.Kubectl("get", "ingresses", "-l", "edge=public", "-o", "jsonpath={..annotations}"),
+			`"kubernetes.io/ingress.class":"old"`, `"note":"kept"`)
 	})
 	for hours := 2; hours < 5; hours++ {
 		solver(hours, "name: existing")

@@ -44,13 +44,16 @@ func asCertManagerLeftIt(team *rig.Team) *rig.Pair {
 	rig.CertManager.Install(team)
 	team.Apply(theirs, team.AsClusterAdmin())
 	team.PutSecret("corp", team.CA("corp"))
-	team.Exec(programs.OpenSSL, "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-config", "/dev/null", "-subj", "/", "-days", "90", "-CA", "corp.crt", "-CAkey", "corp.key",
-		"-keyout", "web.key", "-out", "web.crt", "-addext", "subjectAltName=critical,DNS:web.example.test", "-addext", "keyUsage=digitalSignature,keyEncipherment")
+	team.Exec(programs.OpenSSL, "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-config",
+		"/dev/null", "-subj", "/", "-days", "90", "-CA", "corp.crt", "-CAkey", "corp.key",
+		"-keyout", "web.key", "-out", "web.crt", "-addext", "subjectAltName=critical,DNS:web.example.test",
+		"-addext", "keyUsage=digitalSignature,keyEncipherment")
 	team.Kubectl("create", "secret", "tls", "web", "--cert=web.crt", "--key=web.key")
 	owner := team.Kubectl("get", "certificate", "web", "-o", "jsonpath={.metadata.uid}", team.AsClusterAdmin())
 	team.EditSecret("web", func(s *corev1.Secret) {
 		s.Annotations = map[string]string{"cert-manager.io/certificate-name": "web", "cert-manager.io/issuer-name": "corp"}
-		s.OwnerReferences = []metav1.OwnerReference{{APIVersion: "cert-manager.io/v1", Kind: "Certificate", Name: "web", UID: types.UID(owner)}}
+		s.OwnerReferences = []metav1.OwnerReference{{APIVersion: "cert-manager.io/v1",
+			Kind: "Certificate", Name: "web", UID: types.UID(owner)}}
 	})
 	return team.Pair("web")
 }
@@ -80,11 +83,14 @@ func TestCompatServesTheResourcesAsTheyAre(t *testing.T) {
 	team := rig.Parallel(t)
 	pair, root := asCertManagerLeftIt(team), team.AsClusterAdmin()
 	writeStatus := func(message string) {
-		team.Kubectl("patch", "certificate", "web", "--subresource=status", "--field-manager=cert-manager-certificates-readiness", "--type=json", root,
+		team.Kubectl("patch", "certificate", "web", "--subresource=status",
+			"--field-manager=cert-manager-certificates-readiness", "--type=json", root,
 			`--patch=[{"op": "add", "path": "/status/conditions/0/message", "value": "`+message+`"}]`)
 	}
-	team.Kubectl("patch", "certificate", "web", "--subresource=status", "--field-manager=cert-manager-certificates-readiness", "--type=merge", root,
-		`--patch={"status": {"revision": 1, "conditions": [{"type": "Ready", "status": "True", "reason": "Ready", "message": "from before"}]}}`)
+	team.Kubectl("patch", "certificate", "web", "--subresource=status",
+		"--field-manager=cert-manager-certificates-readiness", "--type=merge", root,
+		`--patch={"status": {"revision": 1,
+  "conditions": [{"type": "Ready", "status": "True", "reason": "Ready", "message": "from before"}]}}`)
 	instance := team.InstallAsClusterAdmin(compat)
 	if strings.Contains(instance.RBAC, "kind: ClusterRole") {
 		t.Errorf("it takes more than a Role:\n%s", instance.RBAC)
@@ -93,12 +99,14 @@ func TestCompatServesTheResourcesAsTheyAre(t *testing.T) {
 	team.Kubectl("wait", "--for=condition=ServedByCertlet", "issuer/corp", "certificate/web", root)
 	team.Certlet("status", "web", "--wait", root)
 	team.Contains(strings.Join(strings.Fields(team.Kubectl("get", "certificate", "web", root)), " "), "web True web")
-	team.Contains(team.Kubectl("get", "certificate", "web", "-o", "jsonpath={.status.notAfter}", root), pair.Leaf.NotAfter.Format("2006-01-02"))
+	team.Contains(team.Kubectl("get", "certificate", "web", "-o", "jsonpath={.status.notAfter}", root),
+		pair.Leaf.NotAfter.Format("2006-01-02"))
 	team.Ready("site.certificate")
 	team.Kept(pair)
 	certlet.Quiet(func() { certlet = certlet.Restart() })
 	team.Eventually(func() error {
-		if err := unusedRights(instance, nil); strings.Contains(fmt.Sprint(err), "issuers") || strings.Contains(fmt.Sprint(err), "certificates") {
+		if err := unusedRights(instance, nil); strings.Contains(fmt.Sprint(err), "issuers") ||
+			strings.Contains(fmt.Sprint(err), "certificates") {
 			return err
 		}
 		return nil
@@ -147,12 +155,15 @@ func TestCompatDoesNotFightForAnIngress(t *testing.T) {
 	team := rig.Parallel(t)
 	asCertManagerLeftIt(team)
 	root := team.AsClusterAdmin()
-	team.Apply(`{apiVersion: cert-manager.io/v1, kind: Certificate, spec: {secretName: site, dnsNames: [site.test], issuerRef: {name: corp}}, metadata: {name: site,
-  ownerReferences: [{apiVersion: networking.k8s.io/v1, kind: Ingress, name: site, controller: true, uid: `+team.Kubectl("get", "ingress", "site", "-o", "jsonpath={.metadata.uid}")+`}]}}`, root)
+	team.Apply(`{apiVersion: cert-manager.io/v1, kind: Certificate,
+  spec: {secretName: site, dnsNames: [site.test], issuerRef: {name: corp}}, metadata: {name: site,
+  ownerReferences: [{apiVersion: networking.k8s.io/v1, kind: Ingress, name: site, controller: true,
+    uid: `+team.Kubectl("get", "ingress", "site", "-o", "jsonpath={.metadata.uid}")+`}]}}`, root)
 	team.InstallAsClusterAdmin(compat).Start()
 	team.Ready("site.certificate")
 	team.AwaitEvent("Warning DuplicateName Certificate/site")
-	team.Kubectl("patch", "certificate", "site", "--subresource=status", "--field-manager=cert-manager-certificates-readiness", "--type=json", root,
+	team.Kubectl("patch", "certificate", "site", "--subresource=status",
+		"--field-manager=cert-manager-certificates-readiness", "--type=json", root,
 		`--patch=[{"op": "add", "path": "/status/conditions/0/message", "value": "cert-manager is back"}]`)
 	team.NotReady("site.certificate", "ServedByCertManager")
 }

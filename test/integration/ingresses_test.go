@@ -40,7 +40,8 @@ func useIngresses(team *rig.Team) {
 }
 
 func putGateway(team *rig.Team, hostname string) {
-	team.Apply(`{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: edge, annotations: {certlet.io/issuer: certlet-ca}},
+	team.Apply(`{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway,
+  metadata: {name: edge, annotations: {certlet.io/issuer: certlet-ca}},
   spec: {gatewayClassName: any, listeners: [
     {name: http, port: 80, protocol: HTTP},
     {name: far, port: 444, protocol: HTTPS, hostname: far.test, tls: {certificateRefs: [{name: far, namespace: other}]}},
@@ -76,7 +77,8 @@ func useHTTPRoutes(team *rig.Team) ([]string, func()) {
 	internet, useOthers := prepareACME(team)
 	return append(internet.Flags, "--enable-gateway-api"), func() {
 		useOthers()
-		const solver = "{waitInsteadOfSelfCheck: %s, http01: {gatewayHTTPRoute: {labels: {edge: public}, parentRefs: [{name: edge, sectionName: http}]}}}"
+		const solver = "{waitInsteadOfSelfCheck: %s, http01: {gatewayHTTPRoute: {labels: " +
+			"{edge: public}, parentRefs: [{name: edge, sectionName: http}]}}}"
 		internet.Issuer("public", fmt.Sprintf(solver, "1h"))
 		team.Put("routed.certificate", leaf("routed", "issuerRef: {name: public}"))
 		routes := func() string {
@@ -99,8 +101,10 @@ func TestTraefikRoutesToAStandby(t *testing.T) {
 	team := rig.Parallel(t)
 	web, secure := rig.Must(programs.FreePort()), rig.Must(programs.FreePort())
 	traefik := exec.Command(rig.Program(t, programs.Traefik), "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
-		fmt.Sprint("--entryPoints.web.address=127.0.0.1:", web), fmt.Sprint("--entryPoints.secure.address=127.0.0.1:", secure), "--entryPoints.secure.http.tls=true",
-		"--providers.providersThrottleDuration=100ms", "--providers.kubernetesIngress.allowExternalNameServices=true", "--providers.kubernetesIngress.namespaces="+team.Namespace)
+		fmt.Sprint("--entryPoints.web.address=127.0.0.1:", web),
+		fmt.Sprint("--entryPoints.secure.address=127.0.0.1:", secure), "--entryPoints.secure.http.tls=true",
+		"--providers.providersThrottleDuration=100ms", "--providers.kubernetesIngress.allowExternalNameServices=true",
+		"--providers.kubernetesIngress.namespaces="+team.Namespace)
 	traefik.Env = []string{"KUBECONFIG=" + team.Kubeconfig("traefik", rig.Cluster.Admin)}
 	t.Cleanup(rig.Must(programs.Start(traefik, filepath.Join(team.Dir, "traefik.log"))).Kill)
 
@@ -109,7 +113,8 @@ func TestTraefikRoutesToAStandby(t *testing.T) {
 	leader.AwaitLog(`"Leading"`)
 	standby := leader.Start()
 	internet.Issuer("plain", "{selector: {matchLabels: {tier: public}}, http01: {ingress: {}}}")
-	team.Apply(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site, labels: {tier: public}, annotations: {certlet.io/issuer: plain}},
+	team.Apply(`{apiVersion: networking.k8s.io/v1, kind: Ingress,
+  metadata: {name: site, labels: {tier: public}, annotations: {certlet.io/issuer: plain}},
   spec: {rules: [host: site.example.test], tls: [{secretName: site, hosts: [site.example.test]}]}}`)
 	team.NotReady("site.certificate", "GET http://site.example.test/.well-known/acme-challenge/", "status 404", "certlet-http01")
 
@@ -120,20 +125,23 @@ func TestTraefikRoutesToAStandby(t *testing.T) {
 	listener := rig.Must(net.Listen("tcp", "127.0.0.1:8089"))
 	go func() { _ = service.Serve(listener) }()
 	t.Cleanup(func() { _ = service.Close() })
-	team.Contains(team.Kubectl("get", "ingresses", "-l", "acme.cert-manager.io/http01-solver=true", "-o", "jsonpath={..port}"), `"number":8089`)
+	team.Contains(team.Kubectl("get", "ingresses", "-l", "acme.cert-manager.io/http01-solver=true", "-o", "jsonpath={..port}"),
+		`"number":8089`)
 	team.Apply(`{apiVersion: v1, kind: Service, metadata: {name: certlet-http01},
   spec: {type: ExternalName, externalName: localhost, ports: [{name: http01, port: 8089, appProtocol: http}]}}`)
 	team.Ready("site.certificate")
 	internet.AwaitSwept()
 	team.Eventually(func() error {
-		conn, err := tls.Dial("tcp", fmt.Sprint("127.0.0.1:", secure), &tls.Config{ServerName: "site.example.test", RootCAs: rig.Pool(rig.Must(internet.CA.Root(0)))})
+		conn, err := tls.Dial("tcp", fmt.Sprint("127.0.0.1:", secure),
+			&tls.Config{ServerName: "site.example.test", RootCAs: rig.Pool(rig.Must(internet.CA.Root(0)))})
 		if err == nil {
 			_ = conn.Close()
 		}
 		return err
 	})
 
-	for path, want := range map[string]int{"/": 200, "/metrics": 404, "/.well-known/acme-challenge/": 404, "/.well-known/acme-challenge/x": 404} {
+	for path, want := range map[string]int{"/": 200, "/metrics": 404,
+		"/.well-known/acme-challenge/": 404, "/.well-known/acme-challenge/x": 404} {
 		response, err := http.Get("http://" + address + path)
 		team.Check(err)
 		if _ = response.Body.Close(); response.StatusCode != want {

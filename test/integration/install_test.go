@@ -125,7 +125,8 @@ func TestEachFormInstallsForANamespaceAdmin(t *testing.T) {
 func TestHelmUpgradeAndUninstall(t *testing.T) {
 	team := rig.Parallel(t)
 	mustHelm(team, "install", "{name: certs, controllers: [bundles]}")
-	mustHelm(team, "upgrade", "{name: certs, controllers: ['*', kubeconfigs], grantableRoles: [view], extraArgs: [--cluster-domain=corp.test]}")
+	mustHelm(team, "upgrade",
+		"{name: certs, controllers: ['*', kubeconfigs], grantableRoles: [view], extraArgs: [--cluster-domain=corp.test]}")
 	certlet := runDeployed(team, "certs")
 	issue(team, "web")
 	team.Put("ci.kubeconfig", "{secretName: ci, roles: [view]}")
@@ -157,12 +158,15 @@ func TestChartEqualsManifests(t *testing.T) {
 		"{certManagerCompat: true}":         "--cert-manager-compat",
 		"{grantableRoles: [view]}":          "--grantable-roles=view",
 
-		"{controllers: '" + everything + "'}":                                             "--controllers=" + everything,
-		"{controllers: '" + everything + "', certManagerCompat: true}":                    "--controllers=" + everything + " --cert-manager-compat",
-		"{controllers: ['*', gateways], enableGatewayAPI: false}":                         "--controllers=*,gateways --enable-gateway-api=false",
-		"{controllers: ['*', -orders, -challenges], networkPolicy: {enabled: true}}":      "--controllers=*,-orders,-challenges --network-policy",
-		"{controllers: [kubeconfigs], grantableRoles: [view, Role/ci, ClusterRole/view]}": "--controllers=kubeconfigs --grantable-roles=view,Role/ci,ClusterRole/view",
-		"{extraArgs: ['--csr-dns-pattern=^node$', --v=2]}":                                "--csr-dns-pattern=^node$ --v=2",
+		"{controllers: '" + everything + "'}":                          "--controllers=" + everything,
+		"{controllers: '" + everything + "', certManagerCompat: true}": "--controllers=" + everything + " --cert-manager-compat",
+		"{controllers: ['*', gateways], enableGatewayAPI: false}":      "--controllers=*,gateways --enable-gateway-api=false",
+		"{extraArgs: ['--csr-dns-pattern=^node$', --v=2]}":             "--csr-dns-pattern=^node$ --v=2",
+
+		"{controllers: ['*', -orders, -challenges], networkPolicy: {enabled: true}}": "--controllers=*,-orders,-challenges " +
+			"--network-policy",
+		"{controllers: [kubeconfigs], grantableRoles: [view, Role/ci, ClusterRole/view]}": "--controllers=kubeconfigs " +
+			"--grantable-roles=view,Role/ci,ClusterRole/view",
 	}
 	for name := range strings.FieldsSeq("issuers certificates services ingresses orders challenges bundles rollouts kubeconfigs gateways") {
 		flagsFor["{controllers: ["+name+"]}"] = "--controllers=" + name
@@ -190,7 +194,8 @@ tolerations: [{key: spot, operator: Exists}]
 affinity: {nodeAffinity: {}}
 priorityClassName: high
 networkPolicy: {enabled: true, metricsFrom: [{podSelector: {matchLabels: {app: scraper}}}], egress: [{ports: [{port: 6443}]}]}`)
-	team.Contains(rendered, "name: pull", "role: dns", "HTTPS_PROXY", "scrape:", "pool: small", "key: spot", "nodeAffinity", "app: scraper", "port: 6443")
+	team.Contains(rendered, "name: pull", "role: dns", "HTTPS_PROXY", "scrape:", "pool: small",
+		"key: spot", "nodeAffinity", "app: scraper", "port: 6443")
 	pod := decodeAll(team, rendered)["Deployment/certlet"].(*appsv1.Deployment).Spec.Template
 	if pod.Labels["tier"] != "base" || pod.Labels["app.kubernetes.io/name"] != "certlet" || pod.Spec.PriorityClassName != "high" {
 		t.Errorf("the pod has the labels %v and the priority class %q", pod.Labels, pod.Spec.PriorityClassName)

@@ -47,10 +47,12 @@ func impersonate(team *rig.Team, hosts map[string]http.Handler) {
 func TestEachProviderUnderOnlyTheRoleOfChallenges(t *testing.T) {
 	team := rig.Parallel(t)
 	internet := team.Internet(pebble.Config{})
-	cloudflare, route53, acmeDNS := dnsapi.NewCloudflare(internet.DNS), dnsapi.NewRoute53(internet.DNS), dnsapi.NewAcmeDNS(internet.DNS, "example.test")
+	cloudflare, route53, acmeDNS := dnsapi.NewCloudflare(internet.DNS),
+		dnsapi.NewRoute53(internet.DNS), dnsapi.NewAcmeDNS(internet.DNS, "example.test")
 	impersonate(team, map[string]http.Handler{dnsapi.CloudflareHost: cloudflare, dnsapi.Route53Host: route53, "auth.example.test": acmeDNS})
 	team.PutSecret("dns", rig.Data{
-		"cloudflare": []byte(cloudflare.Token), "aws": []byte(route53.SecretAccessKey), "acme-dns": rig.Must(acmeDNS.Register("acme-dns.example.test")),
+		"cloudflare": []byte(cloudflare.Token), "aws": []byte(route53.SecretAccessKey),
+		"acme-dns": rig.Must(acmeDNS.Register("acme-dns.example.test")),
 	})
 	team.Annotate("dns", "certlet.io/send-to", "auth.example.test")
 	team.Confidential(cloudflare.Token)
@@ -60,8 +62,9 @@ func TestEachProviderUnderOnlyTheRoleOfChallenges(t *testing.T) {
 
 	providers := map[string]string{
 		"cloudflare": "cloudflare: {apiTokenSecretRef: {name: dns, key: cloudflare}}",
-		"route53":    "route53: {region: us-east-1, accessKeyID: " + route53.AccessKeyID + ", secretAccessKeySecretRef: {name: dns, key: aws}}",
-		"acme-dns":   "acmeDNS: {host: 'https://auth.example.test', accountSecretRef: {name: dns, key: acme-dns}}",
+		"route53": "route53: {region: us-east-1, accessKeyID: " + route53.AccessKeyID +
+			", secretAccessKeySecretRef: {name: dns, key: aws}}",
+		"acme-dns": "acmeDNS: {host: 'https://auth.example.test', accountSecretRef: {name: dns, key: acme-dns}}",
 	}
 	for name, provider := range providers {
 		team.Put(name+".certificate", wildcard(name, internet.Issuer(name, "{dns01: {"+provider+"}}")))
@@ -75,10 +78,12 @@ func TestEachProviderUnderOnlyTheRoleOfChallenges(t *testing.T) {
 
 // aggregate has the API server pass a group's requests to a server on loopback.
 func aggregate(team *rig.Team, group string, server *httptest.Server, annotations, trust string) {
-	team.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: aggregated}, spec: {type: ExternalName, externalName: localhost}}
+	team.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: aggregated},
+ spec: {type: ExternalName, externalName: localhost}}
 ---
 {apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1alpha1.%s, annotations: {%s}},
- spec: {group: %[1]s, version: v1alpha1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: %[3]s, name: aggregated, port: %[4]d}, %[5]s}}`,
+ spec: {group: %[1]s, version: v1alpha1, groupPriorityMinimum: 100, versionPriority: 100,
+  service: {namespace: %[3]s, name: aggregated, port: %[4]d}, %[5]s}}`,
 		group, annotations, team.Namespace, server.Listener.Addr().(*net.TCPAddr).Port, trust), team.AsClusterAdmin())
 	kubectl := rig.Program(team.TB, programs.Kubectl)
 	team.Cleanup(func() {
@@ -96,9 +101,11 @@ func useWebhookSolver(team *rig.Team) ([]string, func()) {
 	return append(internet.Flags, "--dns01-webhook-groups="+group), func() {
 		useOthers()
 		team.Kubectl("wait", "apiservice/v1alpha1."+group, "--for=condition=Available", team.AsClusterAdmin())
-		team.Put("hooked.certificate", wildcard("hooked", internet.Issuer("hooked", "{dns01: {webhook: {groupName: other.example.com, solverName: example}}}")))
+		team.Put("hooked.certificate", wildcard("hooked",
+			internet.Issuer("hooked", "{dns01: {webhook: {groupName: other.example.com, solverName: example}}}")))
 		team.NotReady("hooked.certificate", "--dns01-webhook-groups=other.example.com")
-		internet.Issuer("hooked", "{waitInsteadOfSelfCheck: 0s, dns01: {webhook: {groupName: "+group+", solverName: example, config: {zone: 1}}}}")
+		internet.Issuer("hooked", "{waitInsteadOfSelfCheck: 0s, dns01: {webhook: {groupName: "+
+			group+", solverName: example, config: {zone: 1}}}}")
 		team.Ready("hooked.certificate")
 		internet.AwaitSwept("hooked.example.test")
 	}

@@ -69,7 +69,10 @@ func TestRecordSelfCheck(t *testing.T) {
 		"passes at last":  {before: challenge{Unseen: refused}, seen: now, wake: now.Add(delay)},
 		"has long passed": {before: challenge{Seen: earlier}, seen: earlier, ready: true},
 		"fails at first":  {before: challenge{Begun: now}, err: errors.New(refused), wake: now.Add(250 * time.Millisecond)},
-		"fails after all": {challenge{Begun: earlier, Seen: earlier}, errors.New(refused), refused, time.Time{}, now.Add(15 * time.Second), false},
+		"fails after all": {
+			before: challenge{Begun: earlier, Seen: earlier}, err: errors.New(refused),
+			unseen: refused, wake: now.Add(15 * time.Second),
+		},
 		"fails as it did": {
 			before: challenge{Begun: earlier, Unseen: refused}, err: errors.New("dial [::1]:2 refused"),
 			unseen: refused, wake: now.Add(15 * time.Second),
@@ -89,7 +92,8 @@ func TestRetriesCleanUp(t *testing.T) {
 		failures  int
 		want      bool
 	}{{time.Time{}, 2, true}, {time.Time{}, 3, false}, {now, 149, true}, {now, 150, false}} {
-		if got := retriesCleanUp(&challenge{Presented: test.presented, Backoff: acmestate.Backoff{Failures: test.failures}}); got != test.want {
+		got := retriesCleanUp(&challenge{Presented: test.presented, Backoff: acmestate.Backoff{Failures: test.failures}})
+		if got != test.want {
 			t.Errorf("%+v: got %t", test, got)
 		}
 	}

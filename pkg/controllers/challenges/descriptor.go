@@ -33,12 +33,16 @@ func Descriptor() controllers.Descriptor {
 		AddFlags: func(f *pflag.FlagSet) {
 			flags = f
 			f.StringVar(&o.address, "http01-address", ":8089", "Where to answer ACME HTTP-01 challenges. Port 0 picks a free one.")
-			f.StringSliceVar(&o.resolver.Nameservers, "dns01-recursive-nameservers", nil, "The resolvers for DNS-01, as host:port. The default is resolv.conf's.")
-			f.BoolVar(&o.resolver.RecursiveOnly, "dns01-recursive-nameservers-only", false, "Check DNS-01 records with those resolvers, and never ask the authoritative servers.")
-			f.StringSliceVar(&o.httpNameservers, "acme-http01-solver-nameservers", nil, "The resolvers for the HTTP-01 self-check, as host:port. The default is resolv.conf's.")
+			f.StringSliceVar(&o.resolver.Nameservers, "dns01-recursive-nameservers", nil,
+				"The resolvers for DNS-01, as host:port. The default is resolv.conf's.")
+			f.BoolVar(&o.resolver.RecursiveOnly, "dns01-recursive-nameservers-only", false,
+				"Check DNS-01 records with those resolvers, and never ask the authoritative servers.")
+			f.StringSliceVar(&o.httpNameservers, "acme-http01-solver-nameservers", nil,
+				"The resolvers for the HTTP-01 self-check, as host:port. The default is resolv.conf's.")
 			f.BoolVar(&o.ambient, "issuer-ambient-credentials", false, "Let Issuers use the cloud credentials of certlet's pod.")
 			f.BoolVar(&o.gatewayAPI, "enable-gateway-api", false, "Let HTTP-01 use HTTPRoutes. On by default with the gateways controller.")
-			f.StringSliceVar(&o.webhookGroups, "dns01-webhook-groups", nil, "The API groups of the DNS-01 webhook solvers that Issuers may use. Takes a cluster grant.")
+			f.StringSliceVar(&o.webhookGroups, "dns01-webhook-groups", nil,
+				"The API groups of the DNS-01 webhook solvers that Issuers may use. Takes a cluster grant.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if !flags.Changed("enable-gateway-api") {

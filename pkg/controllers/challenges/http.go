@@ -35,7 +35,8 @@ func (r *run) httpSolver() (solver, error) {
 	case config.Ingress != nil:
 		return ownIngress{route{r}}, nil
 	case !r.gatewayAPI:
-		return nil, controllers.Problemf("GatewayAPIDisabled", "the solver needs HTTPRoutes; run certlet with --enable-gateway-api, and apply what certlet rbac then prints")
+		return nil, controllers.Problemf("GatewayAPIDisabled",
+			"the solver needs HTTPRoutes; run certlet with --enable-gateway-api, and apply what certlet rbac then prints")
 	}
 	return httpRoute{route{r}}, nil
 }
@@ -73,7 +74,8 @@ func (r route) check(ctx context.Context) error {
 	}
 	for range checkPasses {
 		if err := r.get(ctx, address.String()); err != nil {
-			return fmt.Errorf("GET %s: %w; see that the name leads to your ingress or gateway on port 80, and that the Service %s exists", &address, err, r.service())
+			return fmt.Errorf("GET %s: %w; see that the name leads to your ingress or gateway on port 80, and that the Service %s exists",
+				&address, err, r.service())
 		}
 	}
 	return nil

@@ -22,7 +22,8 @@ func (r route) ingresses() typednetworkingv1.IngressInterface {
 
 func (r route) ingressPath() networkingv1.HTTPIngressPath {
 	// F5 NGINX refuses a port's name in a solver's Ingress.
-	backend := &networkingv1.IngressServiceBackend{Name: r.service(), Port: networkingv1.ServiceBackendPort{Number: names.HTTP01ServicePort}}
+	port := networkingv1.ServiceBackendPort{Number: names.HTTP01ServicePort}
+	backend := &networkingv1.IngressServiceBackend{Name: r.service(), Port: port}
 	return networkingv1.HTTPIngressPath{
 		// ingress-nginx refuses the dot of .well-known in an Exact path.
 		Path: r.path(), PathType: new(networkingv1.PathTypeImplementationSpecific), Backend: networkingv1.IngressBackend{Service: backend},

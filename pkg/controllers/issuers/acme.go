@@ -95,7 +95,8 @@ func (c *controller) accountKey(ctx context.Context, issuer *objects.Object, rep
 		return key, err
 	}
 	if issuer.Issuer.ACME.DisableAccountKeyGeneration {
-		return nil, controllers.Problemf("AccountKeyNotFound", "there is no Secret %s with a key %s, and disableAccountKeyGeneration is set; create it", ref.Name, ref.Key)
+		return nil, controllers.Problemf("AccountKeyNotFound",
+			"there is no Secret %s with a key %s, and disableAccountKeyGeneration is set; create it", ref.Name, ref.Key)
 	}
 	key, err := accountKeyType.Generate()
 	if err != nil {

@@ -146,7 +146,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 func (r *run) awaitsRateLimit(ctx context.Context) bool {
 	for _, record := range r.rateLimited(ctx, r.signer.Account.URL) {
 		if limit := acmestate.ReadOrder(record).Backoff; limit.Holds(ctx, r.clock.Now(), "") {
-			r.Backoff = acmestate.Backoff{Problem: limit.Problem, Until: limit.Until, Failures: r.Backoff.Failures, Refusals: r.Backoff.Refusals}
+			r.Backoff.Problem, r.Backoff.Until, r.Backoff.Config, r.Backoff.Account = limit.Problem, limit.Until, "", ""
 			return true
 		}
 	}
