@@ -3,6 +3,7 @@
 package documents
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -18,6 +19,10 @@ const (
 	maxDepth = 100
 	// maxValues counts what anchors expand to.
 	maxValues = 2_000_000
+	// maxEntries is checked before parsing, which takes some hundred bytes for each.
+	maxEntries = 750_000
+	// maxObjectValues bounds the memory of writing one object. The API server stores none so large.
+	maxObjectValues = 200_000
 )
 
 // Node is a YAML value without anchors, merge keys or comments. Its methods accept nil.
@@ -31,6 +36,9 @@ func Read(r io.Reader) (objects []Node, err error) {
 	}
 	if len(text) > maxSize {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB; split it", maxSize>>20)
+	}
+	if countEntries(text) > maxEntries {
+		return nil, fmt.Errorf("it holds more than the limit of %d fields, list items, comments and documents; split it", maxEntries)
 	}
 	f := flattener{values: maxValues, bytes: 2 * maxSize}
 	for root, err := range Roots(string(text)) {
@@ -49,10 +57,33 @@ func Read(r io.Reader) (objects []Node, err error) {
 			if obj.Get("kind").Text() == "" {
 				return nil, fmt.Errorf("line %d: this is not a Kubernetes object, since it has no kind", obj.Line)
 			}
+			if countValues(obj.Node) > maxObjectValues {
+				return nil, fmt.Errorf("line %d: this object holds more than the limit of %d values", obj.Line, maxObjectValues)
+			}
 		}
 		objects = append(objects, found...)
 	}
 	return objects, nil
+}
+
+// countEntries counts the marks that can begin a field, an item, a comment or a document. It also
+// counts those within text, since the library has no limit, and no scanner that could tell.
+func countEntries(text []byte) (n int) {
+	for i, c := range text {
+		blankFollows := i+1 == len(text) || text[i+1] <= ' ' || text[i+1] > '~'
+		if c == ',' || c == '[' || c == '{' || c == '#' || blankFollows && (c == '-' || c == ':' || c == '?') {
+			n++
+		}
+	}
+	return n
+}
+
+func countValues(node *yaml.Node) int {
+	n := 1
+	for _, child := range node.Content {
+		n += countValues(child)
+	}
+	return n
 }
 
 type flattener struct{ values, bytes int }
@@ -122,16 +153,19 @@ func merge(mapping *yaml.Node) error {
 
 // Write writes objects as a YAML stream.
 func Write(w io.Writer, objects ...Node) error {
-	if len(objects) == 0 {
-		return nil
-	}
-	encoder := yaml.NewEncoder(w)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	for _, obj := range objects {
-		if err := encoder.Encode(obj.Node); err != nil {
+	for i, obj := range objects {
+		if i > 0 {
+			if _, err := io.WriteString(w, "---\n"); err != nil {
+				return err
+			}
+		}
+		// An encoder keeps all that it has written, so each object gets its own.
+		encoder := yaml.NewEncoder(w)
+		encoder.SetIndent(2)
+		encoder.CompactSeqIndent()
+		if err := cmp.Or(encoder.Encode(obj.Node), encoder.Close()); err != nil {
 			return err
 		}
 	}
-	return encoder.Close()
+	return nil
 }
