@@ -99,3 +99,24 @@ func TestOneRestartForABurst(t *testing.T) {
 		t.Errorf("a rotation changed its Secret and its bundle, and the server has restarted %d times in all", server)
 	}
 }
+
+func TestTheFirstWriteOfWhatPodsUseRestartsThem(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Binary = rig.Testbed
+	certlet := team.Run("--controllers=*,rollouts")
+	team.PutSecret("app", team.CA("by-hand"))
+	team.Annotate("app", "certlet.io/adopt", "true")
+	putWorkload(team, "Deployment", "running", "volumes: [{name: v, secret: {secretName: app}}]", "")
+	putWorkload(team, "Deployment", "waiting", "volumes: [{name: v, secret: {secretName: late}}]", "")
+	certlet.Settle()
+
+	team.Put("app.certificate", leaf("app"))
+	team.Put("late.certificate", leaf("late"))
+	team.Ready("app.certificate", "late.certificate")
+	certlet.Settle()
+	awaitRestart(team, "deployment/running")
+	certlet.Quiet(func() { team.Advance(time.Hour) })
+	if running, waiting := restarts(team, "running"), restarts(team, "waiting"); running != 1 || waiting != 0 {
+		t.Errorf("the pods with the hand-made Secret restarted %d times, and those that waited for theirs %d times", running, waiting)
+	}
+}

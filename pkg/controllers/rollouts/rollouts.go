@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,8 +58,8 @@ type controller struct {
 	env            controllers.Env
 	kind, resource string
 	workloads      *informers.Cache[*workload]
-	secrets        *informers.Cache[*corev1.Secret]
-	configMaps     *informers.Cache[*corev1.ConfigMap]
+	secrets        *informers.Store[*corev1.Secret]
+	configMaps     *informers.Store[*corev1.ConfigMap]
 	bursts         map[string]burst
 }
 
@@ -75,8 +74,8 @@ func loop[T informers.Object](env controllers.Env, kind string, convert func(T) 
 	c := &controller{
 		env: env, kind: kind, resource: resource,
 		workloads:  informers.Converted(env.Informers, informers.Resource{Group: env.Client.AppsV1().RESTClient(), Name: resource}, convert),
-		secrets:    env.Informers.Secrets().Own(),
-		configMaps: env.Informers.ConfigMaps().Own(),
+		secrets:    env.Informers.Secrets(),
+		configMaps: env.Informers.ConfigMaps(),
 		bursts:     map[string]burst{},
 	}
 	// One worker, so bursts needs no lock.
@@ -96,13 +95,7 @@ func (c *controller) keep(ctx context.Context, w *workload) error {
 	if _, err := strconv.ParseBool(w.wish); err != nil && w.wish != "" {
 		return controllers.Problemf("InvalidAnnotation", `%s must be "true" or "false"`, names.RestartAnnotation)
 	}
-	content := c.content(ctx, w)
-	var changed []string
-	for key, was := range w.running {
-		if now, used := content[key]; used && now != was {
-			changed = append(changed, key)
-		}
-	}
+	content, changed := w.compare(func(u use) (claim.Data, bool) { return c.written(ctx, u) })
 	if len(changed) == 0 {
 		delete(c.bursts, w.Name)
 		if maps.Equal(content, w.running) {
@@ -119,7 +112,6 @@ func (c *controller) keep(ctx context.Context, w *workload) error {
 		return err
 	}
 	delete(c.bursts, w.Name)
-	slices.Sort(changed)
 	about, cause := controllers.Ref("apps/v1", c.kind, w), "these changed: "+strings.Join(changed, ", ")
 	if w.held != "" {
 		c.env.Events.Warning(ctx, about, "RestartHeld", "a restart was asked for, but "+w.held+"; "+cause)
@@ -129,41 +121,25 @@ func (c *controller) keep(ctx context.Context, w *workload) error {
 	return nil
 }
 
-// content returns what a pod that started now would get from certlet.
-func (c *controller) content(ctx context.Context, w *workload) digests {
-	content := digests{}
-	for _, u := range w.uses {
-		prefix := u.kind + "/" + u.name + "/"
-		// What is absent just now keeps its digest, so that its return can count as a change.
-		for key, was := range w.running {
-			if _, set := content[key]; !set && (key == prefix+u.key || u.key == "" && strings.HasPrefix(key, prefix)) {
-				content[key] = was
-			}
-		}
-		for key, value := range c.written(ctx, u) {
-			if u.key == "" || u.key == key {
-				content[prefix+key] = names.Hash(value)
-			}
-		}
-	}
-	return content
-}
-
-// written returns the keys of a Secret or ConfigMap that are certlet's.
-func (c *controller) written(ctx context.Context, u use) claim.Data {
-	data := claim.Data{}
+// written returns the keys of a Secret or ConfigMap that are certlet's, and whether the object exists.
+func (c *controller) written(ctx context.Context, u use) (data claim.Data, exists bool) {
+	data = claim.Data{}
 	if u.kind == secret {
-		if s := c.secrets.Get(ctx, u.name); s != nil {
+		if s := c.secrets.Own().Get(ctx, u.name); s != nil {
 			for key := range claim.Owners(s) {
 				data[key] = s.Data[key]
 			}
+			return data, true
 		}
-	} else if cm := c.configMaps.Get(ctx, u.name); cm != nil {
+		return nil, c.secrets.Version(ctx, u.name) != ""
+	}
+	if cm := c.configMaps.Own().Get(ctx, u.name); cm != nil {
 		for key := range claim.Owners(cm) {
 			data[key] = append([]byte(cm.Data[key]), cm.BinaryData[key]...)
 		}
+		return data, true
 	}
-	return data
+	return nil, c.configMaps.Version(ctx, u.name) != ""
 }
 
 func (c *controller) due(name string, content digests) time.Time {

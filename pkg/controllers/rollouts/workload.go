@@ -25,15 +25,16 @@ type workload struct {
 }
 
 // use is one key of a Secret or ConfigMap, or with no key, all of them.
-type use struct{ kind, name, key string }
+type use struct {
+	kind, name, key string
+	// optional means that pods start without it.
+	optional bool
+}
 
 const (
 	secret    = "secret"
 	configMap = "configmap"
 )
-
-// digests maps "kind/name/key" to a hash of the value.
-type digests map[string]string
 
 func fromDeployment(d *appsv1.Deployment) *workload {
 	return newWorkload(d.ObjectMeta, d.Spec.Template.Spec, d.Spec.Paused, "it is paused; resume it")
@@ -69,16 +70,16 @@ func (w *workload) findUses(pod corev1.PodSpec) {
 	for _, volume := range pod.Volumes {
 		switch {
 		case volume.Secret != nil:
-			w.mounts(secret, volume.Secret.SecretName, volume.Secret.Items)
+			w.mounts(secret, volume.Secret.SecretName, volume.Secret.Optional, volume.Secret.Items...)
 		case volume.ConfigMap != nil:
-			w.mounts(configMap, volume.ConfigMap.Name, volume.ConfigMap.Items)
+			w.mounts(configMap, volume.ConfigMap.Name, volume.ConfigMap.Optional, volume.ConfigMap.Items...)
 		case volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {
 				if source.Secret != nil {
-					w.mounts(secret, source.Secret.Name, source.Secret.Items)
+					w.mounts(secret, source.Secret.Name, source.Secret.Optional, source.Secret.Items...)
 				}
 				if source.ConfigMap != nil {
-					w.mounts(configMap, source.ConfigMap.Name, source.ConfigMap.Items)
+					w.mounts(configMap, source.ConfigMap.Name, source.ConfigMap.Optional, source.ConfigMap.Items...)
 				}
 			}
 		}
@@ -86,27 +87,27 @@ func (w *workload) findUses(pod corev1.PodSpec) {
 	for _, container := range append(pod.InitContainers, pod.Containers...) {
 		for _, from := range container.EnvFrom {
 			if from.SecretRef != nil {
-				w.mounts(secret, from.SecretRef.Name, nil)
+				w.mounts(secret, from.SecretRef.Name, from.SecretRef.Optional)
 			}
 			if from.ConfigMapRef != nil {
-				w.mounts(configMap, from.ConfigMapRef.Name, nil)
+				w.mounts(configMap, from.ConfigMapRef.Name, from.ConfigMapRef.Optional)
 			}
 		}
 		for _, env := range container.Env {
 			if from := env.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				w.uses = append(w.uses, use{secret, from.SecretKeyRef.Name, from.SecretKeyRef.Key})
+				w.mounts(secret, from.SecretKeyRef.Name, from.SecretKeyRef.Optional, corev1.KeyToPath{Key: from.SecretKeyRef.Key})
 			} else if from != nil && from.ConfigMapKeyRef != nil {
-				w.uses = append(w.uses, use{configMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key})
+				w.mounts(configMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional, corev1.KeyToPath{Key: from.ConfigMapKeyRef.Key})
 			}
 		}
 	}
 }
 
-func (w *workload) mounts(kind, name string, items []corev1.KeyToPath) {
+func (w *workload) mounts(kind, name string, optional *bool, items ...corev1.KeyToPath) {
 	if len(items) == 0 {
-		w.uses = append(w.uses, use{kind: kind, name: name})
+		items = []corev1.KeyToPath{{}}
 	}
 	for _, item := range items {
-		w.uses = append(w.uses, use{kind, name, item.Key})
+		w.uses = append(w.uses, use{kind, name, item.Key, optional != nil && *optional})
 	}
 }
