@@ -2,7 +2,6 @@ package authority
 
 import (
 	"context"
-	"crypto/x509"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,25 +13,25 @@ import (
 )
 
 // RootsInSecret returns the certificates under a key, and nothing else that is there.
-func RootsInSecret(ctx context.Context, secrets *informers.Store[*corev1.Secret], ref spec.KeyRef) ([]*x509.Certificate, error) {
+func RootsInSecret(ctx context.Context, secrets *informers.Store[*corev1.Secret], ref spec.KeyRef) (pki.Roots, error) {
 	secret, err := secrets.Get(ctx, ref.Name)
 	if err != nil {
-		return nil, err
+		return pki.Roots{}, err
 	}
 	if secret == nil {
-		return nil, noSource("Secret", ref)
+		return pki.Roots{}, noSource("Secret", ref)
 	}
 	return rootsIn("Secret", ref, secret.Data[ref.Key])
 }
 
 // RootsInConfigMap is RootsInSecret, for a ConfigMap.
-func RootsInConfigMap(ctx context.Context, configMaps *informers.Store[*corev1.ConfigMap], ref spec.KeyRef) ([]*x509.Certificate, error) {
+func RootsInConfigMap(ctx context.Context, configMaps *informers.Store[*corev1.ConfigMap], ref spec.KeyRef) (pki.Roots, error) {
 	cm, err := configMaps.Get(ctx, ref.Name)
 	if err != nil {
-		return nil, err
+		return pki.Roots{}, err
 	}
 	if cm == nil {
-		return nil, noSource("ConfigMap", ref)
+		return pki.Roots{}, noSource("ConfigMap", ref)
 	}
 	// A key is in one or the other. kubectl puts a UTF-16 file in the second.
 	return rootsIn("ConfigMap", ref, slices.Concat([]byte(cm.Data[ref.Key]), cm.BinaryData[ref.Key]))
@@ -42,13 +41,13 @@ func noSource(kind string, ref spec.KeyRef) error {
 	return controllers.Problemf("SourceNotFound", "%s %s does not exist; create it, or correct the name", kind, ref.Name)
 }
 
-func rootsIn(kind string, ref spec.KeyRef, text []byte) ([]*x509.Certificate, error) {
+func rootsIn(kind string, ref spec.KeyRef, text []byte) (pki.Roots, error) {
 	if len(text) == 0 {
-		return nil, controllers.Problemf("SourceNotFound", "%s %s has nothing under the key %s; put the roots there, or correct the key", kind, ref.Name, ref.Key)
+		return pki.Roots{}, controllers.Problemf("SourceNotFound", "%s %s has nothing under the key %s; put the roots there, or correct the key", kind, ref.Name, ref.Key)
 	}
-	roots, err := pki.ParseCertificates(text)
+	roots, err := pki.ParseRoots(text)
 	if err != nil {
-		return nil, controllers.Problemf("InvalidSource", "%s in %s %s %v; put PEM certificates there", ref.Key, kind, ref.Name, err)
+		return pki.Roots{}, controllers.Problemf("InvalidSource", "%s in %s %s %v; put PEM certificates there", ref.Key, kind, ref.Name, err)
 	}
 	return roots, nil
 }

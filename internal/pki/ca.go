@@ -1,11 +1,14 @@
 package pki
 
 import (
+	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/certlet/certlet/internal/dates"
@@ -24,6 +27,11 @@ type CA struct {
 	Roots []*x509.Certificate
 	// End is when the first certificate that its leaves depend on expires.
 	End time.Time
+
+	// unused are the certificates of tls.crt and ca.crt that are outside the key's chain.
+	unused []*x509.Certificate
+	// leftOut is what else they hold.
+	leftOut []string
 }
 
 // ParseCA reads the contents of tls.key, tls.crt and ca.crt. The certificates
@@ -33,27 +41,28 @@ func ParseCA(keyPEM, certPEM, rootsPEM []byte) (*CA, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tls.key %w", err)
 	}
-	certs, err := ParseCertificates(certPEM)
+	parsed, err := ParseRoots(certPEM)
 	if err != nil {
 		return nil, fmt.Errorf("tls.crt %w", err)
 	}
+	certs, leftOut := parsed.Certificates, parsed.LeftOut
 	// A CA that was renewed with its key may stand beside its old certificate.
 	own := longestLasting(certs, func(c *x509.Certificate) bool { return SameKey(key.Public(), c.PublicKey) })
 	if own == nil {
-		return nil, errMismatch
+		return nil, whyNoCertificate(certs)
 	}
 	if len(rootsPEM) > 0 {
-		roots, err := ParseCertificates(rootsPEM)
+		roots, err := ParseRoots(rootsPEM)
 		if err != nil {
 			return nil, fmt.Errorf("ca.crt %w", err)
 		}
-		certs = append(certs, roots...)
+		certs, leftOut = append(certs, roots.Certificates...), append(leftOut, roots.LeftOut...)
 	}
 	if len(certs) > maxCACertificates {
 		return nil, fmt.Errorf("tls.crt and ca.crt hold more than the limit of %d certificates", maxCACertificates)
 	}
 
-	ca := &CA{Key: key, Cert: own, End: own.NotAfter}
+	ca := &CA{Key: key, Cert: own, End: own.NotAfter, leftOut: leftOut}
 	top := ca.Cert
 	for !SelfSigned(top) {
 		ca.Chain = append(ca.Chain, top)
@@ -66,7 +75,26 @@ func ParseCA(keyPEM, certPEM, rootsPEM []byte) (*CA, error) {
 		top, ca.End = parent, dates.Earliest(ca.End, parent.NotAfter)
 	}
 	ca.Roots = []*x509.Certificate{top}
+	ca.unused = slices.DeleteFunc(Canonical(certs), func(c *x509.Certificate) bool { return slices.ContainsFunc(ca.path(), c.Equal) })
 	return ca, nil
+}
+
+// whyNoCertificate explains why none of certs is seen to be the key's.
+func whyNoCertificate(certs []*x509.Certificate) error {
+	for _, cert := range certs {
+		if err := checkParsed(cert); err != nil {
+			return fmt.Errorf("tls.crt %w, and no other for tls.key", err)
+		}
+		if cert.PublicKeyAlgorithm == x509.UnknownPublicKeyAlgorithm {
+			return fmt.Errorf("%w: %s has a type of key that Go lacks, such as RSA-PSS", errMismatch, Describe(cert))
+		}
+	}
+	return errMismatch
+}
+
+// path is every certificate that its leaves depend on.
+func (ca *CA) path() []*x509.Certificate {
+	return Canonical(slices.Concat([]*x509.Certificate{ca.Cert}, ca.Chain, ca.Roots))
 }
 
 // longestLasting returns the candidate that fits and expires last, or nil.
@@ -83,7 +111,8 @@ func longestLasting(candidates []*x509.Certificate, fits func(*x509.Certificate)
 // Check returns why the CA cannot sign at this time.
 func (ca *CA) Check(now time.Time) error {
 	switch {
-	case !ca.Cert.IsCA:
+	// A version 1 certificate has no extensions, and verifiers take one for a CA if it is a root.
+	case !ca.Cert.IsCA && (ca.Cert.Version != 1 || !bytes.Equal(ca.Cert.RawSubject, ca.Cert.RawIssuer)):
 		return errors.New("the certificate is not a CA (it lacks basicConstraints CA:TRUE)")
 	case ca.Cert.KeyUsage != 0 && ca.Cert.KeyUsage&x509.KeyUsageCertSign == 0:
 		return errors.New("the certificate is not a CA (its key usage lacks keyCertSign)")
@@ -94,7 +123,69 @@ func (ca *CA) Check(now time.Time) error {
 	case now.Before(ca.Cert.NotBefore):
 		return fmt.Errorf("the CA certificate is not valid until %s", dates.Format(ca.Cert.NotBefore))
 	}
+	for _, cert := range ca.path() {
+		for _, oid := range cert.UnhandledCriticalExtensions {
+			if onlyGoRejects[oid.String()] == "" {
+				return fmt.Errorf("%s has the critical extension %s, so clients would reject all that it signs (%w)",
+					Describe(cert), oid, x509.UnhandledCriticalExtension{})
+			}
+		}
+	}
 	return nil
+}
+
+// onlyGoRejects are the critical extensions that OpenSSL handles and crypto/x509 may not.
+var onlyGoRejects = map[string]string{
+	oidNameConstraints.String(): "name constraint on directory names or other names",
+	oidAltNames.String():        "alternative name of a type that Go lacks",
+	"2.16.840.1.113730.1.1":     "Netscape certificate type",
+}
+
+func signedWithSHA1(cert *x509.Certificate) bool {
+	return cert.SignatureAlgorithm == x509.SHA1WithRSA || cert.SignatureAlgorithm == x509.ECDSAWithSHA1
+}
+
+// Warning says which clients reject a CA that can sign, and what Go could not use of its Secret. It is "" if all is well.
+func (ca *CA) Warning() string {
+	var notes []string
+	for _, cert := range ca.path() {
+		for _, oid := range cert.UnhandledCriticalExtensions {
+			notes = append(notes, fmt.Sprintf("Go clients reject this CA, since %s has a critical %s",
+				Describe(cert), cmp.Or(onlyGoRejects[oid.String()], "extension "+oid.String())))
+		}
+		if signedWithSHA1(cert) && !slices.ContainsFunc(ca.Roots, cert.Equal) {
+			notes = append(notes, fmt.Sprintf("Go clients reject this CA, as do most others, since %s is signed with SHA-1", Describe(cert)))
+		}
+	}
+	for _, cert := range ca.unused {
+		if err := ca.whyUnused(cert); err != nil {
+			notes = append(notes, fmt.Sprintf("%s is left out of the chain and of ca.crt (%v)", Describe(cert), err))
+		}
+	}
+	if len(notes) == 0 {
+		return ""
+	}
+	return Summary(notes) + "; if that matters to your clients, have the certificate reissued"
+}
+
+// whyUnused returns nil for a certificate that plainly has no part in the chain.
+func (ca *CA) whyUnused(cert *x509.Certificate) error {
+	top := ca.Roots[0]
+	switch err := ParseError(cert); {
+	case err != nil:
+		return err
+	case bytes.Equal(top.RawIssuer, top.RawSubject) || !strings.EqualFold(top.Issuer.String(), cert.Subject.String()):
+		return nil
+	case !bytes.Equal(top.RawIssuer, cert.RawSubject):
+		return errors.New("its name is encoded otherwise in the certificate that it signed")
+	}
+	return cert.CheckSignature(top.SignatureAlgorithm, top.RawTBSCertificate, top.Signature)
+}
+
+// Unused names all in tls.crt and ca.crt that is outside the CA's chain, or is "".
+func (ca *CA) Unused() string {
+	outside := func(cert *x509.Certificate) string { return Describe(cert) + " is outside the chain" }
+	return Summary(append(each(ca.unused, outside), ca.leftOut...))
 }
 
 // Issue returns a certificate for key that verifies, and that ends no later than the CA.
@@ -102,18 +193,28 @@ func (ca *CA) Issue(r *Request, key crypto.Signer, urls URLs, now time.Time) (*P
 	if r.IsCA && ca.Cert.MaxPathLenZero {
 		return nil, errors.New("the CA has pathlen:0, so it cannot sign another CA")
 	}
+	for _, cert := range ca.path() {
+		if err := checkDirectoryNames(cert, r.Subject); err != nil {
+			return nil, err
+		}
+	}
 	t, err := r.template(r.Subject, key.Public(), urls, now)
 	if err != nil {
 		return nil, err
 	}
 	t.NotAfter = dates.Earliest(t.NotAfter, ca.End)
+	if signerOf(r.Signature) != ca.Cert.PublicKeyAlgorithm {
+		t.SignatureAlgorithm = x509.UnknownSignatureAlgorithm
+	}
 	cert, err := sign(t, ca.Cert, ca.Key)
 	if err != nil {
 		return nil, err
 	}
 	pair := &Pair{Key: key, Cert: cert, Chain: ca.Chain, Roots: ca.Roots}
 	// A CA's own constraints can rule out what it just signed.
-	if err := pair.Verify(ca.Roots, now); err != nil {
+	// Go follows no SHA-1 signature, so the check ends below one.
+	anchors := slices.DeleteFunc(slices.Clone(ca.Chain), func(c *x509.Certificate) bool { return !signedWithSHA1(c) })
+	if err := pair.Verify(append(anchors, ca.Roots...), now); err != nil {
 		return nil, fmt.Errorf("the certificate would not verify: %w", err)
 	}
 	return pair, nil

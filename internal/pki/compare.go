@@ -39,12 +39,34 @@ func (r *Request) Differs(cert *x509.Certificate, signerEnd time.Time) string {
 		return "usages"
 	case !slices.Equal(constraintsOf(cert).texts(), r.Constraints.texts()):
 		return "nameConstraints"
-	case r.Signature != x509.UnknownSignatureAlgorithm && cert.SignatureAlgorithm != r.Signature:
+	case r.otherSignature(cert) && (signerOf(r.Signature) == signerOf(cert.SignatureAlgorithm) || SelfSigned(cert)):
 		return "signatureAlgorithm"
 	case excess > lifetimeSlack || excess < -lifetimeSlack && !capped:
 		return "duration"
 	}
 	return ""
+}
+
+// Warning says what a CA could not honour in cert, which Differs accepts, or is "".
+func (r *Request) Warning(cert *x509.Certificate) string {
+	if !r.otherSignature(cert) {
+		return ""
+	}
+	return fmt.Sprintf("the CA's key cannot sign with %s, so it signed with %s; remove signatureAlgorithm", r.Signature, cert.SignatureAlgorithm)
+}
+
+func (r *Request) otherSignature(cert *x509.Certificate) bool {
+	return r.Signature != x509.UnknownSignatureAlgorithm && cert.SignatureAlgorithm != r.Signature
+}
+
+// signerOf returns the type of key that makes such signatures.
+func signerOf(algorithm x509.SignatureAlgorithm) x509.PublicKeyAlgorithm {
+	for _, key := range []x509.PublicKeyAlgorithm{x509.RSA, x509.ECDSA, x509.Ed25519} {
+		if strings.Contains(algorithm.String(), key.String()) {
+			return key
+		}
+	}
+	return x509.UnknownPublicKeyAlgorithm
 }
 
 // DiffersForACME is Differs for a CA that honours only the names and the key.

@@ -71,7 +71,7 @@ func (t KeyType) Generate() (crypto.Signer, error) {
 // maxKeyDER holds an RSA key of 16,384 bits. Checking a far larger one takes minutes.
 const maxKeyDER = 10 << 10
 
-// ParseKey returns the one private key in PEM text: PKCS#1, PKCS#8 or SEC 1.
+// ParseKey returns the one private key in PEM or DER: PKCS#1, PKCS#8 or SEC 1.
 func ParseKey(data []byte) (crypto.Signer, error) {
 	blocks, err := pemBlocks(data)
 	if err != nil {
@@ -79,7 +79,7 @@ func ParseKey(data []byte) (crypto.Signer, error) {
 	}
 	var found *pem.Block
 	for _, block := range blocks {
-		if !strings.HasSuffix(block.Type, "PRIVATE KEY") {
+		if !strings.HasSuffix(block.Type, "PRIVATE KEY") && block.Type != derFile {
 			continue
 		}
 		if found != nil {
@@ -95,20 +95,35 @@ func ParseKey(data []byte) (crypto.Signer, error) {
 	case len(found.Bytes) > maxKeyDER:
 		return nil, errors.New("holds a key larger than the limit of 16,384 bits")
 	}
-	var key crypto.PrivateKey
-	switch found.Type {
-	case "RSA PRIVATE KEY":
-		key, err = x509.ParsePKCS1PrivateKey(found.Bytes)
-	case "EC PRIVATE KEY":
-		key, err = x509.ParseECPrivateKey(found.Bytes)
-	default:
-		key, err = x509.ParsePKCS8PrivateKey(found.Bytes)
+	key, err := parseKeyDER(found)
+	if err != nil {
+		return nil, fmt.Errorf("is not a valid RSA, ECDSA (named curve P-256, P-384 or P-521) or Ed25519 key in PKCS#1, PKCS#8 or SEC 1 (%w)",
+			parserReason(err))
 	}
-	signer, ok := key.(crypto.Signer)
-	if err != nil || !ok {
-		return nil, errors.New("is not a valid RSA, ECDSA (P-256, P-384, P-521) or Ed25519 key in PKCS#1, PKCS#8 or SEC 1")
+	return key, nil
+}
+
+// parseKeyDER, like OpenSSL and crypto/tls, does not go by the label. That only picks the error.
+func parseKeyDER(block *pem.Block) (crypto.Signer, error) {
+	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	if signer, ok := key.(crypto.Signer); err == nil && ok {
+		return signer, nil
+	} else if err == nil {
+		return nil, errors.New("it is for key agreement, and cannot sign")
 	}
-	return signer, nil
+	rsaKey, rsaErr := x509.ParsePKCS1PrivateKey(block.Bytes)
+	ecKey, ecErr := x509.ParseECPrivateKey(block.Bytes)
+	switch {
+	case rsaErr == nil:
+		return rsaKey, nil
+	case ecErr == nil:
+		return ecKey, nil
+	case block.Type == "RSA PRIVATE KEY":
+		return nil, rsaErr
+	case block.Type == "EC PRIVATE KEY":
+		return nil, ecErr
+	}
+	return nil, err
 }
 
 // EncodeKey returns key as PEM: PKCS#8 if asked for or if the algorithm has no

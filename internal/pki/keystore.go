@@ -1,14 +1,11 @@
 package pki
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"crypto/x509"
-	"fmt"
 	"io"
 	"math/rand/v2"
 
-	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
 )
 
@@ -57,42 +54,4 @@ func PKCS12TrustStore(roots []*x509.Certificate, profile, password string) ([]by
 		entries = append(entries, pkcs12.TrustStoreEntry{Cert: root, FriendlyName: Fingerprint(root)[:16]})
 	}
 	return encoder.WithRand(salts(roots)).EncodeTrustStoreEntries(entries, password)
-}
-
-// JKS returns the key, its chain and its roots as a Java keystore.
-func (p *Pair) JKS(alias, password string) ([]byte, error) {
-	key, err := x509.MarshalPKCS8PrivateKey(p.Key)
-	if err != nil {
-		return nil, err
-	}
-	store := keystore.New(keystore.WithOrderedAliases(), keystore.WithCustomRandomNumberGenerator(salts(p.FullChain(), key, []byte(password))))
-	entry := keystore.PrivateKeyEntry{CreationTime: p.Cert.NotBefore, PrivateKey: key}
-	for _, cert := range p.FullChain() {
-		entry.CertificateChain = append(entry.CertificateChain, keystore.Certificate{Type: "X509", Content: cert.Raw})
-	}
-	if err := store.SetPrivateKeyEntry(alias, entry, []byte(password)); err != nil {
-		return nil, err
-	}
-	return storeJKS(store, p.Roots, password)
-}
-
-// JKSTrustStore returns roots as a Java trust store.
-func JKSTrustStore(roots []*x509.Certificate, password string) ([]byte, error) {
-	return storeJKS(keystore.New(keystore.WithOrderedAliases()), roots, password)
-}
-
-func storeJKS(store keystore.KeyStore, roots []*x509.Certificate, password string) ([]byte, error) {
-	for i, root := range roots {
-		alias := "ca"
-		if i > 0 {
-			alias = fmt.Sprintf("ca-%d", i)
-		}
-		entry := keystore.TrustedCertificateEntry{CreationTime: root.NotBefore, Certificate: keystore.Certificate{Type: "X509", Content: root.Raw}}
-		if err := store.SetTrustedCertificateEntry(alias, entry); err != nil {
-			return nil, err
-		}
-	}
-	var file bytes.Buffer
-	err := store.Store(&file, []byte(password))
-	return file.Bytes(), err
 }

@@ -2,6 +2,8 @@ package pki
 
 import (
 	"bytes"
+	"crypto/x509"
+	"errors"
 	"slices"
 	"testing"
 
@@ -54,5 +56,28 @@ func TestJKSIsReadableAndRepeatable(t *testing.T) {
 	entry := must(store.GetPrivateKeyEntry("web", []byte("pw")))
 	if key := must(ParseKey([]byte(block("PRIVATE KEY", entry.PrivateKey)))); !SameKey(key.Public(), pair.Cert.PublicKey) || len(entry.CertificateChain) != 2 {
 		t.Errorf("another key, or a chain of %d", len(entry.CertificateChain))
+	}
+}
+
+// Earlier releases wrote JKS with keystore-go, and an upgrade must rewrite nothing.
+func TestJKSHasTheBytesOfKeystoreGo(t *testing.T) {
+	pair := twoRootPair()
+	key := must(x509.MarshalPKCS8PrivateKey(pair.Key))
+	entry := func(cert *x509.Certificate) keystore.Certificate {
+		return keystore.Certificate{Type: "X509", Content: cert.Raw}
+	}
+	for _, password := range []string{"changeit", "Latin-1: \xe4"} {
+		random := keystore.WithCustomRandomNumberGenerator(salts(pair.FullChain(), key, []byte(password)))
+		store, want := keystore.New(keystore.WithOrderedAliases(), random), new(bytes.Buffer)
+		root := func(i int) keystore.TrustedCertificateEntry {
+			return keystore.TrustedCertificateEntry{CreationTime: pair.Roots[i].NotBefore, Certificate: entry(pair.Roots[i])}
+		}
+		chain := []keystore.Certificate{entry(pair.Cert), entry(pair.Chain[0])}
+		private := keystore.PrivateKeyEntry{CreationTime: pair.Cert.NotBefore, PrivateKey: key, CertificateChain: chain}
+		err := errors.Join(store.SetPrivateKeyEntry("App", private, []byte(password)),
+			store.SetTrustedCertificateEntry("ca", root(0)), store.SetTrustedCertificateEntry("ca-1", root(1)), store.Store(want, []byte(password)))
+		if err != nil || !bytes.Equal(must(pair.JKS("App", password)), want.Bytes()) {
+			t.Errorf("%q: other bytes, or %v", password, err)
+		}
 	}
 }

@@ -20,11 +20,17 @@ type Pair struct {
 	Chain []*x509.Certificate
 	// Roots are those that the holder should trust. There are none for ACME.
 	Roots []*x509.Certificate
+
+	// rootsError is why ca.crt gave no Roots.
+	rootsError error
 }
 
 // ParsePair reads the contents of tls.key, tls.crt and ca.crt. The last may be anything.
 func ParsePair(keyPEM, certPEM, rootsPEM []byte) (*Pair, error) {
-	certs, err := ParseCertificates(certPEM)
+	chain, err := ParseRoots(certPEM)
+	if err == nil {
+		err = checkParsed(chain.Certificates[0])
+	}
 	if err != nil {
 		return nil, fmt.Errorf("tls.crt %w", err)
 	}
@@ -32,11 +38,29 @@ func ParsePair(keyPEM, certPEM, rootsPEM []byte) (*Pair, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tls.key %w", err)
 	}
-	if !SameKey(key.Public(), certs[0].PublicKey) {
+	pair := &Pair{Key: key, Cert: chain.Certificates[0], Chain: chain.Certificates[1:]}
+	if !SameKey(key.Public(), pair.Cert.PublicKey) {
 		return nil, errMismatch
 	}
-	roots, _ := ParseCertificates(rootsPEM)
-	return &Pair{Key: key, Cert: certs[0], Chain: certs[1:], Roots: roots}, nil
+	if len(rootsPEM) > 0 {
+		roots, err := ParseRoots(rootsPEM)
+		pair.Roots, pair.rootsError = roots.Certificates, err
+	}
+	return pair, nil
+}
+
+// Warning says what ParsePair could not read, or is "".
+func (p *Pair) Warning() string {
+	notes := Roots{Certificates: p.Roots}.Notes()
+	if p.rootsError != nil {
+		notes = append(notes, fmt.Sprintf("ca.crt is not kept, since it %v", p.rootsError))
+	}
+	for _, cert := range p.Chain {
+		if err := checkParsed(cert); err != nil {
+			notes = append(notes, fmt.Sprintf("Go clients reject the chain, since tls.crt %v", err))
+		}
+	}
+	return Summary(notes)
 }
 
 var errMismatch = errors.New("tls.key does not match the certificate in tls.crt")
@@ -46,23 +70,31 @@ func (p *Pair) FullChain() []*x509.Certificate {
 	return append([]*x509.Certificate{p.Cert}, p.Chain...)
 }
 
-// Verify checks that the certificate chains to one of roots.
+// Verify checks that the certificate chains to one of roots. It passes over the
+// critical extensions that Go lacks, such as one that holds only otherNames.
 func (p *Pair) Verify(roots []*x509.Certificate, now time.Time) error {
-	leaf := *p.Cert
-	// Go cannot handle a critical extension that holds only otherNames.
-	leaf.UnhandledCriticalExtensions = nil
-	_, err := leaf.Verify(x509.VerifyOptions{
-		Roots: Pool(roots), Intermediates: Pool(p.Chain), CurrentTime: now,
+	handled := func(certs ...*x509.Certificate) (copies []*x509.Certificate) {
+		for _, cert := range certs {
+			copied := *cert
+			copied.UnhandledCriticalExtensions = nil
+			copies = append(copies, &copied)
+		}
+		return copies
+	}
+	_, err := handled(p.Cert)[0].Verify(x509.VerifyOptions{
+		Roots: Pool(handled(roots...)), Intermediates: Pool(handled(p.Chain...)), CurrentTime: now,
 		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
 	})
 	return err
 }
 
-// Pool returns a pool of exactly these certificates.
+// Pool returns a pool of exactly these certificates, less any outline.
 func Pool(certs []*x509.Certificate) *x509.CertPool {
 	pool := x509.NewCertPool()
 	for _, cert := range certs {
-		pool.AddCert(cert)
+		if ParseError(cert) == nil {
+			pool.AddCert(cert)
+		}
 	}
 	return pool
 }

@@ -1,5 +1,5 @@
 // Package pki reads, makes and compares keys and certificates. It knows nothing
-// of Kubernetes, and its errors never quote their input, which may be secret.
+// of Kubernetes, and its errors never quote a key or what might be one.
 package pki
 
 import (
@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"regexp"
 
+	"golang.org/x/crypto/cryptobyte"
+	tags "golang.org/x/crypto/cryptobyte/asn1"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -21,9 +23,15 @@ const MaxPEM = 1 << 20
 // where encoding/pem would skip the block without a word.
 var boundary = regexp.MustCompile(`(-----(?:BEGIN|END) [^-\r\n]+-----)\s*`)
 
+// derFile is the Type of the one block that stands for a file in DER.
+const derFile = "DER"
+
 func pemBlocks(data []byte) ([]*pem.Block, error) {
 	if len(data) > MaxPEM {
 		return nil, fmt.Errorf("is larger than the limit of %d KiB", MaxPEM>>10)
+	}
+	if der := cryptobyte.String(data); der.SkipASN1(tags.SEQUENCE) && !bytes.Contains(data, []byte("-----BEGIN ")) {
+		return []*pem.Block{{Type: derFile, Bytes: data}}, nil
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
@@ -43,30 +51,6 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 		return nil, errors.New("holds a PEM block that is cut short or damaged")
 	}
 	return blocks, nil
-}
-
-// ParseCertificates returns the certificates in PEM text, which must hold one
-// or more. It passes over other blocks, keys among them.
-func ParseCertificates(data []byte) ([]*x509.Certificate, error) {
-	blocks, err := pemBlocks(data)
-	if err != nil {
-		return nil, err
-	}
-	var certs []*x509.Certificate
-	for _, block := range blocks {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		cert, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, fmt.Errorf("holds a certificate (number %d) that is not valid X.509", len(certs)+1)
-		}
-		certs = append(certs, cert)
-	}
-	if len(certs) == 0 {
-		return nil, errors.New(`holds no PEM certificate ("-----BEGIN CERTIFICATE-----")`)
-	}
-	return certs, nil
 }
 
 // EncodeCertificates returns certs as PEM.

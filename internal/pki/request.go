@@ -9,6 +9,7 @@ import (
 	"encoding/asn1"
 	"net"
 	"net/url"
+	"slices"
 	"time"
 )
 
@@ -17,6 +18,11 @@ const (
 	Backdate = time.Minute
 	// MaxCommonName is RFC 5280's limit.
 	MaxCommonName = 64
+)
+
+var (
+	oidExtKeyUsage  = asn1.ObjectIdentifier{2, 5, 29, 37}
+	oidTimeStamping = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 3, 8}
 )
 
 // Request describes a certificate to make.
@@ -36,7 +42,7 @@ type Request struct {
 	ExtKeyUsage []x509.ExtKeyUsage
 	Constraints Constraints
 	Key         KeyType
-	// Signature is left to the signer's key if zero.
+	// Signature is left to the signer's key if it is zero, or if a CA's key cannot make it.
 	Signature x509.SignatureAlgorithm
 }
 
@@ -101,6 +107,14 @@ func (r *Request) template(subject pkix.RDNSequence, key crypto.PublicKey, urls 
 			return nil, err
 		}
 		t.ExtraExtensions = []pkix.Extension{{Id: oidAltNames, Critical: len(subject) == 0, Value: names}}
+	}
+	// RFC 3161, section 2.3. crypto/x509 never marks this extension critical.
+	if !r.IsCA && slices.Equal(r.ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageTimeStamping}) {
+		usages, err := asn1.Marshal([]asn1.ObjectIdentifier{oidTimeStamping})
+		if err != nil {
+			return nil, err
+		}
+		t.ExtraExtensions = append(t.ExtraExtensions, pkix.Extension{Id: oidExtKeyUsage, Critical: true, Value: usages})
 	}
 	return t, nil
 }

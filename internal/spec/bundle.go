@@ -24,7 +24,7 @@ type BundleSource struct {
 	InLine        string  `json:"inLine,omitempty"`
 	UseDefaultCAs *bool   `json:"useDefaultCAs,omitempty"`
 
-	inLine []*x509.Certificate
+	inLine pki.Roots
 }
 
 // BundleTarget is where they go.
@@ -58,7 +58,10 @@ type TrustStore struct {
 func ParseBundle(text string) (*Bundle, error) { return parse(text, (*Bundle).check) }
 
 // Certificates returns those of InLine.
-func (s *BundleSource) Certificates() []*x509.Certificate { return s.inLine }
+func (s *BundleSource) Certificates() []*x509.Certificate { return s.inLine.Certificates }
+
+// Roots returns those of InLine, and what else it held.
+func (s *BundleSource) Roots() pki.Roots { return s.inLine }
 
 func (b *Bundle) check() error {
 	if len(b.Sources) == 0 || len(b.Sources) > maxSources {
@@ -92,7 +95,7 @@ func (s *BundleSource) check(path string) (err error) {
 	case s.ConfigMap != nil:
 		return s.ConfigMap.check(child(path, "configMap"), names.CAKey)
 	case s.InLine != "":
-		s.inLine, err = pki.ParseCertificates([]byte(s.InLine))
+		s.inLine, err = pki.ParseRoots([]byte(s.InLine))
 	}
 	return at(child(path, "inLine"), err)
 }

@@ -54,6 +54,8 @@ type Certificate struct {
 
 	request pki.Request
 	renewal pki.Renewal
+	// defaultPKCS12 means that a PKCS#12 keystore was asked for with no profile.
+	defaultPKCS12 bool
 }
 
 func (Certificate) refused() map[string]string {

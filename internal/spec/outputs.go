@@ -56,7 +56,7 @@ func (c *Certificate) checkOutputs() error {
 		}
 	}
 	if store := c.Keystores.PKCS12; store != nil && store.Create {
-		store.Profile = cmp.Or(store.Profile, "LegacyRC2")
+		c.defaultPKCS12, store.Profile = store.Profile == "", cmp.Or(store.Profile, "LegacyRC2")
 		if err := cmp.Or(
 			checkProfile("keystores.pkcs12.profile", &store.Profile),
 			checkPassword("keystores.pkcs12", store.Password, store.PasswordSecretRef),

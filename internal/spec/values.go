@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
@@ -107,15 +108,20 @@ func httpsHost(path, text, example string) (string, error) {
 	return strings.ToLower(u.Hostname()), nil
 }
 
-// caBundle reads PEM, or PEM in base64 as Kubernetes objects have it.
+// caBundle reads roots for a Go program: certlet itself, or kubectl.
 func caBundle(path, text string) ([]*x509.Certificate, error) {
 	if text == "" {
 		return nil, nil
 	}
+	roots, err := parseCABundle(text)
+	return roots.Certificates, at(path, cmp.Or(err, roots.CheckUsable()))
+}
+
+// parseCABundle reads PEM, or PEM in base64 as Kubernetes objects have it.
+func parseCABundle(text string) (pki.Roots, error) {
 	pem, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
 	if err != nil {
 		pem = []byte(text)
 	}
-	roots, err := pki.ParseCertificates(pem)
-	return roots, at(path, err)
+	return pki.ParseRoots(pem)
 }

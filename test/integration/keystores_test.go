@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"strings"
 	"testing"
 
 	"github.com/certlet/certlet/test/programs"
@@ -62,4 +63,20 @@ func TestTheRarerFields(t *testing.T) {
 		t.Errorf("it renews at %s, outside its window", at)
 	}
 	certlet.Quiet(func() { certlet.Restart() })
+}
+
+func TestAJKSPasswordOutsideASCII(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	for name, password := range map[string]string{"latin": "pässwörd", "beyond": "пароль-密码-🔒"} {
+		data := issue(team, name, "keystores: {jks: {create: true, alias: Web, password: "+password+"}}").Secret.Data
+		keytool := func(command, key string) string {
+			// From a file, since Java decodes its arguments by the locale.
+			return team.Exec(programs.Keytool, append(strings.Fields(command), "-J-Dfile.encoding=UTF-8",
+				"-storepass:file", team.File("password", []byte(password)), "-keystore", team.File(key, data[key]))...)
+		}
+		// A request is signed, so it takes the key.
+		team.Contains(keytool("-certreq -alias web -dname CN=web", "keystore.jks"), "CERTIFICATE REQUEST")
+		team.Contains(keytool("-list", "truststore.jks"), "trustedCertEntry")
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -53,11 +54,11 @@ func build(env controllers.Env) (controllers.Controller, error) {
 }
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
-	roots, err := c.gather(ctx, obj.Bundle.Sources)
+	b, err := c.gather(ctx, obj.Bundle.Sources)
 	if err != nil {
 		return err
 	}
-	data, err := encode(roots, obj.Bundle.Target)
+	data, err := encode(b.roots, obj.Bundle.Target)
 	if err != nil {
 		return err
 	}
@@ -67,14 +68,20 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	}
 
 	var firstExpiry time.Time
-	for _, root := range roots {
+	for _, root := range b.roots {
 		firstExpiry = dates.Earliest(firstExpiry, root.NotAfter)
 	}
 	controllers.WakeAt(ctx, firstExpiry)
-	summary := fmt.Sprintf("roots in %s: %d", obj.Bundle.Target, len(roots))
+	summary := fmt.Sprintf("roots in %s: %d", obj.Bundle.Target, len(b.roots))
+	if len(b.expiredDefaults) > 0 {
+		summary += "; default CAs that have expired, and are left out: " + pki.Summary(b.expiredDefaults)
+	}
 	if wrote {
 		report.Did(ctx, "Published", summary)
 	}
 	report.Ready("Ready", summary)
+	if len(b.warnings) > 0 {
+		report.Degraded("SourceWarning", pki.Summary(b.warnings)+"; remove or replace what is named")
+	}
 	return nil
 }

@@ -4,21 +4,32 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
-	"golang.org/x/crypto/x509roots/fallback/bundle"
+	mozilla "golang.org/x/crypto/x509roots/fallback/bundle"
 
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// gather returns the sources' roots that have not expired. One bad source fails
-// them all, since a bundle without it would cut connections.
-func (c *controller) gather(ctx context.Context, sources []spec.BundleSource) ([]*x509.Certificate, error) {
-	var all []*x509.Certificate
+// bundle is what a Bundle publishes.
+type bundle struct {
+	roots []*x509.Certificate
+	// warnings name what the user should remove from a source.
+	warnings []string
+	// expiredDefaults are named too, but no user can remove them.
+	expiredDefaults []string
+}
+
+// gather reads the sources. One bad source fails them all, since a bundle without it would cut connections.
+func (c *controller) gather(ctx context.Context, sources []spec.BundleSource) (*bundle, error) {
+	b, now := new(bundle), c.clock.Now()
 	for i, source := range sources {
 		roots, err := c.read(ctx, source)
 		if problem := controllers.AsProblem(err); problem != nil && !errors.As(err, &objects.Waiting{}) {
@@ -26,20 +37,39 @@ func (c *controller) gather(ctx context.Context, sources []spec.BundleSource) ([
 		} else if err != nil {
 			return nil, err
 		}
-		all = append(all, roots...)
+		b.add(i, source, roots, now)
 	}
-	now := c.clock.Now()
-	all = slices.DeleteFunc(pki.Canonical(all), func(root *x509.Certificate) bool { return !now.Before(root.NotAfter) })
-	if len(all) == 0 {
-		return nil, controllers.Problemf("NoRoots", "the sources hold no certificate that is still valid; add one. The target stays as it was")
+	if len(b.roots) == 0 {
+		message := "the sources hold no certificate that is still valid; add one. The target stays as it was"
+		return nil, controllers.Problemf("NoRoots", "%s", pki.Summary(append([]string{message}, b.warnings...)))
 	}
-	return all, nil
+	return b, nil
 }
 
-func (c *controller) read(ctx context.Context, source spec.BundleSource) ([]*x509.Certificate, error) {
+// add takes a source's roots that have not expired.
+func (b *bundle) add(i int, source spec.BundleSource, roots pki.Roots, now time.Time) {
+	kept := pki.Roots{LeftOut: slices.Clone(roots.LeftOut)}
+	for _, root := range pki.Canonical(roots.Certificates) {
+		switch {
+		case root.NotAfter.IsZero() || now.Before(root.NotAfter):
+			kept.Certificates = append(kept.Certificates, root)
+		case source.UseDefaultCAs != nil:
+			b.expiredDefaults = append(b.expiredDefaults, pki.Describe(root))
+		default:
+			kept.LeftOut = append(kept.LeftOut, fmt.Sprintf("%s was left out, since it expired at %s", pki.Describe(root), dates.Format(root.NotAfter)))
+		}
+	}
+	b.roots = pki.Canonical(append(b.roots, kept.Certificates...))
+	for _, note := range kept.Notes() {
+		b.warnings = append(b.warnings, fmt.Sprintf("sources[%d]: %s", i, note))
+	}
+}
+
+func (c *controller) read(ctx context.Context, source spec.BundleSource) (pki.Roots, error) {
 	switch {
 	case source.Issuer != "":
-		return c.directory.Roots(ctx, source.Issuer)
+		roots, err := c.directory.Roots(ctx, source.Issuer)
+		return pki.Roots{Certificates: roots}, err
 	case source.Secret != nil:
 		return authority.RootsInSecret(ctx, c.secrets, *source.Secret)
 	case source.ConfigMap != nil:
@@ -47,21 +77,16 @@ func (c *controller) read(ctx context.Context, source spec.BundleSource) ([]*x50
 	case source.UseDefaultCAs != nil && *source.UseDefaultCAs:
 		return publicRoots()
 	}
-	return source.Certificates(), nil
+	return source.Roots(), nil
 }
 
 // publicRoots are Mozilla's, less those that it trusts only with conditions that PEM cannot carry.
-func publicRoots() ([]*x509.Certificate, error) {
-	var roots []*x509.Certificate
-	for root := range bundle.Roots() {
-		if root.Constraint != nil {
-			continue
+func publicRoots() (pki.Roots, error) {
+	var der []byte
+	for root := range mozilla.Roots() {
+		if root.Constraint == nil {
+			der = append(der, root.Certificate...)
 		}
-		cert, err := x509.ParseCertificate(root.Certificate)
-		if err != nil {
-			return nil, err
-		}
-		roots = append(roots, cert)
 	}
-	return roots, nil
+	return pki.ParseRoots(der)
 }
