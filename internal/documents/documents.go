@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -40,12 +38,12 @@ func Read(r io.Reader) (objects []Node, err error) {
 	if countEntries(text) > maxEntries {
 		return nil, fmt.Errorf("it holds more than the limit of %d fields, list items, comments and documents; split it", maxEntries)
 	}
-	f := flattener{values: maxValues, bytes: 2 * maxSize}
+	limits := Limits{Values: maxValues, KiB: 2 * maxSize >> 10, Depth: maxDepth}
 	for root, err := range Roots(string(text)) {
 		if err != nil {
 			return nil, fmt.Errorf("it %w", err)
 		}
-		root, err := f.flatten(root, 0)
+		root, err := limits.Expand(root)
 		if err != nil {
 			return nil, err
 		}
@@ -84,71 +82,6 @@ func countValues(node *yaml.Node) int {
 		n += countValues(child)
 	}
 	return n
-}
-
-type flattener struct{ values, bytes int }
-
-// needsNoQuotes leaves out the short words that kubectl's YAML takes for true or false.
-var needsNoQuotes = regexp.MustCompile(`^[A-Za-z][\w./-][\w./-][\w./-]+$`)
-
-func (f *flattener) flatten(node *yaml.Node, depth int) (*yaml.Node, error) {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	if f.values, f.bytes = f.values-1, f.bytes-len(node.Value); f.values < 0 || f.bytes < 0 {
-		return nil, fmt.Errorf("line %d: with its anchors expanded, the file is past the limit of %d values or %d MiB", node.Line, maxValues, 2*maxSize>>20)
-	}
-	if depth > maxDepth {
-		return nil, fmt.Errorf("line %d: it is nested deeper than the limit of %d", node.Line, maxDepth)
-	}
-	flat := &yaml.Node{Kind: node.Kind, Tag: node.Tag, Value: node.Value, Line: node.Line}
-	if node.Kind == yaml.ScalarNode && !needsNoQuotes.MatchString(node.Value) {
-		if flat.Style = node.Style; flat.Style == yaml.FoldedStyle {
-			// The library writes some folded text back with a line more.
-			flat.Style = yaml.LiteralStyle
-		}
-	}
-	for _, child := range node.Content {
-		child, err := f.flatten(child, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		flat.Content = append(flat.Content, child)
-	}
-	if flat.Kind != yaml.MappingNode {
-		return flat, nil
-	}
-	return flat, merge(flat)
-}
-
-// merge replaces a mapping's "<<" with the fields that it stands for.
-func merge(mapping *yaml.Node) error {
-	var own, inherited []*yaml.Node
-	seen := map[string]bool{}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		switch key, value := pair[0], pair[1]; {
-		case key.ShortTag() == "!!merge" && value.Kind == yaml.MappingNode:
-			inherited = append(inherited, value.Content...)
-		case key.ShortTag() == "!!merge":
-			for _, source := range value.Content {
-				if source.Kind == yaml.MappingNode {
-					inherited = append(inherited, source.Content...)
-				}
-			}
-		case seen[key.Value]:
-			return fmt.Errorf("line %d: %.80q is given twice; if another object begins here, put --- before it", key.Line, key.Value)
-		default:
-			seen[key.Value], own = true, append(own, pair...)
-		}
-	}
-	mapping.Content = nil
-	for pair := range slices.Chunk(inherited, 2) {
-		if !seen[pair[0].Value] {
-			seen[pair[0].Value], mapping.Content = true, append(mapping.Content, pair...)
-		}
-	}
-	mapping.Content = append(mapping.Content, own...)
-	return nil
 }
 
 // Write writes objects as a YAML stream.

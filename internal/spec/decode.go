@@ -65,68 +65,18 @@ func decode[T any](text string, into *T) error {
 	if found == nil {
 		return nil
 	}
-	if err := (&budget{values: maxValues, bytes: maxSize}).spend(found, 0); err != nil {
+	limits := documents.Limits{Values: maxValues, KiB: maxSize >> 10, Depth: maxDepth, NamedFields: true}
+	expanded, err := limits.Expand(found)
+	if err != nil {
 		return err
 	}
-	return decodeNode(found, reflect.ValueOf(into).Elem(), "")
+	return decodeNode(expanded, reflect.ValueOf(into).Elem(), "")
 }
 
-// budget is what is left for a spec to hold once its anchors are expanded.
-type budget struct{ values, bytes int }
-
-func (b *budget) spend(node *yaml.Node, depth int) error {
-	target := resolve(node)
-	b.values--
-	b.bytes -= len(target.Value)
-	switch {
-	case b.values < 0:
-		return fmt.Errorf("the spec holds more than the limit of %d values", maxValues)
-	case b.bytes < 0:
-		return fmt.Errorf("the spec's anchors expand to more than the limit of %d KiB", maxSize>>10)
-	case depth > maxDepth:
-		return fmt.Errorf("line %d: the spec is nested deeper than the limit of %d", node.Line, maxDepth)
-	}
-	for _, child := range target.Content {
-		if err := b.spend(child, depth+1); err != nil {
-			return err
-		}
-	}
-	return checkKeys(target)
-}
-
-// checkKeys comes before the library, which passes over a null key, and makes
-// a message for every pair of equal keys.
-func checkKeys(node *yaml.Node) error {
-	if node.Kind != yaml.MappingNode {
-		return nil
-	}
-	seen := map[string]bool{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key := resolve(pair[0])
-		if key.Kind != yaml.ScalarNode || isNull(key) {
-			return fmt.Errorf("line %d: a field has no name; put a value in quotes if it holds a colon or braces", pair[0].Line)
-		}
-		if seen[key.Value] {
-			return fmt.Errorf("line %d: %s is given twice", pair[0].Line, clip(key.Value))
-		}
-		seen[key.Value] = true
-	}
-	return nil
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
-
-// decodeNode walks the YAML and the Go value together, so that an error can name its field.
+// decodeNode walks the YAML and the Go value together. No library both names the field
+// of an error and keeps text as typed, nor does one read field names in any letter case.
 func decodeNode(node *yaml.Node, into reflect.Value, path string) error {
-	node = resolve(node)
-	if isNull(node) {
+	if node.ShortTag() == "!!null" {
 		into.SetZero()
 		return nil
 	}
@@ -160,7 +110,9 @@ func decodeNode(node *yaml.Node, into reflect.Value, path string) error {
 	}
 	if node.Decode(into.Addr().Interface()) != nil || into.Kind() == reflect.Int && node.ShortTag() != "!!int" {
 		return fieldError(path, "must be %s", map[reflect.Kind]string{
-			reflect.Bool: "true or false, without quotes", reflect.Int: "a whole number, without quotes", reflect.Map: "pairs of key: text, each key once",
+			reflect.Bool: "true or false, without quotes",
+			reflect.Int:  "a whole number, without quotes",
+			reflect.Map:  "pairs of key: text, each key once",
 		}[into.Kind()])
 	}
 	return nil
@@ -180,14 +132,11 @@ func decodeList(node *yaml.Node, into reflect.Value, path string) error {
 }
 
 func decodeStruct(node *yaml.Node, into reflect.Value, path string) error {
-	// The library applies merge keys.
-	var given map[string]yaml.Node
 	if node.Kind != yaml.MappingNode {
 		return fieldError(path, "must be fields of the form name: value")
-	} else if err := node.Decode(&given); err != nil {
-		return fieldError(path, "%s", clip(strings.TrimPrefix(err.Error(), "yaml: ")))
 	}
-	if _, isManifest := given["apiVersion"]; path == "" && (isManifest || given["spec"].Kind != 0) {
+	given := maps.Collect(documents.Node{Node: node}.Fields())
+	if _, isManifest := given["apiVersion"]; path == "" && (isManifest || given["spec"].Node != nil) {
 		return errors.New("data.spec holds a whole manifest; keep only the fields that stand under its spec")
 	}
 	fields := fieldsOf(into.Type())
@@ -201,8 +150,7 @@ func decodeStruct(node *yaml.Node, into reflect.Value, path string) error {
 			return fieldError(child(path, fields[i]), "is given twice")
 		}
 		set[fields[i]] = true
-		value := given[key]
-		if err := decodeNode(&value, into.Field(i), child(path, fields[i])); err != nil {
+		if err := decodeNode(given[key].Node, into.Field(i), child(path, fields[i])); err != nil {
 			return err
 		}
 	}

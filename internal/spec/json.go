@@ -7,7 +7,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// JSON is YAML of any shape, kept as JSON for another program to read.
+// JSON is YAML of any shape, kept as JSON for another program to read. sigs.k8s.io/yaml would
+// read it as YAML 1.1, where "no" is false, and round long numbers.
 type JSON []byte
 
 // MarshalJSON implements json.Marshaler.

@@ -1,0 +1,94 @@
+package documents
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits bound documents once their anchors are expanded. They are used up from one call of Expand to the next.
+//
+// The library expands anchors and merge keys only into Go values, which lose the
+// order of fields, their lines and the text as typed. It has no limits to set.
+type Limits struct {
+	Values, KiB, Depth int
+	// NamedFields refuses a key that is null or not a scalar, which the library would pass over.
+	NamedFields bool
+
+	values, bytes int
+}
+
+// needsNoQuotes leaves out the short words that kubectl's YAML takes for true or false.
+var needsNoQuotes = regexp.MustCompile(`^[A-Za-z][\w./-][\w./-][\w./-]+$`)
+
+// Expand returns a copy of root without anchors, merge keys or comments.
+func (l *Limits) Expand(root *yaml.Node) (*yaml.Node, error) { return l.expand(root, 0) }
+
+func (l *Limits) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	switch l.values, l.bytes = l.values+1, l.bytes+len(node.Value); {
+	case l.values > l.Values:
+		return nil, fmt.Errorf("line %d: with its anchors expanded, it holds more than the limit of %d values", node.Line, l.Values)
+	case l.bytes > l.KiB<<10:
+		return nil, fmt.Errorf("line %d: its anchors expand to more than the limit of %d KiB", node.Line, l.KiB)
+	case depth > l.Depth:
+		return nil, fmt.Errorf("line %d: it is nested deeper than the limit of %d", node.Line, l.Depth)
+	}
+	flat := &yaml.Node{Kind: node.Kind, Tag: node.Tag, Value: node.Value, Line: node.Line}
+	if node.Kind == yaml.ScalarNode && !needsNoQuotes.MatchString(node.Value) {
+		if flat.Style = node.Style; flat.Style == yaml.FoldedStyle {
+			// The library writes some folded text back with a line more.
+			flat.Style = yaml.LiteralStyle
+		}
+	}
+	for _, child := range node.Content {
+		child, err := l.expand(child, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		flat.Content = append(flat.Content, child)
+	}
+	if flat.Kind != yaml.MappingNode {
+		return flat, nil
+	}
+	return flat, l.merge(flat)
+}
+
+// merge replaces a mapping's "<<" with the fields that it stands for.
+func (l *Limits) merge(mapping *yaml.Node) error {
+	var own, inherited []*yaml.Node
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		switch key, value := pair[0], pair[1]; {
+		case l.NamedFields && (key.Kind != yaml.ScalarNode || key.ShortTag() == "!!null"):
+			return fmt.Errorf("line %d: a field has no name; put a value in quotes if it holds a colon or braces", key.Line)
+		case key.ShortTag() == "!!merge":
+			sources := []*yaml.Node{value}
+			if value.Kind == yaml.SequenceNode {
+				sources = value.Content
+			}
+			for _, source := range sources {
+				if source.Kind != yaml.MappingNode {
+					return fmt.Errorf("line %d: << takes a mapping, or a list of them", key.Line)
+				}
+				inherited = append(inherited, source.Content...)
+			}
+		case seen[key.Value]:
+			return fmt.Errorf("line %d: %.80s is given twice; if another object begins here, put --- before it", key.Line, key.Value)
+		default:
+			seen[key.Value], own = true, append(own, pair...)
+		}
+	}
+	mapping.Content = nil
+	for pair := range slices.Chunk(inherited, 2) {
+		if !seen[pair[0].Value] {
+			seen[pair[0].Value], mapping.Content = true, append(mapping.Content, pair...)
+		}
+	}
+	mapping.Content = append(mapping.Content, own...)
+	return nil
+}
