@@ -43,7 +43,8 @@ func noSource(kind string, ref spec.KeyRef) error {
 
 func rootsIn(kind string, ref spec.KeyRef, text []byte) (pki.Roots, error) {
 	if len(text) == 0 {
-		return pki.Roots{}, controllers.Problemf("SourceNotFound", "%s %s has nothing under the key %s; put the roots there, or correct the key", kind, ref.Name, ref.Key)
+		return pki.Roots{}, controllers.Problemf("SourceNotFound",
+			"%s %s has nothing under the key %s; put the roots there, or correct the key", kind, ref.Name, ref.Key)
 	}
 	roots, err := pki.ParseRoots(text)
 	if err != nil {

@@ -49,19 +49,21 @@ func (all Results) Failed() *Result {
 // Pending reports whether no one has decided on the request yet.
 func Pending(csr *certificatesv1.CertificateSigningRequest) bool {
 	return !slices.ContainsFunc(csr.Status.Conditions, func(c certificatesv1.CertificateSigningRequestCondition) bool {
-		return c.Type == certificatesv1.CertificateApproved || c.Type == certificatesv1.CertificateDenied || c.Type == certificatesv1.CertificateFailed
+		return c.Type == certificatesv1.CertificateApproved || c.Type == certificatesv1.CertificateDenied ||
+			c.Type == certificatesv1.CertificateFailed
 	})
 }
 
 // Judge runs every check that the earlier ones leave possible.
-func (l *Limits) Judge(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, getNode func(ctx context.Context, name string) (*corev1.Node, error)) (Results, error) {
+func (l *Limits) Judge(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, getNode GetNode) (Results, error) {
 	request, malformed := parse(csr.Spec.Request)
 	results := Results{{"signer", signer(csr)}, {"requester", requester(csr)}, {"signature", malformed}}
 	if results.Failed() != nil {
 		return results, nil
 	}
 	results = append(results, Results{
-		{"subject", subject(request, csr.Spec.Username)}, {"key", key(request)}, {"names", kindsOfName(request)}, {"usages", usages(csr)}, {"duration", l.duration(csr)},
+		{"subject", subject(request, csr.Spec.Username)}, {"key", key(request)}, {"names", kindsOfName(request)},
+		{"usages", usages(csr)}, {"duration", l.duration(csr)},
 	}...)
 
 	name := strings.TrimPrefix(csr.Spec.Username, nodePrefix)
@@ -120,7 +122,8 @@ func key(request *x509.CertificateRequest) string {
 func kindsOfName(request *x509.CertificateRequest) string {
 	switch others := pki.OtherNames(&x509.Certificate{Extensions: request.Extensions}); {
 	case len(request.EmailAddresses)+len(request.URIs)+len(others) > 0:
-		return fmt.Sprintf("it asks for %v %v %v, and a kubelet has only DNS names and IP addresses", request.EmailAddresses, request.URIs, others)
+		return fmt.Sprintf("it asks for %v %v %v, and a kubelet has only DNS names and IP addresses",
+			request.EmailAddresses, request.URIs, others)
 	case len(request.DNSNames)+len(request.IPAddresses) == 0:
 		return "it asks for no DNS name and no IP address"
 	}
@@ -130,7 +133,8 @@ func kindsOfName(request *x509.CertificateRequest) string {
 func usages(csr *certificatesv1.CertificateSigningRequest) string {
 	asked := sets.New(csr.Spec.Usages...).Delete(certificatesv1.UsageKeyEncipherment)
 	if !asked.Equal(sets.New(certificatesv1.UsageDigitalSignature, certificatesv1.UsageServerAuth)) {
-		return fmt.Sprintf("it asks for the usages %q, and must ask for digital signature, server auth and, if it likes, key encipherment", csr.Spec.Usages)
+		return fmt.Sprintf("it asks for the usages %q, and must ask for digital signature, server auth and, if it likes, key encipherment",
+			csr.Spec.Usages)
 	}
 	return ""
 }
@@ -152,9 +156,9 @@ func (l *Limits) dnsNames(request *x509.CertificateRequest, node *corev1.Node) s
 		switch {
 		case err != nil || strings.HasPrefix(name, "*"):
 			return fmt.Sprintf("%q is not the name of one host", asked)
-		case ofAService(name, node.Name):
+		case isServiceName(name, node.Name):
 			return fmt.Sprintf("%s is the name of a Service, which no node may claim", name)
-		case !slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { own, _ := spec.DNSName(a.Address); return own == name }):
+		case !hasName(node, name):
 			return fmt.Sprintf("%s is not among the addresses of Node %s; certlet will look again", name, node.Name)
 		case !pattern.MatchString(name):
 			return fmt.Sprintf("%s does not match %s; if Node %s should have it, set --csr-dns-pattern", name, pattern, node.Name)
@@ -163,7 +167,21 @@ func (l *Limits) dnsNames(request *x509.CertificateRequest, node *corev1.Node) s
 	return ""
 }
 
-func ofAService(name, node string) bool {
+func hasName(node *corev1.Node, name string) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+		own, _ := spec.DNSName(a.Address)
+		return own == name
+	})
+}
+
+func hasAddress(node *corev1.Node, ip netip.Addr) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+		own, _ := netip.ParseAddr(a.Address)
+		return own.Unmap() == ip
+	})
+}
+
+func isServiceName(name, node string) bool {
 	labels := strings.Split(name, ".")
 	// A Node's own name may be in some other domain that begins with svc.
 	shaped := len(labels) > 2 && labels[2] == "svc" && (name != node || len(labels) == 3 || labels[0] == "kubernetes")
@@ -176,7 +194,7 @@ func (l *Limits) addresses(request *x509.CertificateRequest, node *corev1.Node) 
 		switch ip = ip.Unmap(); {
 		case ip == l.apiServer:
 			return fmt.Sprintf("%s is the API server's Service, which no node may claim", ip)
-		case !slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { own, _ := netip.ParseAddr(a.Address); return own.Unmap() == ip }):
+		case !hasAddress(node, ip):
 			return fmt.Sprintf("%s is not among the addresses of Node %s; certlet will look again", ip, node.Name)
 		case !slices.ContainsFunc(l.ranges, func(r netip.Prefix) bool { return r.Contains(ip) }):
 			return fmt.Sprintf("%s is outside %v; if Node %s should have it, add to --csr-ip-ranges", ip, l.ranges, node.Name)
@@ -185,8 +203,11 @@ func (l *Limits) addresses(request *x509.CertificateRequest, node *corev1.Node) 
 	return ""
 }
 
-// Nodes returns what Judge needs to look one up.
-func Nodes(client kubernetes.Interface) func(context.Context, string) (*corev1.Node, error) {
+// GetNode looks up a Node by its name.
+type GetNode func(ctx context.Context, name string) (*corev1.Node, error)
+
+// Nodes looks them up at the API server.
+func Nodes(client kubernetes.Interface) GetNode {
 	return func(ctx context.Context, name string) (*corev1.Node, error) {
 		return client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	}

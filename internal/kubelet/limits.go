@@ -28,8 +28,11 @@ type Limits struct {
 
 // AddFlags declares them.
 func (l *Limits) AddFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&l.ipRanges, "csr-ip-ranges", nil, "The ranges that nodes' addresses are in, such as 10.0.0.0/16. csrapprover requires them.")
-	flags.StringVar(&l.dnsPattern, "csr-dns-pattern", "", "A regular expression that a node's DNS names must match whole; "+nodePlaceholder+" is its name. By default: that name, or its first label.")
+	flags.StringSliceVar(&l.ipRanges, "csr-ip-ranges", nil,
+		"The ranges that nodes' addresses are in, such as 10.0.0.0/16. csrapprover requires them.")
+	flags.StringVar(&l.dnsPattern, "csr-dns-pattern", "",
+		"A regular expression that a node's DNS names must match whole; "+nodePlaceholder+" is its name. "+
+			"By default: that name, or its first label.")
 	flags.DurationVar(&l.maxDuration, "csr-max-duration", 365*24*time.Hour, "The longest life that a kubelet may ask for.")
 }
 

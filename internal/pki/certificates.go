@@ -234,5 +234,6 @@ func distrusted(der cryptobyte.String) bool {
 	}
 	_, err := asn1.Unmarshal(der, &settings)
 	servers := func(oid asn1.ObjectIdentifier) bool { return oid.Equal(oidServerAuth) || oid.Equal(oidAnyUsage) }
-	return err != nil || slices.ContainsFunc(settings.Reject, servers) || len(settings.Trust) > 0 && !slices.ContainsFunc(settings.Trust, servers)
+	return err != nil || slices.ContainsFunc(settings.Reject, servers) ||
+		len(settings.Trust) > 0 && !slices.ContainsFunc(settings.Trust, servers)
 }

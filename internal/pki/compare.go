@@ -52,7 +52,8 @@ func (r *Request) Warning(cert *x509.Certificate) string {
 	if !r.otherSignature(cert) {
 		return ""
 	}
-	return fmt.Sprintf("the CA's key cannot sign with %s, so it signed with %s; remove signatureAlgorithm", r.Signature, cert.SignatureAlgorithm)
+	return fmt.Sprintf("the CA's key cannot sign with %s, so it signed with %s; remove signatureAlgorithm",
+		r.Signature, cert.SignatureAlgorithm)
 }
 
 func (r *Request) otherSignature(cert *x509.Certificate) bool {

@@ -53,7 +53,8 @@ func TestOrderOfSubjectCountsOnlyIfAskedFor(t *testing.T) {
 
 func TestCSRHoldsTheCommonNameOnce(t *testing.T) {
 	for name, want := range map[string][]string{
-		"": {"web.example.com"}, "Web.Example.com": {"web.example.com"}, "example.com": {"web.example.com", "example.com"}, "192.0.2.1": {"web.example.com", "192.0.2.1"},
+		"": {"web.example.com"}, "Web.Example.com": {"web.example.com"},
+		"example.com": {"web.example.com", "example.com"}, "192.0.2.1": {"web.example.com", "192.0.2.1"},
 	} {
 		r := leafRequest()
 		r.Subject = pkix.Name{CommonName: name}.ToRDNSequence()

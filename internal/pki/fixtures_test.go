@@ -38,7 +38,9 @@ func newKey(keyType KeyType) crypto.Signer {
 }
 
 func caRequest(name string, lifetime time.Duration) *Request {
-	return &Request{Subject: pkix.Name{CommonName: name}.ToRDNSequence(), Lifetime: lifetime, IsCA: true, KeyUsage: x509.KeyUsageCertSign, Key: P256}
+	return &Request{
+		Subject: pkix.Name{CommonName: name}.ToRDNSequence(), Lifetime: lifetime, IsCA: true, KeyUsage: x509.KeyUsageCertSign, Key: P256,
+	}
 }
 
 func leafRequest() *Request {

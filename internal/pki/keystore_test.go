@@ -21,7 +21,8 @@ func TestPKCS12IsReadableAndRepeatable(t *testing.T) {
 	pair := twoRootPair()
 	for profile := range PKCS12Profiles {
 		keys, roots := must(pair.PKCS12(profile, "secret")), must(PKCS12TrustStore(pair.Roots, profile, "secret"))
-		if !bytes.Equal(keys, must(pair.PKCS12(profile, "secret"))) || !bytes.Equal(roots, must(PKCS12TrustStore(pair.Roots, profile, "secret"))) {
+		if !bytes.Equal(keys, must(pair.PKCS12(profile, "secret"))) ||
+			!bytes.Equal(roots, must(PKCS12TrustStore(pair.Roots, profile, "secret"))) {
 			t.Errorf("%s: the same content gave other bytes", profile)
 		}
 		if _, cert, chain, err := pkcs12.DecodeChain(keys, "secret"); err != nil || !cert.Equal(pair.Cert) || !sameCerts(chain, pair.Chain...) {
@@ -54,7 +55,8 @@ func TestJKSIsReadableAndRepeatable(t *testing.T) {
 	load(func() ([]byte, error) { return JKSTrustStore(pair.Roots, "pw") }, "ca", "ca-1")
 	store := load(func() ([]byte, error) { return pair.JKS("web", "pw") }, "ca", "ca-1", "web")
 	entry := must(store.GetPrivateKeyEntry("web", []byte("pw")))
-	if key := must(ParseKey([]byte(block("PRIVATE KEY", entry.PrivateKey)))); !SameKey(key.Public(), pair.Cert.PublicKey) || len(entry.CertificateChain) != 2 {
+	key := must(ParseKey([]byte(block("PRIVATE KEY", entry.PrivateKey))))
+	if !SameKey(key.Public(), pair.Cert.PublicKey) || len(entry.CertificateChain) != 2 {
 		t.Errorf("another key, or a chain of %d", len(entry.CertificateChain))
 	}
 }

@@ -37,7 +37,8 @@ func TestRenewalTime(t *testing.T) {
 		"not the issuing window":      {in(every(70*day, 2*time.Hour, now)), 70 * day, 70 * day},
 		"nor for a CA that backdates": {in(every(70*day, 2*time.Hour, now.Add(time.Hour))), 70 * day, 71 * day},
 		"no window in time":           {in(every(200*day, time.Hour, now.Add(95*day))), 58 * day, 60 * day},
-		"no window ever":              {in(Window{Length: time.Hour, Next: func(time.Time) time.Time { return time.Time{} }}), 58 * day, 60 * day},
+		"no window ever": {in(Window{Length: time.Hour, Next: func(time.Time) time.Time { return time.Time{} }}),
+			58 * day, 60 * day},
 	} {
 		if got := c.renewal.Time(lasting(now, 90*day)).Sub(now); got < c.from || got > c.to {
 			t.Errorf("%s: renews after %v, want %v to %v", name, got, c.from, c.to)
@@ -72,7 +73,8 @@ func TestWindowsNeitherLoopNorLetExpire(t *testing.T) {
 			cert := lasting(issued.Add(-Backdate), lifetime)
 			next := renewal.Time(cert)
 			if next.Sub(issued) < lifetime/25 || !next.Before(cert.NotAfter) || !renewal.Opens(cert, next).Equal(next) {
-				t.Fatalf("case %d: a certificate for %v is due after %v, and may renew after %v", i, lifetime, next.Sub(issued), renewal.Opens(cert, next).Sub(issued))
+				t.Fatalf("case %d: a certificate for %v is due after %v, and may renew after %v",
+					i, lifetime, next.Sub(issued), renewal.Opens(cert, next).Sub(issued))
 			}
 			issued = next
 		}

@@ -15,7 +15,8 @@ func TestCertificateDefaults(t *testing.T) {
 	c := must(ParseCertificate("{secretName: a, dnsNames: [Web.Example.COM, web.example.com., Bücher.example, '*.Example.com', _a.example]}"))
 	want := &pki.Request{
 		DNSNames: []string{"web.example.com", "xn--bcher-kva.example", "*.example.com", "_a.example"},
-		Lifetime: 90 * day, Key: pki.KeyType{Algorithm: pki.RSA, Size: 2048}, KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
+		Lifetime: 90 * day, Key: pki.KeyType{Algorithm: pki.RSA, Size: 2048},
+		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
 	}
 	if !reflect.DeepEqual(c.Request(), want) || c.IssuerRef.Name != "certlet-ca" || c.PrivateKey.PKCS8() || c.PrivateKey.Reused() {
 		t.Errorf("got %+v", c)
@@ -65,7 +66,9 @@ func TestInvalidCertificateNamesTheField(t *testing.T) {
 		_, err := ParseCertificate("{secretName: a, dnsNames: [a], " + fields + "}")
 		wantError(t, fields, err, want)
 	}
-	for name, want := range map[string]string{"certlet-ca": "keeps the name", "certlet-issuer.a": "keeps the name", "other/a": "in this namespace", "a": "names nothing"} {
+	for name, want := range map[string]string{
+		"certlet-ca": "keeps the name", "certlet-issuer.a": "keeps the name", "other/a": "in this namespace", "a": "names nothing",
+	} {
 		_, err := ParseCertificate("secretName: " + name)
 		wantError(t, name, err, want)
 	}
@@ -73,7 +76,8 @@ func TestInvalidCertificateNamesTheField(t *testing.T) {
 
 func TestBadDNSNames(t *testing.T) {
 	for _, name := range []string{
-		"", ".", "*", "a.*.example", "*a.example", "a..example", "-a.example", "a b", "a,b", "https://a.example", "a.example:443", "192.0.2.1", "::1",
+		"", ".", "*", "a.*.example", "*a.example", "a..example", "-a.example", "a b", "a,b",
+		"https://a.example", "a.example:443", "192.0.2.1", "::1",
 		strings.Repeat("a", 64) + ".example", "*." + strings.Repeat("a.", 126) + "a",
 	} {
 		if got, err := DNSName(name); err == nil {
@@ -85,8 +89,10 @@ func TestBadDNSNames(t *testing.T) {
 func TestDuration(t *testing.T) {
 	const refused = -1
 	for text, want := range map[string]time.Duration{
-		"360d": 360 * day, "1.5d": 36 * time.Hour, "1D 12H": 36 * time.Hour, "2160h0m0s": 90 * day, "90m": 90 * time.Minute, "1H30M": 90 * time.Minute,
-		"": refused, "90": refused, "3M": refused, "2w": refused, "90 days": refused, "1,5h": refused, "-1h": refused, "1d-1h": refused, "999999d": refused,
+		"360d": 360 * day, "1.5d": 36 * time.Hour, "1D 12H": 36 * time.Hour, "2160h0m0s": 90 * day,
+		"90m": 90 * time.Minute, "1H30M": 90 * time.Minute,
+		"": refused, "90": refused, "3M": refused, "2w": refused, "90 days": refused, "1,5h": refused,
+		"-1h": refused, "1d-1h": refused, "999999d": refused,
 	} {
 		var got Duration
 		if got.UnmarshalText([]byte(text)) != nil {
@@ -99,9 +105,12 @@ func TestDuration(t *testing.T) {
 }
 
 func TestWindowKeepsLocalTime(t *testing.T) {
-	c := must(ParseCertificate("{secretName: a, dnsNames: [a], renewal: {windows: [{cron: '0 4 * * sun', windowDuration: 2h, timezone: Europe/Berlin}]}}"))
+	c := must(ParseCertificate("{secretName: a, dnsNames: [a], " +
+		"renewal: {windows: [{cron: '0 4 * * sun', windowDuration: 2h, timezone: Europe/Berlin}]}}"))
 	// Summer time begins between the two dates.
-	got := c.Schedule().Time(&x509.Certificate{NotBefore: time.Date(2030, 2, 9, 0, 0, 0, 0, time.UTC), NotAfter: time.Date(2030, 5, 10, 0, 0, 0, 0, time.UTC)})
+	got := c.Schedule().Time(&x509.Certificate{
+		NotBefore: time.Date(2030, 2, 9, 0, 0, 0, 0, time.UTC), NotAfter: time.Date(2030, 5, 10, 0, 0, 0, 0, time.UTC),
+	})
 	if want := time.Date(2030, 4, 7, 2, 0, 0, 0, time.UTC); !got.Equal(want) {
 		t.Errorf("renews at %v, want %v", got, want)
 	}
@@ -109,7 +118,8 @@ func TestWindowKeepsLocalTime(t *testing.T) {
 
 func TestLiteralSubjectIsWrittenLastNameFirst(t *testing.T) {
 	var got []string
-	for _, part := range slices.Concat(must(ParseCertificate(`{secretName: a, literalSubject: 'cn=web, O=A\, B,C=DE'}`)).Request().Subject...) {
+	c := must(ParseCertificate(`{secretName: a, literalSubject: 'cn=web, O=A\, B,C=DE'}`))
+	for _, part := range slices.Concat(c.Request().Subject...) {
 		got = append(got, part.Value.(string))
 	}
 	if want := []string{"DE", "A, B", "web"}; !slices.Equal(got, want) {

@@ -39,17 +39,19 @@ usages: [server auth]
 func specsAsSaved() map[string]string {
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(plainSpec) }
 	return map[string]string{
-		"CRLF":         replace("\n", "\r\n"),
-		"BOM":          "\ufeff" + plainSpec,
-		"UTF-16LE":     must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plainSpec)),
-		"UTF-16BE":     must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(plainSpec)),
-		"letter case":  replace("secretName", "SecretName", "dnsNames", "DNSNAMES", "web.example", "Web.Example", "48h", "2D", "ECDSA", "ecdsa", "PKCS8", "pkcs#8", "server auth", "Server Auth"),
+		"CRLF":     replace("\n", "\r\n"),
+		"BOM":      "\ufeff" + plainSpec,
+		"UTF-16LE": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plainSpec)),
+		"UTF-16BE": must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(plainSpec)),
+		"letter case": replace("secretName", "SecretName", "dnsNames", "DNSNAMES", "web.example", "Web.Example",
+			"48h", "2D", "ECDSA", "ecdsa", "PKCS8", "pkcs#8", "server auth", "Server Auth"),
 		"stray spaces": replace("web-tls", `" web-tls "`, ".com", ".com\u00a0", "48h", "1d 24h", "server auth", "server  auth", "\n", " \t\n"),
 		"indented":     "\n  " + replace("\n", "\n  "),
 		"markers":      "# web\n---\n" + plainSpec + "---\n",
 		"merge key":    replace("  algorithm: ECDSA", "  <<: {algorithm: ECDSA, encoding: PKCS1}"),
 		"empty fields": plainSpec + "issuerRef:\nsubject: null\n",
-		"JSON":         "{\n\t\"secretName\": \"web-tls\", \"dnsNames\": [\"web.example.com\"], \"duration\": \"48h\",\n\t\"privateKey\": {\"algorithm\": \"ECDSA\", \"encoding\": \"PKCS8\"}, \"usages\": [\"server auth\"]\n}",
+		"JSON": "{\n\t\"secretName\": \"web-tls\", \"dnsNames\": [\"web.example.com\"], \"duration\": \"48h\",\n" +
+			"\t\"privateKey\": {\"algorithm\": \"ECDSA\", \"encoding\": \"PKCS8\"}, \"usages\": [\"server auth\"]\n}",
 	}
 }
 
@@ -57,7 +59,8 @@ func TestSpecAsUsersSaveIt(t *testing.T) {
 	want := must(ParseCertificate(plainSpec))
 	for name, text := range specsAsSaved() {
 		got, err := ParseCertificate(text)
-		if err != nil || got.SecretName != want.SecretName || got.IssuerRef != want.IssuerRef || got.PrivateKey != want.PrivateKey || !reflect.DeepEqual(got.Request(), want.Request()) {
+		if err != nil || got.SecretName != want.SecretName || got.IssuerRef != want.IssuerRef || got.PrivateKey != want.PrivateKey ||
+			!reflect.DeepEqual(got.Request(), want.Request()) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -128,7 +131,10 @@ func TestLimits(t *testing.T) {
 func TestTextIsTakenAsTyped(t *testing.T) {
 	c := must(ParseCertificate(`{secretName: a, subject: {countries: [NO], postalCodes: [01234], serialNumber: 1e3},
 secretTemplate: {labels: {version: 1.10}}, keystores: {jks: {create: true, password: " pw "}}}`))
-	got := []string{c.Subject.Countries[0], c.Subject.PostalCodes[0], c.Subject.SerialNumber, c.SecretTemplate.Labels["version"], string(c.Keystores.JKS.Password)}
+	got := []string{
+		c.Subject.Countries[0], c.Subject.PostalCodes[0], c.Subject.SerialNumber,
+		c.SecretTemplate.Labels["version"], string(c.Keystores.JKS.Password),
+	}
 	if want := []string{"NO", "01234", "1e3", "1.10", " pw "}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

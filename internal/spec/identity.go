@@ -56,7 +56,7 @@ func (c *Certificate) checkSubject() (err error) {
 		}
 		c.request.OrderedSubject = true
 		c.request.Subject, err = literalSubject(c.LiteralSubject)
-		return at("literalSubject", cmp.Or(err, legible(c.request.Subject)))
+		return at("literalSubject", cmp.Or(err, checkPrintable(c.request.Subject)))
 	}
 	if utf8.RuneCountInString(c.CommonName) > pki.MaxCommonName {
 		return fieldError("commonName", "is longer than %d characters; leave it out, and put the name in dnsNames", pki.MaxCommonName)
@@ -73,13 +73,13 @@ func (c *Certificate) checkSubject() (err error) {
 	if strings.ContainsFunc(c.CommonName, unicode.IsControl) {
 		return at("commonName", errControl)
 	}
-	return at("subject", legible(c.request.Subject))
+	return at("subject", checkPrintable(c.request.Subject))
 }
 
 var errControl = errors.New("holds a line break, tab or other control character; remove it")
 
-// legible refuses what a verifier would show, or compare, as another name.
-func legible(subject pkix.RDNSequence) error {
+// checkPrintable refuses what a verifier would show, or compare, as another name.
+func checkPrintable(subject pkix.RDNSequence) error {
 	for _, attribute := range slices.Concat(subject...) {
 		if text, ok := attribute.Value.(string); ok && text == "" {
 			return errors.New("a list holds an empty item; remove it")
@@ -125,7 +125,8 @@ func literalSubject(text string) (pkix.RDNSequence, error) {
 			}
 			oid, err := objectID(dotted)
 			if err != nil || a.Value == "" || !utf8.ValidString(a.Value) {
-				return nil, errors.New(strconv.Quote(clip(a.Type)) + " must have a value, and be CN, O, OU, C, ST, L, STREET, POSTALCODE, SERIALNUMBER, DC, UID, EMAILADDRESS or a dotted OID")
+				return nil, errors.New(strconv.Quote(clip(a.Type)) + " must have a value, " +
+					"and be CN, O, OU, C, ST, L, STREET, POSTALCODE, SERIALNUMBER, DC, UID, EMAILADDRESS or a dotted OID")
 			}
 			attribute := pkix.AttributeTypeAndValue{Type: oid, Value: a.Value}
 			if (dotted == oidDomainComponent || dotted == oidEmailAddress) && IsWord(a.Value) {

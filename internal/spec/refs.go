@@ -30,7 +30,8 @@ type IssuerRef struct {
 
 func (r *IssuerRef) check(path string) error {
 	if strings.EqualFold(r.Kind, "ClusterIssuer") {
-		return fieldError(child(path, "kind"), "certlet serves one namespace and has no ClusterIssuer; make an Issuer in this namespace, and remove kind")
+		return fieldError(child(path, "kind"),
+			"certlet serves one namespace and has no ClusterIssuer; make an Issuer in this namespace, and remove kind")
 	}
 	if *r == (IssuerRef{}) {
 		r.Name = names.BuiltinCA

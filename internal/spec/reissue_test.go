@@ -16,7 +16,9 @@ var now = time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC)
 
 var testKeys = sync.OnceValue(func() map[pki.KeyType]crypto.Signer {
 	keys := map[pki.KeyType]crypto.Signer{}
-	for _, keyType := range []pki.KeyType{{Algorithm: pki.RSA, Size: 2048}, pki.P256, {Algorithm: pki.ECDSA, Size: 384}, {Algorithm: pki.Ed25519}} {
+	for _, keyType := range []pki.KeyType{
+		{Algorithm: pki.RSA, Size: 2048}, pki.P256, {Algorithm: pki.ECDSA, Size: 384}, {Algorithm: pki.Ed25519},
+	} {
 		keys[keyType] = must(keyType.Generate())
 	}
 	return keys
@@ -32,17 +34,22 @@ var longName = strings.Repeat("a", 60) + ".example.com"
 
 // choices are groups of fields. One from each group makes a valid spec.
 var choices = [][]string{
-	{"dnsNames: [Web.Example.COM, web.example.com.]", "dnsNames: [Bücher.example, '*.straße.example', _a.b]", "dnsNames: [" + longName + "]", "emailAddresses: [Ann@Example.com]"},
+	{"dnsNames: [Web.Example.COM, web.example.com.]", "dnsNames: [Bücher.example, '*.straße.example', _a.b]",
+		"dnsNames: [" + longName + "]", "emailAddresses: [Ann@Example.com]"},
 	{"", "ipAddresses: [192.0.2.1, '::ffff:192.0.2.1', '2001:DB8:0::1']"},
 	{"", "uris: ['SPIFFE://Example.org/a%2fb?x#', 'urn:uuid:1', 'https://u:p@a.example:8443/{x}']", "uris: ['spiffe://example.org/ns/a']"},
 	{"", "otherNames: [{oid: 1.3.6.1.4.1.311.20.2.3, utf8Value: zoë@example.com}, {oid: 2.999.2147483647, utf8Value: b}]"},
 	{
 		"", "commonName: root", "commonName: '*.Müller & Söhne'", "subject: {organizations: [z, a, a], countries: [de, NO], serialNumber: 007}",
 		"literalSubject: 'UID=z+CN=a,OU=b,OU=a,DC=example,DC=cöm,emailAddress=a@example.com,1.2.3=x'", "commonName: ca\nisCA: true",
-		"commonName: ca\nisCA: true\nnameConstraints: {critical: true, permitted: {dnsDomains: [.Example.com], ipRanges: [10.1.2.3/8, '2001:db8::/32']}, excluded: {emailAddresses: [a@b.example, c.example], uriDomains: [d.example]}}",
+		"commonName: ca\nisCA: true\n" +
+			"nameConstraints: {critical: true, permitted: {dnsDomains: [.Example.com], ipRanges: [10.1.2.3/8, '2001:db8::/32']}, " +
+			"excluded: {emailAddresses: [a@b.example, c.example], uriDomains: [d.example]}}",
 	},
-	{"", "privateKey: {algorithm: ECDSA}", "privateKey: {algorithm: ecdsa, size: 384}\nsignatureAlgorithm: ECDSAWithSHA512", "privateKey: {algorithm: Ed25519}"},
-	{"", "usages: [key encipherment]", "usages: [server auth, client auth, signing, digital signature]", "usages: [any, s/mime, email protection, netscape sgc, key agreement, decipher only]"},
+	{"", "privateKey: {algorithm: ECDSA}", "privateKey: {algorithm: ecdsa, size: 384}\nsignatureAlgorithm: ECDSAWithSHA512",
+		"privateKey: {algorithm: Ed25519}"},
+	{"", "usages: [key encipherment]", "usages: [server auth, client auth, signing, digital signature]",
+		"usages: [any, s/mime, email protection, netscape sgc, key agreement, decipher only]"},
 	{"", "duration: 1h", "duration: 360d", "duration: 1h0.5s", "duration: 36500d"},
 	{"", "renewBefore: 5m", "renewBefore: 1h", "renewBefore: 400d", "renewBeforePercentage: 99"},
 }

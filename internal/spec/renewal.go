@@ -86,5 +86,6 @@ func (w Window) convert(path string) (pki.Window, error) {
 			return pki.Window{Next: next, Length: time.Duration(w.WindowDuration)}, nil
 		}
 	}
-	return pki.Window{}, fieldError(child(path, "cron"), "%q is not minute, hour, day, month and weekday (0 to 6), such as \"0 2 * * 0\"", clip(w.Cron))
+	return pki.Window{}, fieldError(child(path, "cron"),
+		"%q is not minute, hour, day, month and weekday (0 to 6), such as \"0 2 * * 0\"", clip(w.Cron))
 }

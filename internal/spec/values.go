@@ -28,8 +28,9 @@ func (v *Verbatim) UnmarshalText(text []byte) error {
 }
 
 var (
-	hostnames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.VerifyDNSLength(true), idna.StrictDomainName(false), idna.CheckHyphens(false))
-	hostname  = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?(\.[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?)*$`)
+	hostnames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.VerifyDNSLength(true),
+		idna.StrictDomainName(false), idna.CheckHyphens(false))
+	hostname = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?(\.[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?)*$`)
 
 	errLongName = errors.New("is longer than the limit of 253 bytes for a DNS name")
 )
@@ -46,7 +47,8 @@ func DNSName(text string) (string, error) {
 	}
 	name, err := hostnames.ToASCII(name)
 	if err != nil || !hostname.MatchString(name) {
-		return "", errors.New("is not a DNS name: give one name to an item, with no scheme or port, at most 63 bytes to a label, and * only as the whole first label")
+		return "", errors.New("is not a DNS name: give one name to an item, with no scheme or port, " +
+			"at most 63 bytes to a label, and * only as the whole first label")
 	}
 	if wildcard {
 		name = "*." + name

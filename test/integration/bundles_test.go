@@ -45,7 +45,8 @@ func TestABundleOfEverySource(t *testing.T) {
 	first := team.ConfigMap("trust")
 	team.Contains(first.Data["ca.crt"], string(team.Roots()), string(db["tls.crt"]), string(brief["tls.crt"]), string(inLine["tls.crt"]))
 	team.Contains(first.Data["other"], "kept")
-	team.Contains(team.Exec(programs.Keytool, "-list", "-storepass", "changeit", "-keystore", team.File("trust.p12", first.BinaryData["trust.p12"])), "4 entries")
+	team.Contains(team.Exec(programs.Keytool, "-list", "-storepass", "changeit", "-keystore",
+		team.File("trust.p12", first.BinaryData["trust.p12"])), "4 entries")
 
 	slices.Reverse(sources)
 	sources = append(sources, sources[0])
@@ -71,7 +72,8 @@ func TestABundleOfEverySource(t *testing.T) {
 func TestThePublicRoots(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Run()
-	team.Put("public.bundle", "sources: [useDefaultCAs: true]\ntarget: {secret: {name: public}, additionalFormats: {pkcs12: {key: public.p12}}}")
+	team.Put("public.bundle",
+		"sources: [useDefaultCAs: true]\ntarget: {secret: {name: public}, additionalFormats: {pkcs12: {key: public.p12}}}")
 	var names string
 	for _, root := range rig.Certificates(team.Secret("public").Data["ca.crt"]) {
 		names += root.Subject.CommonName + "\n"

@@ -68,7 +68,9 @@ func TestCAsAsPeopleMakeThem(t *testing.T) {
 		"down": slices.Concat(ec["tls.crt"], middle["tls.crt"]),
 	} {
 		pair := issue(team, name+"-leaf", caIssuer(team, name, rig.Data{"tls.key": middle["tls.key"], "tls.crt": chain}))
-		if data := pair.Secret.Data; len(pair.Certificate.Certificate) != 2 || !bytes.HasSuffix(data["tls.crt"], middle["tls.crt"]) || !bytes.Equal(data["ca.crt"], ec["tls.crt"]) {
+		data := pair.Secret.Data
+		if len(pair.Certificate.Certificate) != 2 || !bytes.HasSuffix(data["tls.crt"], middle["tls.crt"]) ||
+			!bytes.Equal(data["ca.crt"], ec["tls.crt"]) {
 			t.Errorf("%s: want leaf and intermediate in tls.crt, and the root in ca.crt", name)
 		}
 	}

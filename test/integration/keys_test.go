@@ -77,7 +77,8 @@ func TestARotationOutlastsLostAnnotations(t *testing.T) {
 	team.Annotate("certlet-ca", "certlet.io/request", "drop_previous")
 	team.AwaitEvent("Warning UnknownRequest")
 	certlet.Settle()
-	if after := team.Secret("web").Data; !bytes.Equal(after["tls.crt"], pair.Secret.Data["tls.crt"]) || !bytes.Equal(after["ca.crt"], pair.Secret.Data["ca.crt"]) {
+	after := team.Secret("web").Data
+	if !bytes.Equal(after["tls.crt"], pair.Secret.Data["tls.crt"]) || !bytes.Equal(after["ca.crt"], pair.Secret.Data["ca.crt"]) {
 		t.Error("the leaf's chain or roots changed")
 	}
 	team.Certlet("rotate-ca")

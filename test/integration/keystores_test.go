@@ -50,13 +50,15 @@ func TestTheRarerFields(t *testing.T) {
 	team := rig.Parallel(t)
 	certlet := team.Run()
 	team.PutSecret("corp", team.CA("corp"))
-	team.Put("corp.issuer", "ca: {secretName: corp, crlDistributionPoints: ['http://crl.example.com/a'], ocspServers: ['http://ocsp.example.com'], issuingCertificateURLs: ['http://ca.example.com/a']}")
+	team.Put("corp.issuer", "ca: {secretName: corp, crlDistributionPoints: ['http://crl.example.com/a'], "+
+		"ocspServers: ['http://ocsp.example.com'], issuingCertificateURLs: ['http://ca.example.com/a']}")
 	pair := issue(team, "odd", "issuerRef: {name: corp}", "isCA: true", "signatureAlgorithm: ECDSAWithSHA384",
 		"literalSubject: CN=odd,OU=b,DC=example,DC=com",
 		"otherNames: [{oid: 1.3.6.1.4.1.311.20.2.3, utf8Value: upn@example.test}]",
 		"nameConstraints: {critical: true, permitted: {dnsDomains: [example.test]}, excluded: {ipRanges: [10.0.0.0/8]}}",
 		"renewal: {windows: [{cron: '0 2 * * 0', windowDuration: 1h}]}")
-	team.Contains(team.Exec(programs.OpenSSL, "x509", "-noout", "-text", "-nameopt", "RFC2253", "-in", team.File("odd.crt", pair.Secret.Data["tls.crt"])),
+	team.Contains(team.Exec(programs.OpenSSL, "x509", "-noout", "-text", "-nameopt", "RFC2253", "-in",
+		team.File("odd.crt", pair.Secret.Data["tls.crt"])),
 		"Subject: CN=odd,OU=b,DC=example,DC=com", "ecdsa-with-SHA384", "upn@example.test", "Name Constraints: critical", "10.0.0.0/255.0.0.0",
 		"http://crl.example.com/a", "OCSP - URI:http://ocsp.example.com", "CA Issuers - URI:http://ca.example.com/a")
 	if at := team.Await("odd.certificate", "Ready=True").RenewalTime; at.Weekday() != 0 || at.Hour() != 2 {

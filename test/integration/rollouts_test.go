@@ -68,7 +68,8 @@ func TestOneRestartForABurst(t *testing.T) {
 	team.Binary = rig.Testbed
 	certlet := team.Run("--controllers=*,rollouts")
 	issue(team, "app")
-	putWorkload(team, "Deployment", "server", "volumes: [{name: v, secret: {secretName: app}}]", "envFrom: [configMapRef: {name: certlet-ca-bundle}]")
+	putWorkload(team, "Deployment", "server", "volumes: [{name: v, secret: {secretName: app}}]",
+		"envFrom: [configMapRef: {name: certlet-ca-bundle}]")
 	putWorkload(team, "Deployment", "client", "volumes: [{name: v, secret: {secretName: app, items: [{key: ca.crt, path: ca.crt}]}}]", "")
 	awaitFirstSight(team, "deployment/server", "deployment/client")
 	certlet.Quiet(func() {

@@ -44,9 +44,10 @@ func newConvertCommand(c *connection) *cobra.Command {
 
 func newValidateCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "validate FILE...",
-		Short:   "Check certlet's objects and annotations in files",
-		Long:    "Check certlet's objects and annotations in files, offline, as the daemon would. - is stdin.\nThe exit status is 2 if one is not valid.",
+		Use:   "validate FILE...",
+		Short: "Check certlet's objects and annotations in files",
+		Long: "Check certlet's objects and annotations in files, offline, as the daemon would. - is stdin.\n" +
+			"The exit status is 2 if one is not valid.",
 		Example: "  kustomize build . | certlet validate -",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, files []string) error {

@@ -56,7 +56,8 @@ func (b *bundle) add(i int, source spec.BundleSource, roots pki.Roots, now time.
 		case source.UseDefaultCAs != nil:
 			b.expiredDefaults = append(b.expiredDefaults, pki.Describe(root))
 		default:
-			kept.LeftOut = append(kept.LeftOut, fmt.Sprintf("%s was left out, since it expired at %s", pki.Describe(root), dates.Format(root.NotAfter)))
+			kept.LeftOut = append(kept.LeftOut,
+				fmt.Sprintf("%s was left out, since it expired at %s", pki.Describe(root), dates.Format(root.NotAfter)))
 		}
 	}
 	b.roots = pki.Canonical(append(b.roots, kept.Certificates...))

@@ -22,12 +22,14 @@ func encode(roots []*x509.Certificate, target spec.BundleTarget) (claim.Data, er
 	if store := target.AdditionalFormats.PKCS12; store != nil {
 		file, err := pki.PKCS12TrustStore(roots, store.Profile, string(store.Password))
 		if err != nil {
-			return nil, controllers.Problemf("InvalidPassword", "target.additionalFormats.pkcs12: the store cannot be made with this password; use one of printable ASCII")
+			return nil, controllers.Problemf("InvalidPassword",
+				"target.additionalFormats.pkcs12: the store cannot be made with this password; use one of printable ASCII")
 		}
 		data[store.Key], size = file, size+len(file)
 	}
 	if size > corev1.MaxSecretSize {
-		return nil, controllers.Problemf("BundleTooLarge", "the bundle takes %d KiB, and an object holds %d KiB; split it", size>>10, corev1.MaxSecretSize>>10)
+		return nil, controllers.Problemf("BundleTooLarge",
+			"the bundle takes %d KiB, and an object holds %d KiB; split it", size>>10, corev1.MaxSecretSize>>10)
 	}
 	return data, nil
 }
@@ -35,24 +37,25 @@ func encode(roots []*x509.Certificate, target spec.BundleTarget) (claim.Data, er
 // publish reports whether it had to write.
 func (c *controller) publish(ctx context.Context, obj *objects.Object, data claim.Data) (bool, error) {
 	target := obj.Bundle.Target
-	wish := claim.Claim{Owner: obj.ID, Keys: slices.Sorted(maps.Keys(data)), Wants: func(id objects.ID) bool {
+	ownership := claim.Claim{Owner: obj.ID, Keys: slices.Sorted(maps.Keys(data)), Wants: func(id objects.ID) bool {
 		other := c.objects.Get(ctx, id)
 		return other != nil && (other.Bundle == nil || other.Bundle.Target.String() == target.String())
 	}}
 
 	if ref := target.Secret; ref != nil {
 		current, err := c.secrets.Get(ctx, ref.Name)
-		if err = cmp.Or(err, wish.CheckSecret(current)); err != nil {
+		if err = cmp.Or(err, ownership.CheckSecret(current)); err != nil {
 			return false, err
 		}
 		return claim.Save(ctx, c.secrets, current, claim.Secret(current, ref.Name, obj.ID, data))
 	}
 	name := target.ConfigMap.Name
 	if c.objects.Carries(ctx, name) {
-		return false, controllers.Problemf("TargetNotOurs", "the ConfigMap %s is one of certlet's objects, whose data it never writes; choose another name", name)
+		return false, controllers.Problemf("TargetNotOurs",
+			"the ConfigMap %s is one of certlet's objects, whose data it never writes; choose another name", name)
 	}
 	current, err := c.configMaps.Get(ctx, name)
-	if err = cmp.Or(err, wish.CheckConfigMap(current)); err != nil {
+	if err = cmp.Or(err, ownership.CheckConfigMap(current)); err != nil {
 		return false, err
 	}
 	return claim.Save(ctx, c.configMaps, current, claim.ConfigMap(current, name, obj.ID, data))

@@ -13,7 +13,7 @@ import (
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
-// grant is the right to patch the targets, and a policy that narrows it to caBundle.
+// grant is the permission to patch the targets, and a policy that narrows it to caBundle.
 func grant(instance controllers.Instance, targets []target) rbac.Grant {
 	g := objects.Reading(instance, rbac.Rule("configmaps", "get"), rbac.Rule("secrets", "get", "list", "watch"))
 	for _, t := range targets {
@@ -25,30 +25,34 @@ func grant(instance controllers.Instance, targets []target) rbac.Grant {
 		FailurePolicy:    new(admissionregistrationv1.Fail),
 		MatchConstraints: &admissionregistrationv1.MatchResources{},
 		MatchConditions: []admissionregistrationv1.MatchCondition{{
-			Name: "certlet", Expression: fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'", instance.Namespace, instance.Name),
+			Name:       "certlet",
+			Expression: fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'", instance.Namespace, instance.Name),
 		}},
 	}
-	demand := func(expression string) {
+	require := func(expression string) {
 		policy.Validations = append(policy.Validations, admissionregistrationv1.Validation{
 			Expression: expression, Message: "certlet may change caBundle and nothing else", Reason: new(metav1.StatusReasonForbidden),
 		})
 	}
 	// The API server itself changes these.
-	demand(same("object.metadata", "oldObject.metadata", "generation", "managedFields", "resourceVersion"))
+	require(same("object.metadata", "oldObject.metadata", "generation", "managedFields", "resourceVersion"))
 	for _, k := range kinds {
 		policy.MatchConstraints.ResourceRules = append(policy.MatchConstraints.ResourceRules, admissionregistrationv1.NamedRuleWithOperations{
 			RuleWithOperations: admissionregistrationv1.RuleWithOperations{
 				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create, admissionregistrationv1.Update},
-				Rule:       admissionregistrationv1.Rule{APIGroups: []string{k.Group}, APIVersions: []string{k.Version}, Resources: []string{k.Resource}},
+				Rule: admissionregistrationv1.Rule{
+					APIGroups: []string{k.Group}, APIVersions: []string{k.Version}, Resources: []string{k.Resource},
+				},
 			},
 		})
-		demand(fmt.Sprintf("request.resource.resource != '%s' ||\n%s", k.Resource, k.onlyCABundle))
+		require(fmt.Sprintf("request.resource.resource != '%s' ||\n%s", k.Resource, k.onlyCABundle))
+	}
+	binding := admissionregistrationv1.ValidatingAdmissionPolicyBindingSpec{
+		PolicyName: meta.Name, ValidationActions: []admissionregistrationv1.ValidationAction{admissionregistrationv1.Deny},
 	}
 	g.Guards = []runtime.Object{
 		&admissionregistrationv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: policy},
-		&admissionregistrationv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionregistrationv1.ValidatingAdmissionPolicyBindingSpec{
-			PolicyName: meta.Name, ValidationActions: []admissionregistrationv1.ValidationAction{admissionregistrationv1.Deny},
-		}},
+		&admissionregistrationv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: binding},
 	}
 	return g
 }
@@ -56,7 +60,8 @@ func grant(instance controllers.Instance, targets []target) rbac.Grant {
 // same is CEL for "a and b are equal but for these keys". It goes over every key,
 // so it also covers fields that later versions of Kubernetes add.
 func same(a, b string, but ...string) string {
-	return fmt.Sprintf("dyn(%[1]s).all(k, k in ['%[3]s'] || k in dyn(%[2]s) && dyn(%[1]s)[k] == dyn(%[2]s)[k]) && dyn(%[2]s).all(k, k in ['%[3]s'] || k in dyn(%[1]s))",
+	return fmt.Sprintf("dyn(%[1]s).all(k, k in ['%[3]s'] || k in dyn(%[2]s) && dyn(%[1]s)[k] == dyn(%[2]s)[k]) && "+
+		"dyn(%[2]s).all(k, k in ['%[3]s'] || k in dyn(%[1]s))",
 		a, b, strings.Join(but, "', '"))
 }
 

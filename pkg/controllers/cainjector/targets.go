@@ -91,9 +91,11 @@ func parseTarget(text string) (target, error) {
 	kindName, name, _ := strings.Cut(strings.TrimSpace(text), "/")
 	kindName, _, _ = strings.Cut(strings.ToLower(kindName), ".")
 	for i, k := range kinds {
-		if (k.Resource == kindName || k.Resource == kindName+"s") && name != "" && !strings.ContainsAny(name, "* ") && len(content.IsPathSegmentName(name)) == 0 {
+		if (k.Resource == kindName || k.Resource == kindName+"s") && name != "" && !strings.ContainsAny(name, "* ") &&
+			len(content.IsPathSegmentName(name)) == 0 {
 			return target{&kinds[i], name}, nil
 		}
 	}
-	return target{}, fmt.Errorf("--inject-targets: %q is not validatingwebhookconfiguration/NAME, mutatingwebhookconfiguration/NAME, customresourcedefinition/NAME or apiservice/NAME", text)
+	return target{}, fmt.Errorf("--inject-targets: %q is not validatingwebhookconfiguration/NAME, "+
+		"mutatingwebhookconfiguration/NAME, customresourcedefinition/NAME or apiservice/NAME", text)
 }

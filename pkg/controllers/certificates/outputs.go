@@ -105,7 +105,9 @@ func (c *controller) addKeystore(ctx context.Context, store keystore, pair *pki.
 			return err
 		}
 		if secret == nil || len(secret.Data[ref.Key]) == 0 {
-			return controllers.Problemf("PasswordNotFound", "%s.passwordSecretRef: there is no Secret %s with a key %s, so the keystore is not kept current; create it", store.field, ref.Name, ref.Key)
+			return controllers.Problemf("PasswordNotFound",
+				"%s.passwordSecretRef: there is no Secret %s with a key %s, so the keystore is not kept current; create it",
+				store.field, ref.Name, ref.Key)
 		}
 		// Not trimmed: the workload reads the same bytes from the same Secret.
 		password = string(secret.Data[ref.Key])
@@ -116,7 +118,8 @@ func (c *controller) addKeystore(ctx context.Context, store keystore, pair *pki.
 	}
 	if err != nil {
 		// The library's own words might hold part of the password.
-		return controllers.Problemf("InvalidPassword", "%s: the keystore cannot be made with this password; use one of printable ASCII", store.field)
+		return controllers.Problemf("InvalidPassword",
+			"%s: the keystore cannot be made with this password; use one of printable ASCII", store.field)
 	}
 	return nil
 }

@@ -23,10 +23,10 @@ import (
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
-// A restart waits until nothing has changed for calm, but no longer than longestWait.
+// A restart waits until nothing has changed for quietPeriod, but no longer than maxDelay.
 const (
-	calm        = 10 * time.Second
-	longestWait = 2 * time.Minute
+	quietPeriod = 10 * time.Second
+	maxDelay    = 2 * time.Minute
 )
 
 // Descriptor describes the rollouts controller.
@@ -88,11 +88,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		delete(c.bursts, name)
 		return nil
 	}
-	return c.env.Events.Outcome(ctx, controllers.Ref("apps/v1", c.kind, w), c.keep(ctx, w))
+	return c.env.Events.Outcome(ctx, controllers.Ref("apps/v1", c.kind, w), c.restartIfChanged(ctx, w))
 }
 
-func (c *controller) keep(ctx context.Context, w *workload) error {
-	if _, err := strconv.ParseBool(w.wish); err != nil && w.wish != "" {
+func (c *controller) restartIfChanged(ctx context.Context, w *workload) error {
+	if _, err := strconv.ParseBool(w.enabled); err != nil && w.enabled != "" {
 		return controllers.Problemf("InvalidAnnotation", `%s must be "true" or "false"`, names.RestartAnnotation)
 	}
 	content, changed := w.compare(func(u use) (claim.Data, bool) { return c.written(ctx, u) })
@@ -148,7 +148,7 @@ func (c *controller) due(name string, content digests) time.Time {
 		b = burst{content: content, first: dates.Earliest(b.first, now), last: now}
 		c.bursts[name] = b
 	}
-	return dates.Earliest(b.last.Add(calm), b.first.Add(longestWait))
+	return dates.Earliest(b.last.Add(quietPeriod), b.first.Add(maxDelay))
 }
 
 // record notes the content and restarts in one write, so that a crash neither loses nor repeats a restart.
@@ -165,7 +165,8 @@ func (c *controller) record(ctx context.Context, w *workload, content digests, r
 	if err != nil {
 		return err
 	}
-	patch.Metadata = metav1.ObjectMeta{ResourceVersion: w.ResourceVersion, Annotations: map[string]string{names.RunningAnnotation: string(text)}}
+	patch.Metadata.ResourceVersion = w.ResourceVersion
+	patch.Metadata.Annotations = map[string]string{names.RunningAnnotation: string(text)}
 	if restart {
 		patch.Spec.Template.Metadata.Annotations = map[string]string{names.RestartedAtAnnotation: dates.Format(c.env.Clock.Now())}
 	}
@@ -173,5 +174,6 @@ func (c *controller) record(ctx context.Context, w *workload, content digests, r
 	if err != nil {
 		return err
 	}
-	return c.env.Client.AppsV1().RESTClient().Patch(types.MergePatchType).Namespace(w.Namespace).Resource(c.resource).Name(w.Name).Body(body).Do(ctx).Error()
+	return c.env.Client.AppsV1().RESTClient().Patch(types.MergePatchType).
+		Namespace(w.Namespace).Resource(c.resource).Name(w.Name).Body(body).Do(ctx).Error()
 }

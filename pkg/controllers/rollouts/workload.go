@@ -15,9 +15,9 @@ import (
 // workload is the little that is cached of a Deployment, StatefulSet or DaemonSet.
 type workload struct {
 	metav1.ObjectMeta
-	// wish is the user's annotation.
-	wish string
-	uses []use
+	// enabled is the text of the user's annotation.
+	enabled string
+	uses    []use
 	// running is the content that its pods were started with.
 	running digests
 	// held, if set, is why a change to its template restarts no pod.
@@ -53,11 +53,11 @@ func fromDaemonSet(d *appsv1.DaemonSet) *workload {
 func newWorkload(meta metav1.ObjectMeta, pod corev1.PodSpec, isHeld bool, why string) *workload {
 	w := &workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion},
-		wish:       strings.ToLower(strings.TrimSpace(meta.Annotations[names.RestartAnnotation])),
+		enabled:    strings.ToLower(strings.TrimSpace(meta.Annotations[names.RestartAnnotation])),
 	}
 	// A damaged record is a first sight.
 	_ = json.Unmarshal([]byte(meta.Annotations[names.RunningAnnotation]), &w.running)
-	if wanted, _ := strconv.ParseBool(w.wish); wanted {
+	if wanted, _ := strconv.ParseBool(w.enabled); wanted {
 		w.findUses(pod)
 	}
 	if isHeld {
