@@ -6,15 +6,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
 // Account is a registered ACME account, with its key.
 type Account struct {
-	*acme.Account
+	*protocol.Account
 	Key crypto.Signer
 }
 
@@ -62,7 +62,7 @@ func (d *Directory) account(ctx context.Context, name string, config *spec.ACME)
 	switch {
 	case err != nil:
 		return nil, notReady(name, err)
-	case key != nil && state.Account.Is(config.Server, acme.KeyID(key)):
+	case key != nil && state.Account.Is(config.Server, protocol.KeyID(key)):
 		return &Account{state.Account, key}, nil
 	case state.Backoff.Problem != nil:
 		return nil, notReady(name, state.Backoff.Err())

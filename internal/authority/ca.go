@@ -7,12 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -64,7 +63,7 @@ func (d *Directory) CA(ctx context.Context, secretName string) (*CA, error) {
 // ReadCA returns the CA in a Secret, whatever its dates.
 func ReadCA(secret *corev1.Secret) (*CA, error) {
 	// What certlet wrote is taken as it stands: its chain leads to several roots at once.
-	if stored := tlssecret.Read(secret); stored.Recorded && len(stored.Roots) > 0 || len(stored.History) > 0 {
+	if stored := storage.ReadTLS(secret); stored.Recorded && len(stored.Roots) > 0 || len(stored.History) > 0 {
 		ca := &pki.CA{Key: stored.Key, Cert: stored.Cert, Chain: stored.FullChain(), Roots: stored.Roots, End: stored.Cert.NotAfter}
 		if stored.IsRoot() {
 			ca.Chain, ca.Roots = stored.History.Chain(), stored.History.Roots(stored.Cert)
@@ -75,7 +74,7 @@ func ReadCA(secret *corev1.Secret) (*CA, error) {
 		return &CA{CA: ca, Compromised: stored.Compromised}, nil
 	}
 	roots := secret.Data[names.CAKey]
-	if claim.Owners(secret)[names.CAKey].Kind == objects.Bundle {
+	if storage.Owners(secret)[names.CAKey].Kind == objects.Bundle {
 		// Whoever writes a Bundle must not choose what the CA's leaves trust.
 		roots = nil
 	}
@@ -91,7 +90,7 @@ func invalidCA(secretName string, err error) error {
 }
 
 // MayRotate returns why the root in old cannot be succeeded just now.
-func MayRotate(ctx context.Context, old tlssecret.Content, request string, now time.Time) error {
+func MayRotate(ctx context.Context, old storage.TLS, request string, now time.Time) error {
 	history, next := old.History.Prune(now)
 	if len(history) < pki.MaxHistory || request == names.RequestCompromised {
 		return nil
@@ -101,7 +100,7 @@ func MayRotate(ctx context.Context, old tlssecret.Content, request string, now t
 }
 
 // Succeed gives the new root in next the history that lets it take over from old.
-func (d *Directory) Succeed(ctx context.Context, old tlssecret.Content, next *tlssecret.Content, request string) (err error) {
+func (d *Directory) Succeed(ctx context.Context, old storage.TLS, next *storage.TLS, request string) (err error) {
 	now := d.clock.Now()
 	next.Compromised = old.Compromised
 	switch {
@@ -109,7 +108,7 @@ func (d *Directory) Succeed(ctx context.Context, old tlssecret.Content, next *tl
 	case request == names.RequestCompromised:
 		next.Compromised = pki.ID(old.Cert)
 	case now.Before(old.Cert.NotAfter):
-		until := dates.Latest(d.LastLeaf(ctx, tlssecret.ByCA(pki.ID(old.Cert))), now.Add(minOverlap))
+		until := dates.Latest(d.LastLeaf(ctx, storage.ByCA(pki.ID(old.Cert))), now.Add(minOverlap))
 		next.History, err = old.History.Rotate(old.Pair, next.Cert, until)
 	}
 	Tidy(ctx, next, "", now)
@@ -117,7 +116,7 @@ func (d *Directory) Succeed(ctx context.Context, old tlssecret.Content, next *tl
 }
 
 // Tidy drops the previous roots of a root whose time is up, or all if that is requested.
-func Tidy(ctx context.Context, root *tlssecret.Content, request string, now time.Time) {
+func Tidy(ctx context.Context, root *storage.TLS, request string, now time.Time) {
 	if request == names.RequestDropPrevious {
 		root.History = nil
 	}

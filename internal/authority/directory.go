@@ -13,12 +13,12 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -58,7 +58,7 @@ type Signer struct {
 	Name     string
 	Spec     *spec.Issuer
 	SpecHash string
-	ID       tlssecret.Signer
+	ID       storage.Signer
 	// CA and Trust are set for a ca Issuer.
 	CA    *CA
 	Trust Trust
@@ -73,9 +73,9 @@ func (d *Directory) Signer(ctx context.Context, name string) (*Signer, error) {
 		return nil, err
 	}
 	issuer := obj.Issuer
-	signer := &Signer{Name: name, Spec: issuer, SpecHash: obj.SpecHash, ID: tlssecret.SelfSigned}
+	signer := &Signer{Name: name, Spec: issuer, SpecHash: obj.SpecHash, ID: storage.SelfSigned}
 	if issuer.ACME != nil {
-		signer.ID = tlssecret.ByACME(issuer.ACME.Server)
+		signer.ID = storage.ByACME(issuer.ACME.Server)
 		if signer.Account, err = d.account(ctx, name, issuer.ACME); err != nil {
 			return nil, err
 		}
@@ -90,7 +90,7 @@ func (d *Directory) Signer(ctx context.Context, name string) (*Signer, error) {
 	} else if err != nil {
 		return nil, notReady(name, err)
 	}
-	signer.ID = tlssecret.ByCA(pki.ID(signer.CA.Cert))
+	signer.ID = storage.ByCA(pki.ID(signer.CA.Cert))
 
 	trust, err := d.trust(ctx, name)
 	switch {
@@ -157,7 +157,7 @@ func awaitIssuers(name string) error {
 }
 
 // LastLeaf returns when the last stored certificate from this signer expires.
-func (d *Directory) LastLeaf(ctx context.Context, signer tlssecret.Signer) time.Time {
+func (d *Directory) LastLeaf(ctx context.Context, signer storage.Signer) time.Time {
 	return lastExpiry(d.leaves(ctx, string(signer)))
 }
 

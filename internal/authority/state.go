@@ -7,21 +7,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 // State is what certlet remembers about an Issuer, in a Secret of its own.
 type State struct {
-	Trust   *Trust        `json:"trust,omitempty"`
-	Account *acme.Account `json:"account,omitempty"`
+	Trust   *Trust            `json:"trust,omitempty"`
+	Account *protocol.Account `json:"account,omitempty"`
 	// Backoff is that of registering with Server.
-	Backoff acmestate.Backoff `json:"backoff,omitzero"`
-	Server  string            `json:"server,omitempty"`
+	Backoff acme.Backoff `json:"backoff,omitzero"`
+	Server  string       `json:"server,omitempty"`
 }
 
 // StateName is the name of that Secret.
@@ -42,7 +42,7 @@ func ReadState(secret *corev1.Secret) State {
 // Secret returns current, which may be nil, holding the state.
 func (s State) Secret(current *corev1.Secret, issuer objects.ID) (*corev1.Secret, error) {
 	text, err := json.Marshal(s)
-	next := claim.Secret(current, StateName(issuer.Name), issuer, claim.Data{names.StateKey: text})
+	next := storage.SecretWith(current, StateName(issuer.Name), issuer, storage.Data{names.StateKey: text})
 	delete(next.Annotations, names.RequestAnnotation)
 	return next, err
 }

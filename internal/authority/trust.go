@@ -8,11 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 // Trust is what a ca Issuer has published. It outlives the CA's Secret, which
@@ -120,7 +120,7 @@ func (d *Directory) Recall(ctx context.Context, issuer string) Trust {
 		// A Secret that no Certificate keeps current may hold roots that were dropped since.
 		keeper := d.objects.Get(ctx, objects.ID{Kind: objects.Certificate, Name: secret.Annotations[names.CertificateNameAnnotation]})
 		kept := keeper != nil && keeper.Certificate != nil && keeper.Certificate.SecretName == secret.Name
-		if kept && tlssecret.Signer(secret.Annotations[names.SignerAnnotation]).IsCA() {
+		if kept && storage.Signer(secret.Annotations[names.SignerAnnotation]).IsCA() {
 			given, _ := pki.ParseCertificates(secret.Data[names.CAKey])
 			roots = pki.Canonical(append(roots, given...))
 		}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/crypto/cryptobyte"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
 
-	"github.com/certlet/certlet/internal/excerpt"
+	"github.com/certlet/certlet/internal/diag"
 )
 
 // Roots are certificates to be copied. Some may be outlines: see [ParseError].
@@ -100,7 +100,7 @@ func Summary(notes []string) string {
 
 // Describe names a certificate in a message.
 func Describe(cert *x509.Certificate) string {
-	return fmt.Sprintf("%q (SHA-256 %.8s)", excerpt.Of(cert.Subject.String(), 80), Fingerprint(cert))
+	return fmt.Sprintf("%q (SHA-256 %.8s)", diag.Truncate(cert.Subject.String(), 80), Fingerprint(cert))
 }
 
 // ParseError returns why crypto/x509 refuses cert, or nil. Such a certificate is
@@ -126,7 +126,7 @@ func parserReason(err error) error {
 		return nil
 	}
 	reason, _, _ := strings.Cut(err.Error(), " (")
-	return errors.New(excerpt.Of(reason, 120))
+	return errors.New(diag.Truncate(reason, 120))
 }
 
 // kindOfBlock does not quote the label, which is input too.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/certlet/certlet/internal/observe"
+	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/pkg/informers"
 )
 

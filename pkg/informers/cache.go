@@ -11,7 +11,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/certlet/certlet/internal/observe"
+	"github.com/certlet/certlet/internal/daemon/observe"
 )
 
 // Cache holds the namespace's objects of one resource. They are shared: copy

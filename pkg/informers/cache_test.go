@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/certlet/certlet/internal/observe"
+	"github.com/certlet/certlet/internal/daemon/observe"
 )
 
 func secret(name, version, group string) *corev1.Secret {

@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
 )
 
 // Factory shares caches among the controllers of one namespace. A cache exists

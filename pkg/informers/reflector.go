@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/certlet/certlet/internal/message"
-	"github.com/certlet/certlet/internal/observe"
+	"github.com/certlet/certlet/internal/daemon/observe"
+	"github.com/certlet/certlet/internal/diag"
 )
 
 // newCache feeds a Cache from a reflector, not from an informer. An informer queues
@@ -36,7 +36,7 @@ func (s reflectorStore[In, Out]) Resync() error      { return nil }
 
 func (s reflectorStore[In, Out]) Update(item any) error {
 	obj := item.(In)
-	writer := message.LastWriter(obj)
+	writer := diag.LastWriter(obj)
 	trim(obj)
 	s.cache.apply(obj.GetResourceVersion(), writer, []Out{s.convert(obj)}, nil)
 	return nil

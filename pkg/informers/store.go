@@ -7,8 +7,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/message"
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/diag"
 )
 
 // Store reads and writes Secrets or ConfigMaps. Those that were written through
@@ -92,7 +92,7 @@ func (s *Store[T]) Put(ctx context.Context, obj T) (T, error) {
 
 // Delete deletes this version of obj. It is no error if obj is gone, but it is if a finalizer holds it.
 func (s *Store[T]) Delete(ctx context.Context, obj T) error {
-	if err := message.HeldByFinalizers(s.own.resource, obj); err != nil {
+	if err := diag.HeldByFinalizers(s.own.resource, obj); err != nil {
 		return err
 	}
 	err := s.client.Delete(ctx, obj.GetName(), *metav1.NewRVDeletionPrecondition(obj.GetResourceVersion()))

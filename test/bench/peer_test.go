@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/test/controlplane"
 	"github.com/certlet/certlet/test/programs"
 	"github.com/certlet/certlet/test/rig"

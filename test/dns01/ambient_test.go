@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/certlet/certlet/internal/dns01"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme/dns01"
 )
 
 func TestAmbientCredentials(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certlet/certlet/internal/dns01"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme/dns01"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certlet/certlet/internal/dns01"
+	"github.com/certlet/certlet/internal/issuer/acme/dns01"
 )
 
 func txt(record dns01.Record) string { return fmt.Sprintf("%s 1 TXT %q", record.FQDN, record.Value) }

@@ -13,8 +13,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/certlet/certlet/internal/certmanager"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/certmanager"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/test/programs"
 	"github.com/certlet/certlet/test/rig"
 )

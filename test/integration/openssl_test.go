@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/test/programs"
 	"github.com/certlet/certlet/test/rig"
 )

@@ -14,10 +14,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/acmestate"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/test/rig"
 )
@@ -57,12 +57,12 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			case "certlet-issuer":
 				whole[authority.State](team, s.Name, s.Data["state.json"])
 			case "certlet-order":
-				whole[acmestate.Order](team, s.Name, s.Data["state.json"])
+				whole[acme.Order](team, s.Name, s.Data["state.json"])
 			case "certlet-challenge":
-				whole[acmestate.Challenge](team, s.Name, s.Data["state.json"])
+				whole[acme.Challenge](team, s.Name, s.Data["state.json"])
 			}
 			whole[pki.History](team, s.Name, s.Data["history.json"])
-			whole[acmestate.Advice](team, s.Name, []byte(s.Annotations["certlet.io/renewal-info"]))
+			whole[acme.RenewalInfo](team, s.Name, []byte(s.Annotations["certlet.io/renewal-info"]))
 		}
 		configMaps := rig.Must(core.ConfigMaps(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items
 		for _, cm := range configMaps {

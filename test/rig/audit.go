@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/test/controlplane"
 )
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/yaml"
 
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/objects"
 )
 
 // Object returns the ConfigMap for an id such as "web.certificate".

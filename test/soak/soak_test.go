@@ -19,7 +19,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/test/pebble"
 	"github.com/certlet/certlet/test/rig"
 )

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/certlet/certlet/internal/grants"
+	"github.com/certlet/certlet/internal/cli/permissions"
 
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -24,19 +24,19 @@ func newCheckCommand(o *options) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		missing, err := grants.Missing(cmd.Context(), client, p.Namespace, p.grant)
+		missing, err := permissions.Missing(cmd.Context(), client, p.Namespace, p.grant)
 		if err != nil {
 			return err
 		}
-		surplus, err := grants.Surplus(cmd.Context(), client, p.Namespace, p.grant)
+		surplus, err := permissions.Surplus(cmd.Context(), client, p.Namespace, p.grant)
 		if err != nil {
 			return err
 		}
 		report, verdict := "certlet holds every right that it needs, and no more\n", error(nil)
 		if surplus != nil && len(p.grant.Roles) > 0 {
-			report = fmt.Sprintf("certlet also holds these, some or all through --grantable-roles:\n%s", grants.List(*surplus))
+			report = fmt.Sprintf("certlet also holds these, some or all through --grantable-roles:\n%s", permissions.List(*surplus))
 		} else if surplus != nil {
-			report, verdict = fmt.Sprintf("these rights are surplus:\n%s", grants.List(*surplus)), finding("certlet holds more than it needs; apply what certlet rbac prints, and remove its other bindings")
+			report, verdict = fmt.Sprintf("these rights are surplus:\n%s", permissions.List(*surplus)), finding("certlet holds more than it needs; apply what certlet rbac prints, and remove its other bindings")
 		} else if missing != nil {
 			report = ""
 		}

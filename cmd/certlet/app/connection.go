@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/certlet/certlet/internal/inspect"
+	"github.com/certlet/certlet/internal/cli/status"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -97,7 +97,7 @@ func tune(config *rest.Config) *rest.Config {
 }
 
 // inspect connects as the user.
-func (c *connection) inspect() (*inspect.Namespace, error) {
+func (c *connection) inspect() (*status.Namespace, error) {
 	config, err := c.config()
 	if err != nil {
 		return nil, err
@@ -105,5 +105,5 @@ func (c *connection) inspect() (*inspect.Namespace, error) {
 	if err := c.asUser(); err != nil {
 		return nil, err
 	}
-	return inspect.Connect(config, c.namespace)
+	return status.Connect(config, c.namespace)
 }

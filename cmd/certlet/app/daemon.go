@@ -19,21 +19,18 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/certlet/certlet/internal/confine"
-	"github.com/certlet/certlet/internal/events"
-	"github.com/certlet/certlet/internal/httpserver"
-	"github.com/certlet/certlet/internal/leader"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
-// daemon is the wired-up process.
-type daemon struct {
+// replica is the wired-up process.
+type replica struct {
 	clock       clock.WithTicker
-	election    *leader.Election
+	election    *daemon.Election
 	factory     *informers.Factory
-	events      *events.Recorder
+	events      *daemon.Recorder
 	instance    controllers.Instance
 	controllers []controllers.Controller
 	loops       []*workloop.Runner
@@ -65,7 +62,7 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 	if err := awaitRights(ctx, o, p, server); err != nil || ctx.Err() != nil {
 		return err
 	}
-	d, err := newDaemon(o, p, server, clock)
+	r, err := newReplica(o, p, server, clock)
 	if err != nil {
 		return err
 	}
@@ -74,43 +71,43 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 		return fmt.Errorf("--http-address: %w", err)
 	}
 	klog.InfoS("Serving metrics and health checks", "address", listener.Addr().String())
-	return d.run(ctx, listener)
+	return r.run(ctx, listener)
 }
 
-func newDaemon(o *options, p *plan, server *rest.Config, clock clock.WithTicker) (*daemon, error) {
-	confined, err := confine.Policy{Namespace: p.Namespace}.Apply(server)
+func newReplica(o *options, p *plan, server *rest.Config, clock clock.WithTicker) (*replica, error) {
+	confined, err := daemon.Confinement{Namespace: p.Namespace}.Apply(server)
 	if err != nil {
 		return nil, err
 	}
-	d := &daemon{clock: clock, instance: p.Instance}
-	d.unready.Store(new(errors.New("the caches are still filling")))
-	if d.election, err = leader.New(o.election, confined, p.Controllers); err != nil {
+	r := &replica{clock: clock, instance: p.Instance}
+	r.unready.Store(new(errors.New("the caches are still filling")))
+	if r.election, err = daemon.NewElection(o.election, confined, p.Controllers); err != nil {
 		return nil, err
 	}
-	shared, err := d.connect(p.Instance, server, nil)
+	shared, err := r.connect(p.Instance, server, nil)
 	if err != nil {
 		return nil, err
 	}
-	if d.factory, err = informers.NewFactory(p.Namespace, shared.config); err != nil {
+	if r.factory, err = informers.NewFactory(p.Namespace, shared.config); err != nil {
 		return nil, err
 	}
-	d.events = events.NewRecorder(shared.Client.CoreV1().Events(p.Namespace), p.Name)
+	r.events = daemon.NewRecorder(shared.Client.CoreV1().Events(p.Namespace), p.Name)
 
 	for i, descriptor := range p.enabled {
 		own := shared
 		if rules := p.grants[i].ClusterRules; len(rules) > 0 {
-			if own, err = d.connect(p.Instance, server, rules); err != nil {
+			if own, err = r.connect(p.Instance, server, rules); err != nil {
 				return nil, err
 			}
 		}
-		own.Informers, own.Events, own.Clock = d.factory, d.events, clock
+		own.Informers, own.Events, own.Clock = r.factory, r.events, clock
 		controller, err := descriptor.New(own.Env)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", descriptor.Name, err)
 		}
-		d.controllers = append(d.controllers, controller)
+		r.controllers = append(r.controllers, controller)
 	}
-	return d, nil
+	return r, nil
 }
 
 type clients struct {
@@ -119,8 +116,8 @@ type clients struct {
 }
 
 // connect returns clients that reach the namespace and these cluster resources, and write only as leader.
-func (d *daemon) connect(instance controllers.Instance, server *rest.Config, clusterRules []rbacv1.PolicyRule) (c clients, err error) {
-	policy := confine.Policy{Namespace: instance.Namespace, ClusterRules: clusterRules, MayWrite: d.election.MayWrite}
+func (r *replica) connect(instance controllers.Instance, server *rest.Config, clusterRules []rbacv1.PolicyRule) (c clients, err error) {
+	policy := daemon.Confinement{Namespace: instance.Namespace, ClusterRules: clusterRules, MayWrite: r.election.MayWrite}
 	c.Instance, c.MayWrite = instance, policy.MayWrite
 	if c.config, err = policy.Apply(server); err != nil {
 		return c, err
@@ -136,27 +133,27 @@ func (d *daemon) connect(instance controllers.Instance, server *rest.Config, clu
 }
 
 // run does what every replica does, until ctx ends or a part fails.
-func (d *daemon) run(ctx context.Context, listener net.Listener) error {
+func (r *replica) run(ctx context.Context, listener net.Listener) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return httpserver.Serve(ctx, listener, d.routes()) })
+	group.Go(func() error { return daemon.Serve(ctx, listener, r.routes()) })
 	group.Go(func() error {
-		d.factory.Run(ctx)
+		r.factory.Run(ctx)
 		return nil
 	})
 	// Standbys fill their caches too, so that a takeover starts warm.
-	if d.factory.WaitForSync(ctx) {
-		options := workloop.Options{Clock: d.clock, Events: d.events, Instance: events.AboutInstance(d.instance)}
-		for _, c := range d.controllers {
+	if r.factory.WaitForSync(ctx) {
+		options := workloop.Options{Clock: r.clock, Events: r.events, Instance: daemon.AboutInstance(r.instance)}
+		for _, c := range r.controllers {
 			if c.Serve != nil {
 				group.Go(func() error { return c.Serve(ctx) })
 			}
 			for _, loop := range c.Loops {
-				d.loops = append(d.loops, workloop.New(ctx, loop, options))
+				r.loops = append(r.loops, workloop.New(ctx, loop, options))
 			}
 		}
-		d.unready.Store(nil)
-		group.Go(func() error { return d.monitorCaches(ctx) })
-		group.Go(func() error { return d.campaign(ctx) })
+		r.unready.Store(nil)
+		group.Go(func() error { return r.monitorCaches(ctx) })
+		group.Go(func() error { return r.campaign(ctx) })
 	}
 	return group.Wait()
 }

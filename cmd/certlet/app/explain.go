@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/kubelet"
+	"github.com/certlet/certlet/internal/controllers/kubelet"
 )
 
 func newExplainCommand(c *connection) *cobra.Command {

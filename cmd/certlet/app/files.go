@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/certlet/certlet/internal/convert"
-	"github.com/certlet/certlet/internal/documents"
-	"github.com/certlet/certlet/internal/validate"
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/cli/convert"
+	"github.com/certlet/certlet/internal/cli/validate"
 )
 
 func newConvertCommand(c *connection) *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"github.com/certlet/certlet/internal/grants"
+	"github.com/certlet/certlet/internal/cli/permissions"
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
@@ -111,7 +111,7 @@ func grantFor(t *testing.T, flags ...string) rbac.Grant {
 // added returns the rules that more has beyond base.
 func added(base, more rbac.Grant) (rules []chartRule) {
 	_, beyond := validation.Covers(base.Rules, more.Rules)
-	for _, rule := range grants.Union(rbac.Grant{Rules: beyond}).Rules {
+	for _, rule := range permissions.Union(rbac.Grant{Rules: beyond}).Rules {
 		rules = append(rules, chartRule(rule))
 	}
 	return rules

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/certlet/certlet/internal/grants"
-	"github.com/certlet/certlet/internal/manifests"
+	"github.com/certlet/certlet/internal/cli/manifests"
+	"github.com/certlet/certlet/internal/cli/permissions"
 )
 
 // describing returns a subcommand that takes the daemon's flags, and works from what they come to.
@@ -32,7 +32,7 @@ func newRBACCommand(o *options) *cobra.Command {
 		Short:   "Print the ServiceAccount, Role and bindings for these flags",
 		Example: "  certlet rbac -n team --controllers=issuers,certificates | kubectl apply -f -",
 	}, func(cmd *cobra.Command, p *plan) error {
-		return manifests.Print(cmd.OutOrStdout(), grants.Objects(p.grant, p.Namespace, p.Name))
+		return manifests.Print(cmd.OutOrStdout(), permissions.Objects(p.grant, p.Namespace, p.Name))
 	})
 }
 
@@ -52,7 +52,7 @@ func newManifestsCommand(o *options) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return manifests.Print(cmd.OutOrStdout(), append(grants.Objects(p.grant, p.Namespace, p.Name), objects...))
+		return manifests.Print(cmd.OutOrStdout(), append(permissions.Objects(p.grant, p.Namespace, p.Name), objects...))
 	})
 	cmd.Flags().StringVar(&workload.Image, "image", "certlet", "The image to run.")
 	cmd.Flags().BoolVar(&workload.NetworkPolicy, "network-policy", false,

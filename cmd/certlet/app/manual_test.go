@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/certlet/certlet/internal/documents"
-	"github.com/certlet/certlet/internal/spec"
-	"github.com/certlet/certlet/internal/validate"
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/cli/validate"
 )
 
 const repository = "../../.."
@@ -98,7 +98,7 @@ func TestEveryReasonIsInTheManual(t *testing.T) {
 				t.Errorf("docs/troubleshooting.md lacks %s, from %s", match[1], path)
 			}
 		}
-	}, "pkg/controllers", "internal/acme", "internal/authority", "internal/claim", "internal/credential", "internal/derived", "internal/dns01", "internal/objects", "internal/workloop")
+	}, "pkg/controllers", "internal")
 }
 
 func TestGeneratedReference(t *testing.T) {

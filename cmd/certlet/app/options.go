@@ -16,8 +16,8 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
 
-	"github.com/certlet/certlet/internal/grants"
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/cli/permissions"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
 )
@@ -135,7 +135,7 @@ func (o *options) plan() (*plan, error) {
 		}
 		p.grants = append(p.grants, grant)
 	}
-	p.grant = grants.Union(append(slices.Clone(p.grants), o.frameGrant())...)
+	p.grant = permissions.Union(append(slices.Clone(p.grants), o.frameGrant())...)
 	return p, nil
 }
 

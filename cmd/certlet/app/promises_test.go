@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -40,7 +41,7 @@ func TestGeneratedPromises(t *testing.T) {
 	}
 	eachSource(t, func(file *ast.File) { now.Insert(exportedBy(file)...) }, "pkg", "cmd/certlet/app")
 	eachSource(t, func(file *ast.File) { now.Insert(encodedBy(file)...) },
-		"internal/spec", "internal/acme", "internal/acmestate", "internal/authority", "internal/pki", "internal/inspect", "internal/objects/status.go",
+		"internal/api/spec", "internal/api/objects/status.go", "internal/issuer", "internal/pki", "internal/cli/status",
 		"pkg/controllers/problem.go", "pkg/controllers/certificates", "pkg/controllers/kubeconfigs")
 	matching := func(kind, path, pattern string) {
 		eachFile(t, filepath.Ext(path), func(_, text string) {
@@ -49,7 +50,7 @@ func TestGeneratedPromises(t *testing.T) {
 			}
 		}, path)
 	}
-	matching("name", "internal/names/names.go", `(?m)^(?:const)?\s*\w+\s+= (.*".*)`)
+	matching("name", "internal/api/names/names.go", `(?m)^(?:const)?\s*\w+\s+= (.*".*)`)
 	matching("metric", "docs/monitoring.md", "(?m)^\\| `(\\w+_\\w+` \\|[^|]*)\\|")
 	matching("route", "cmd/certlet/app/routes.go", `"(GET /\w+)"`)
 
@@ -138,6 +139,9 @@ func dropParameterNames(kind ast.Expr) {
 	})
 }
 
+// formerNames are those under which the fields of renamed types were promised.
+var formerNames = map[string]string{"RenewalInfo": "Advice"}
+
 // encodedBy lists the fields that a file's types have in JSON or YAML.
 func encodedBy(file *ast.File) (lines []string) {
 	var owner string
@@ -146,7 +150,7 @@ func encodedBy(file *ast.File) (lines []string) {
 		case *ast.FuncDecl:
 			return false
 		case *ast.TypeSpec:
-			owner = node.Name.Name
+			owner = cmp.Or(formerNames[node.Name.Name], node.Name.Name)
 		case *ast.Field:
 			if node.Tag != nil {
 				name, _, _ := strings.Cut(reflect.StructTag(strings.Trim(node.Tag.Value, "`")).Get("json"), ",")

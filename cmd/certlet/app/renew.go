@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 func newRenewCommand(c *connection) *cobra.Command {
@@ -38,7 +38,7 @@ func newRenewCommand(c *connection) *cobra.Command {
 		if secret, err = e.ask(ctx, secret, names.RequestRenew, obj.ID); err != nil {
 			return err
 		}
-		renewed := tlssecret.Read(secret)
+		renewed := storage.ReadTLS(secret)
 		if renewed.Pair == nil {
 			return fmt.Errorf("in Secret %s, %w", secret.Name, renewed.Unusable)
 		}

@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/certlet/certlet/internal/inspect"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/cli/status"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 
 // errand is a subcommand that waits for the daemon.
 type errand struct {
-	*inspect.Namespace
+	*status.Namespace
 	progress io.Writer
 }
 
@@ -87,7 +87,7 @@ func (e errand) secret(ctx context.Context, name string) (*corev1.Secret, error)
 // Meanwhile it shows what holds up the object that writes the Secret.
 func (e errand) ask(ctx context.Context, secret *corev1.Secret, request string, writer objects.ID) (*corev1.Secret, error) {
 	name := secret.Name
-	if earlier := tlssecret.Request(secret); earlier == names.RequestCompromised && request != earlier {
+	if earlier := storage.Requested(secret); earlier == names.RequestCompromised && request != earlier {
 		return nil, fmt.Errorf("Secret %s still waits for %s, which must not be withdrawn; see that certlet is running", name, earlier) //nolint:staticcheck // Secret is a kind.
 	}
 	patch, err := json.Marshal(corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.RequestAnnotation: request}}})
@@ -98,7 +98,7 @@ func (e errand) ask(ctx context.Context, secret *corev1.Secret, request string, 
 		return nil, err
 	}
 	err = e.await(ctx, func(ctx context.Context) (string, error) {
-		if secret, err = e.secret(ctx, name); err != nil || tlssecret.Request(secret) == "" {
+		if secret, err = e.secret(ctx, name); err != nil || storage.Requested(secret) == "" {
 			return "", err
 		}
 		obj, err := e.Valid(ctx, writer)

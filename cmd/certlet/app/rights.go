@@ -11,9 +11,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/certlet/certlet/internal/certmanager"
-	"github.com/certlet/certlet/internal/grants"
-	"github.com/certlet/certlet/internal/shell"
+	"github.com/certlet/certlet/internal/api/certmanager"
+	"github.com/certlet/certlet/internal/cli/permissions"
+	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
@@ -34,7 +34,7 @@ func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) 
 	}
 	missing, start := &p.grant, time.Now()
 	for failures := 0; ; {
-		still, err := grants.Missing(ctx, client, p.Namespace, *missing)
+		still, err := permissions.Missing(ctx, client, p.Namespace, *missing)
 		switch {
 		case ctx.Err() != nil || err == nil && still == nil:
 			return nil
@@ -62,8 +62,8 @@ func lacking(o *options, missing *rbac.Grant) error {
 	}
 	words := []string{"certlet", "rbac", "--namespace=" + o.namespace}
 	for _, arg := range o.arguments() {
-		words = append(words, shell.Quote(arg))
+		words = append(words, diag.ShellQuote(arg))
 	}
 	return fmt.Errorf("these rights are missing in namespace %s:\n%s%s can grant them to the ServiceAccount %s with:\n  %s | kubectl apply -f -",
-		o.namespace, grants.List(*missing), who, o.name, strings.Join(words, " "))
+		o.namespace, permissions.List(*missing), who, o.name, strings.Join(words, " "))
 }

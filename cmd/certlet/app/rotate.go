@@ -12,12 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 func newRotateCommand(c *connection) *cobra.Command {
@@ -49,7 +48,7 @@ func newRotateCommand(c *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		old, result := tlssecret.Read(ca), "has a new CA"
+		old, result := storage.ReadTLS(ca), "has a new CA"
 		switch {
 		case *drop:
 			result = "no longer publishes its previous roots"
@@ -74,7 +73,7 @@ func newRotateCommand(c *connection) *cobra.Command {
 }
 
 func (e errand) rotate(ctx context.Context, ca *corev1.Secret, request string) (*corev1.Secret, error) {
-	stored := tlssecret.Read(ca)
+	stored := storage.ReadTLS(ca)
 	switch {
 	case !stored.Recorded:
 		return nil, fmt.Errorf("certlet did not make the CA in Secret %s, so it cannot make the next; put a new CA in that Secret, and the certificates will follow", ca.Name)
@@ -84,17 +83,17 @@ func (e errand) rotate(ctx context.Context, ca *corev1.Secret, request string) (
 	if err := authority.MayRotate(ctx, stored, request, time.Now()); err != nil {
 		return nil, err
 	}
-	return e.ask(ctx, ca, request, claim.Owners(ca)[corev1.TLSPrivateKeyKey])
+	return e.ask(ctx, ca, request, storage.Owners(ca)[corev1.TLSPrivateKeyKey])
 }
 
 // dropPrevious ends both kinds of overlap: with rotated roots, and with replaced ones.
 func (e errand) dropPrevious(ctx context.Context, issuer *objects.Object, ca *corev1.Secret) (*corev1.Secret, error) {
-	stored := tlssecret.Read(ca)
+	stored := storage.ReadTLS(ca)
 	if stored.Recorded && !stored.IsRoot() && len(stored.Roots) > 1 {
 		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, whose roots are its own Issuer's; run: certlet rotate-ca --drop-previous %s", ca.Name, stored.Issuer)
 	}
 	if len(stored.History) > 0 {
-		if _, err := e.ask(ctx, ca, names.RequestDropPrevious, claim.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
+		if _, err := e.ask(ctx, ca, names.RequestDropPrevious, storage.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
 			return nil, err
 		}
 	}
@@ -126,7 +125,7 @@ func (e errand) awaitLeaves(ctx context.Context, issuer objects.ID, secret *core
 			leaf := all[objects.ID{Kind: objects.Certificate, Name: record.Annotations[names.CertificateNameAnnotation]}]
 			switch {
 			case leaf == nil || leaf.Invalid != nil || leaf.Certificate.SecretName != record.Name || leaf.Certificate.IssuerRef.Name != issuer.Name:
-			case record.Annotations[names.SignerAnnotation] == string(tlssecret.ByCA(pki.ID(ca.Cert))):
+			case record.Annotations[names.SignerAnnotation] == string(storage.ByCA(pki.ID(ca.Cert))):
 				moved++
 			default:
 				behind = append(behind, leaf.ID)

@@ -9,11 +9,11 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/workqueue"               // workqueue_*
 )
 
-func (d *daemon) routes() http.Handler {
+func (r *replica) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", legacyregistry.Handler())
-	mux.Handle("GET /healthz", probe(d.election.Healthy))
-	mux.Handle("GET /readyz", probe(d.ready))
+	mux.Handle("GET /healthz", probe(r.election.Healthy))
+	mux.Handle("GET /readyz", probe(r.ready))
 	return mux
 }
 

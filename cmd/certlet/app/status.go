@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/certlet/certlet/internal/inspect"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/cli/status"
 )
 
 func newStatusCommand(c *connection) *cobra.Command {
@@ -36,7 +36,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 		if *format != "" && *format != "json" {
 			return fmt.Errorf("--output: %q is not json", *format)
 		}
-		var entries []inspect.Entry
+		var entries []status.Entry
 		var unchecked []string
 		pending := func(ctx context.Context) (string, error) {
 			survey, err := e.Survey(ctx)
@@ -44,13 +44,13 @@ func newStatusCommand(c *connection) *cobra.Command {
 				return "", err
 			}
 			found, err := survey.Entries(ctx, strings.Join(args, "/"))
-			if absent, ok := errors.AsType[inspect.NotFound](err); ok {
+			if absent, ok := errors.AsType[status.NotFound](err); ok {
 				return absent.Error(), nil
 			} else if err != nil {
 				return "", err
 			}
 			entries, unchecked = found, survey.Unchecked()
-			if i := slices.IndexFunc(entries, func(e inspect.Entry) bool { return !e.Ready }); i >= 0 {
+			if i := slices.IndexFunc(entries, func(e status.Entry) bool { return !e.Ready }); i >= 0 {
 				return entries[i].Summary(), nil
 			}
 			return "", nil
@@ -77,7 +77,7 @@ func newStatusCommand(c *connection) *cobra.Command {
 	})
 }
 
-func writeStatus(w io.Writer, entries []inspect.Entry, named bool, format string) error {
+func writeStatus(w io.Writer, entries []status.Entry, named bool, format string) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	switch {
@@ -89,7 +89,7 @@ func writeStatus(w io.Writer, entries []inspect.Entry, named bool, format string
 		_, err := io.WriteString(w, entries[0].Tree(time.Now()))
 		return err
 	}
-	return inspect.WriteTable(w, entries, time.Now())
+	return status.WriteTable(w, entries, time.Now())
 }
 
 // completeObjects offers the names of one kind or, with none, every Kind/name.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	mozilla "golang.org/x/crypto/x509roots/fallback/bundle"
 
-	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -72,9 +72,9 @@ func (c *controller) read(ctx context.Context, source spec.BundleSource) (pki.Ro
 		roots, err := c.directory.Roots(ctx, source.Issuer)
 		return pki.Roots{Certificates: roots}, err
 	case source.Secret != nil:
-		return authority.RootsInSecret(ctx, c.secrets, *source.Secret)
+		return storage.RootsInSecret(ctx, c.secrets, *source.Secret)
 	case source.ConfigMap != nil:
-		return authority.RootsInConfigMap(ctx, c.configMaps, *source.ConfigMap)
+		return storage.RootsInConfigMap(ctx, c.configMaps, *source.ConfigMap)
 	case source.UseDefaultCAs != nil && *source.UseDefaultCAs:
 		return publicRoots()
 	}

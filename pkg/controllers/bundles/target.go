@@ -9,16 +9,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-func encode(roots []*x509.Certificate, target spec.BundleTarget) (claim.Data, error) {
+func encode(roots []*x509.Certificate, target spec.BundleTarget) (storage.Data, error) {
 	text := pki.EncodeCertificates(roots...)
-	data, size := claim.Data{cmp.Or(target.ConfigMap, target.Secret).Key: text}, len(text)
+	data, size := storage.Data{cmp.Or(target.ConfigMap, target.Secret).Key: text}, len(text)
 	if store := target.AdditionalFormats.PKCS12; store != nil {
 		file, err := pki.PKCS12TrustStore(roots, store.Profile, string(store.Password))
 		if err != nil {
@@ -35,9 +35,9 @@ func encode(roots []*x509.Certificate, target spec.BundleTarget) (claim.Data, er
 }
 
 // publish reports whether it had to write.
-func (c *controller) publish(ctx context.Context, obj *objects.Object, data claim.Data) (bool, error) {
+func (c *controller) publish(ctx context.Context, obj *objects.Object, data storage.Data) (bool, error) {
 	target := obj.Bundle.Target
-	ownership := claim.Claim{Owner: obj.ID, Keys: slices.Sorted(maps.Keys(data)), Wants: func(id objects.ID) bool {
+	ownership := storage.Claim{Owner: obj.ID, Keys: slices.Sorted(maps.Keys(data)), Wants: func(id objects.ID) bool {
 		other := c.objects.Get(ctx, id)
 		return other != nil && (other.Bundle == nil || other.Bundle.Target.String() == target.String())
 	}}
@@ -47,7 +47,7 @@ func (c *controller) publish(ctx context.Context, obj *objects.Object, data clai
 		if err = cmp.Or(err, ownership.CheckSecret(current)); err != nil {
 			return false, err
 		}
-		return claim.Save(ctx, c.secrets, current, claim.Secret(current, ref.Name, obj.ID, data))
+		return storage.Save(ctx, c.secrets, current, storage.SecretWith(current, ref.Name, obj.ID, data))
 	}
 	name := target.ConfigMap.Name
 	if c.objects.Carries(ctx, name) {
@@ -58,5 +58,5 @@ func (c *controller) publish(ctx context.Context, obj *objects.Object, data clai
 	if err = cmp.Or(err, ownership.CheckConfigMap(current)); err != nil {
 		return false, err
 	}
-	return claim.Save(ctx, c.configMaps, current, claim.ConfigMap(current, name, obj.ID, data))
+	return storage.Save(ctx, c.configMaps, current, storage.ConfigMapWith(current, name, obj.ID, data))
 }

@@ -20,12 +20,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/certlet/certlet/internal/events"
-	"github.com/certlet/certlet/internal/feed"
-	"github.com/certlet/certlet/internal/message"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -69,9 +68,9 @@ type controller struct {
 func build(env controllers.Env, targets []target) controllers.Controller {
 	c := &controller{env: env, targets: map[string]target{}, objects: objects.NewStore(env), secrets: env.Informers.Secrets(), configMaps: env.Informers.ConfigMaps()}
 	loop := controllers.Loop{Name: "cainjector", Sync: c.sync}
-	var feeds []*feed.Feed[*unstructured.Unstructured]
+	var feeds []*daemon.Feed[*unstructured.Unstructured]
 	for _, t := range targets {
-		changes := &feed.Feed[*unstructured.Unstructured]{What: t.String(), Open: func(ctx context.Context) (watch.Interface, error) {
+		changes := &daemon.Feed[*unstructured.Unstructured]{What: t.String(), Open: func(ctx context.Context) (watch.Interface, error) {
 			return env.Dynamic.Resource(t.GroupVersionResource).Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: t.name}))
 		}}
 		c.targets[t.String()], feeds = t, append(feeds, changes)
@@ -91,7 +90,7 @@ func build(env controllers.Env, targets []target) controllers.Controller {
 }
 
 func (c *controller) sync(ctx context.Context, key string) error {
-	about := events.AboutInstance(c.env.Instance)
+	about := daemon.AboutInstance(c.env.Instance)
 	about.FieldPath = key
 	roots, err := c.inject(ctx, c.targets[key])
 	if problem := controllers.AsProblem(err); problem != nil {
@@ -143,7 +142,7 @@ func (c *controller) inject(ctx context.Context, t target) (int, error) {
 	if err != nil || len(patch) == 1 {
 		return 0, err
 	}
-	write := workloop.Write{Kind: fetched.GetKind(), Name: t.name, Content: bundle, Writer: message.LastWriter(fetched)}
+	write := workloop.Write{Kind: fetched.GetKind(), Name: t.name, Content: bundle, Writer: diag.LastWriter(fetched)}
 	return len(roots), write.Do(ctx, func() error {
 		_, err := client.Patch(ctx, t.name, types.JSONPatchType, body, metav1.PatchOptions{})
 		return err

@@ -9,13 +9,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/certmanager"
-	"github.com/certlet/certlet/internal/events"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/certmanager"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/daemon"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -41,7 +41,7 @@ func (c *controller) roots(ctx context.Context, annotations map[string]string) (
 	}
 	if notes := roots.Notes(); len(notes) > 0 {
 		message := fmt.Sprintf("in %s, %s; remove or replace what is named", from, pki.Summary(notes))
-		c.env.Events.Warning(ctx, events.AboutInstance(c.env.Instance), "SourceWarning", message)
+		c.env.Events.Warning(ctx, daemon.AboutInstance(c.env.Instance), "SourceWarning", message)
 	}
 	return roots.Certificates, nil
 }
@@ -79,7 +79,7 @@ func parseSource(annotations map[string]string, namespace string) (source, error
 func (c *controller) read(ctx context.Context, from source) (pki.Roots, error) {
 	switch from.annotation {
 	case names.InjectFromConfigMapAnnotation:
-		return authority.RootsInConfigMap(ctx, c.configMaps, from.KeyRef)
+		return storage.RootsInConfigMap(ctx, c.configMaps, from.KeyRef)
 	case names.InjectFromAnnotation:
 		certificate := c.objects.Get(ctx, objects.ID{Kind: objects.Certificate, Name: from.Name})
 		if certificate == nil || certificate.Invalid != nil {
@@ -93,5 +93,5 @@ func (c *controller) read(ctx context.Context, from source) (pki.Roots, error) {
 			return pki.Roots{}, controllers.Problemf("SourceNotFound", "%s has not been issued; see why with: certlet status %[1]s", certificate.ID)
 		}
 	}
-	return authority.RootsInSecret(ctx, c.secrets, from.KeyRef)
+	return storage.RootsInSecret(ctx, c.secrets, from.KeyRef)
 }

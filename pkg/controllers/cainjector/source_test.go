@@ -3,7 +3,7 @@ package cainjector
 import (
 	"testing"
 
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 

@@ -17,12 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/daemon/metrics"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/metrics"
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/tlssecret"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -98,9 +98,9 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 		return cmp.Or(c.dropOrder(ctx, obj.ID.Name), err)
 	}
 	signer, unavailable := c.directory.Signer(ctx, obj.Certificate.IssuerRef.Name)
-	s := situation{spec: obj.Certificate, secret: secret, stored: tlssecret.Read(secret), signer: signer, now: c.clock.Now()}
+	s := situation{spec: obj.Certificate, secret: secret, stored: storage.ReadTLS(secret), signer: signer, now: c.clock.Now()}
 
-	tlssecret.WarnOfUnknown(ctx, tlssecret.Request(secret), report)
+	storage.WarnOfUnknownRequest(ctx, storage.Requested(secret), report)
 	cause := s.due()
 	var before *situation
 	var restore bool
@@ -162,7 +162,7 @@ func (c *controller) makeDo(ctx context.Context, obj *objects.Object, s situatio
 }
 
 // store writes content, which is new if there is a cause for that, and reports on it.
-func (c *controller) store(ctx context.Context, obj *objects.Object, s situation, content tlssecret.Content, cause string, report *objects.Report) error {
+func (c *controller) store(ctx context.Context, obj *objects.Object, s situation, content storage.TLS, cause string, report *objects.Report) error {
 	saved, err := c.write(ctx, obj, s, content, cause != "")
 	if saved != nil && cause != "" {
 		c.keys.forget(obj.ID.Name)

@@ -5,13 +5,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/acmestate"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 // situation is all that the decisions in this file depend on.
@@ -19,7 +19,7 @@ type situation struct {
 	spec *spec.Certificate
 	// secret is nil if there is none.
 	secret *corev1.Secret
-	stored tlssecret.Content
+	stored storage.TLS
 	// signer is nil while the Issuer cannot sign.
 	signer *authority.Signer
 	now    time.Time
@@ -34,7 +34,7 @@ func (s situation) due() string {
 	if cause := s.unfit(); cause != "" {
 		return cause
 	}
-	if tlssecret.Reissues(tlssecret.Request(s.secret)) {
+	if storage.Reissues(storage.Requested(s.secret)) {
 		return "that was requested"
 	}
 	if s.caChanged() {
@@ -81,7 +81,7 @@ func (s situation) fromIssuer() bool {
 	case s.signer.CA != nil:
 		return s.signedByCA() || s.stored.Verify(s.signer.Trust.Roots(), s.now) == nil
 	}
-	return s.signer.ID == tlssecret.SelfSigned && pki.SelfSigned(s.stored.Cert)
+	return s.signer.ID == storage.SelfSigned && pki.SelfSigned(s.stored.Cert)
 }
 
 func (s situation) differs() string {
@@ -132,7 +132,7 @@ func (s situation) renewalTime() time.Time {
 // advised moves an ACME certificate's renewal into the CA's window, though no later than the spec asks.
 func (s situation) advised(renewal time.Time) time.Time {
 	cert, schedule := s.stored.Cert, s.spec.Schedule()
-	if advice := acmestate.ReadAdvice(s.secret, cert); !advice.Start.IsZero() && advice.End.Before(cert.NotAfter) {
+	if advice := acme.ReadRenewalInfo(s.secret.Annotations, cert); !advice.Start.IsZero() && advice.End.Before(cert.NotAfter) {
 		if advised := schedule.Between(cert, advice.Start, advice.End); advised.Before(renewal) || schedule.Before == 0 && schedule.Percent == 0 {
 			renewal = advised
 		}
@@ -145,7 +145,7 @@ func (s situation) advised(renewal time.Time) time.Time {
 // whose root not every client has yet. It is in the past if nothing holds it.
 func (s situation) holdUntil() time.Time {
 	trust := s.signer.Trust
-	if !s.caChanged() || tlssecret.Request(s.secret) == names.RequestRenew || !s.now.Before(trust.LeavesMoveAt) || s.stored.Issuer != s.signer.Name || s.stored.Verify(trust.Roots(), s.now) != nil {
+	if !s.caChanged() || storage.Requested(s.secret) == names.RequestRenew || !s.now.Before(trust.LeavesMoveAt) || s.stored.Issuer != s.signer.Name || s.stored.Verify(trust.Roots(), s.now) != nil {
 		return time.Time{}
 	}
 	return dates.Earliest(trust.LeavesMoveAt, s.stored.Cert.NotAfter.Add(-time.Minute))

@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 const (
@@ -39,19 +39,19 @@ func newSigner(lifetime string, trust authority.Trust) *authority.Signer {
 	root := must(specWith("isCA: true, commonName: root, duration: "+lifetime).Request().SelfSign(must(pki.P256.Generate()), pki.URLs{}, issuedAt))
 	ca := &authority.CA{CA: &pki.CA{Key: root.Key, Cert: root.Cert, Roots: root.Roots, End: root.Cert.NotAfter}}
 	trust = trust.Follow(ca, issuedAt, propagation, func() time.Time { return issuedAt.Add(90 * day) })
-	return &authority.Signer{Name: names.BuiltinCA, ID: tlssecret.ByCA(pki.ID(ca.Cert)), CA: ca, Trust: trust}
+	return &authority.Signer{Name: names.BuiltinCA, ID: storage.ByCA(pki.ID(ca.Cert)), CA: ca, Trust: trust}
 }
 
 func justIssued(fields, caLifetime string) situation {
 	s := situation{spec: specWith(fields), signer: newSigner(caLifetime, authority.Trust{}), now: issuedAt}
 	pair := must(s.signer.CA.Issue(s.spec.Request(), must(pki.P256.Generate()), pki.URLs{}, issuedAt))
-	s.hold(tlssecret.Content{Pair: pair, Issuer: s.signer.Name, Signer: s.signer.ID})
+	s.hold(storage.TLS{Pair: pair, Issuer: s.signer.Name, Signer: s.signer.ID})
 	return s
 }
 
-func (s *situation) hold(content tlssecret.Content) {
+func (s *situation) hold(content storage.TLS) {
 	s.secret = content.Secret(nil, "a", objects.ID{Kind: objects.Certificate, Name: "a"}, must(content.Data(false)))
-	s.stored = tlssecret.Read(s.secret)
+	s.stored = storage.ReadTLS(s.secret)
 }
 
 type change = func(*situation)
@@ -67,8 +67,8 @@ func otherCA(s *situation)    { s.signer = newSigner("365d", authority.Trust{}) 
 func replacedCA(s *situation) { s.signer = newSigner("365d", s.signer.Trust) }
 func movedTo(server string) change {
 	return func(s *situation) {
-		s.secret.Annotations[names.SignerAnnotation] = string(tlssecret.ByACME("staging"))
-		s.signer = &authority.Signer{Name: names.BuiltinCA, ID: tlssecret.ByACME(server)}
+		s.secret.Annotations[names.SignerAnnotation] = string(storage.ByACME("staging"))
+		s.signer = &authority.Signer{Name: names.BuiltinCA, ID: storage.ByACME(server)}
 	}
 }
 
@@ -110,7 +110,7 @@ func TestDue(t *testing.T) {
 		for _, apply := range c.changes {
 			apply(&s)
 		}
-		s.stored = tlssecret.Read(s.secret)
+		s.stored = storage.ReadTLS(s.secret)
 		if got := s.due(); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%s: due because %q, want %q", name, got, c.want)
 		}
@@ -137,7 +137,7 @@ func TestLeafWaitsForAReplacedRootToSpread(t *testing.T) {
 func TestKeptPairSettles(t *testing.T) {
 	s := justIssued("", "365d")
 	want := s.secret
-	s.stored = tlssecret.Content{Pair: &pki.Pair{Key: s.stored.Key, Cert: s.stored.Cert}}
+	s.stored = storage.TLS{Pair: &pki.Pair{Key: s.stored.Key, Cert: s.stored.Cert}}
 	for range 2 {
 		s.hold(s.kept(t.Context()))
 		if !bytes.Equal(must(s.secret.Marshal()), must(want.Marshal())) || s.due() != "" {

@@ -7,18 +7,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
 // issue returns a new certificate from the Issuer, or why there is none yet.
-func (c *controller) issue(ctx context.Context, obj *objects.Object, s situation) (tlssecret.Content, error) {
-	content := tlssecret.Content{Issuer: s.signer.Name, Signer: s.signer.ID}
+func (c *controller) issue(ctx context.Context, obj *objects.Object, s situation) (storage.TLS, error) {
+	content := storage.TLS{Issuer: s.signer.Name, Signer: s.signer.ID}
 	err := cmp.Or(c.checkCycle(ctx, obj), s.mayReplace())
 	switch {
 	case err != nil:
@@ -32,7 +32,7 @@ func (c *controller) issue(ctx context.Context, obj *objects.Object, s situation
 	return content, err
 }
 
-func (c *controller) signWithCA(ctx context.Context, obj *objects.Object, s situation, content *tlssecret.Content) error {
+func (c *controller) signWithCA(ctx context.Context, obj *objects.Object, s situation, content *storage.TLS) error {
 	if until := s.holdUntil(); s.now.Before(until) {
 		controllers.WakeAt(ctx, until)
 		return controllers.Problemf("AwaitingPropagation", "the CA of Issuer %s was replaced, and the certificate moves to it at %s, once clients have the new root; to move it now, run certlet renew", s.signer.Name, dates.Format(until))
@@ -51,8 +51,8 @@ func (c *controller) signWithCA(ctx context.Context, obj *objects.Object, s situ
 	return nil
 }
 
-func (c *controller) selfSign(ctx context.Context, obj *objects.Object, s situation, content *tlssecret.Content) error {
-	request := tlssecret.Request(s.secret)
+func (c *controller) selfSign(ctx context.Context, obj *objects.Object, s situation, content *storage.TLS) error {
+	request := storage.Requested(s.secret)
 	if err := authority.MayRotate(ctx, s.stored, request, s.now); err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (c *controller) nextKey(ctx context.Context, obj *objects.Object, s situati
 
 // reusedKey returns the stored key if the next certificate must keep it, and else nil.
 func (s situation) reusedKey() (crypto.Signer, error) {
-	if request := tlssecret.Request(s.secret); s.secret == nil || request == names.RequestRotate || request == names.RequestCompromised {
+	if request := storage.Requested(s.secret); s.secret == nil || request == names.RequestRotate || request == names.RequestCompromised {
 		return nil, nil
 	}
 	// With its key, a CA whose certificate was damaged comes back as the same CA.

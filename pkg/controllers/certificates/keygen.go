@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/certlet/certlet/internal/observe"
+	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/pki"
 )
 

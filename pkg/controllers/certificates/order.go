@@ -10,13 +10,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
-	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -26,11 +26,11 @@ func (c *controller) order(ctx context.Context, obj *objects.Object, s situation
 	if err != nil {
 		return nil, err
 	}
-	record, err := c.secrets.Get(ctx, acmestate.OrderName(obj.ID.Name))
+	record, err := c.secrets.Get(ctx, acme.OrderName(obj.ID.Name))
 	if err != nil {
 		return nil, err
 	}
-	order := acmestate.ReadOrder(record)
+	order := acme.ReadOrder(record)
 	key := s.keyOf(record, order, wanted)
 	switch {
 	case key == nil:
@@ -45,9 +45,9 @@ func (c *controller) order(ctx context.Context, obj *objects.Object, s situation
 	return pair, nil
 }
 
-func (s situation) orderRequest(obj *objects.Object) (acme.Request, error) {
+func (s situation) orderRequest(obj *objects.Object) (protocol.Request, error) {
 	r, config := s.spec.Request(), s.signer.Spec.ACME
-	wanted := acme.Request{Issuer: s.signer.Name, Server: config.Server, Profile: config.Profile, Subject: r.Subject.String(), Labels: obj.SelectorLabels()}
+	wanted := protocol.Request{Issuer: s.signer.Name, Server: config.Server, Profile: config.Profile, Subject: r.Subject.String(), Labels: obj.SelectorLabels()}
 	// Any other label may change with each deployment, which must not begin another order.
 	maps.DeleteFunc(wanted.Labels, func(key, _ string) bool {
 		return !slices.ContainsFunc(config.Solvers, func(s spec.Solver) bool { _, selects := s.Selector.MatchLabels[key]; return selects })
@@ -62,19 +62,19 @@ func (s situation) orderRequest(obj *objects.Object) (acme.Request, error) {
 	// RFC 9773 lets an order replace only a certificate with which it shares a name.
 	if s.stored.Signer == s.signer.ID && (slices.ContainsFunc(s.stored.Cert.DNSNames, wanted.Names) ||
 		slices.ContainsFunc(s.stored.Cert.IPAddresses, func(ip net.IP) bool { return wanted.Names(ip.String()) })) {
-		wanted.Replaces = acme.CertificateID(s.stored.Cert)
+		wanted.Replaces = protocol.CertificateID(s.stored.Cert)
 	}
 	return wanted, nil
 }
 
 // keyOf returns the key of an order, or nil if the order is of no use.
-func (s situation) keyOf(record *corev1.Secret, order *acmestate.Order, wanted acme.Request) crypto.Signer {
+func (s situation) keyOf(record *corev1.Secret, order *acme.Order, wanted protocol.Request) crypto.Signer {
 	if order == nil {
 		return nil
 	}
 	wanted.Replaces = order.Request.Replaces
 	key, err := pki.ParseKey(record.Data[names.PendingKey])
-	if err != nil || acmestate.Hash(order.Request) != acmestate.Hash(wanted) || pki.TypeOf(key.Public()) != s.spec.Request().Key {
+	if err != nil || acme.Hash(order.Request) != acme.Hash(wanted) || pki.TypeOf(key.Public()) != s.spec.Request().Key {
 		return nil
 	}
 	if len(order.Chain) > 0 {
@@ -86,28 +86,28 @@ func (s situation) keyOf(record *corev1.Secret, order *acmestate.Order, wanted a
 	return key
 }
 
-func (c *controller) beginOrder(ctx context.Context, obj *objects.Object, s situation, record *corev1.Secret, wanted acme.Request) error {
+func (c *controller) beginOrder(ctx context.Context, obj *objects.Object, s situation, record *corev1.Secret, wanted protocol.Request) error {
 	key, err := c.nextKey(ctx, obj, s)
 	if err != nil {
 		return err
 	}
-	order := &acmestate.Order{Certificate: obj.ID.Name, Request: wanted}
+	order := &acme.Order{Certificate: obj.ID.Name, Request: wanted}
 	if order.CSR, err = s.spec.Request().CSR(key); err != nil {
 		return cannotSign(s, err)
 	}
 	// An edit does not cut short a wait that the CA asked for.
-	if old := acmestate.ReadOrder(record); old != nil && old.Request.Server == wanted.Server && old.Backoff.Config == "" {
+	if old := acme.ReadOrder(record); old != nil && old.Request.Server == wanted.Server && old.Backoff.Config == "" {
 		order.Backoff = old.Backoff
 	}
-	next := acmestate.Secret(record, acmestate.OrderName(obj.ID.Name), order)
+	next := acme.Secret(record, acme.OrderName(obj.ID.Name), order)
 	if next.Data[names.PendingKey], err = pki.EncodeKey(key, true); err != nil {
 		return err
 	}
 	// Whatever makes certlet order the same again and again, the CA counts each.
 	if wanted.Replaces = ""; s.due() == scheduled || s.stored.Pair != nil && !s.now.Before(s.stored.Cert.NotAfter) {
-		wanted.Replaces = acme.CertificateID(s.stored.Cert)
+		wanted.Replaces = protocol.CertificateID(s.stored.Cert)
 	}
-	write := workloop.Write{Kind: "Secret", Name: next.Name, Content: []byte(acmestate.Hash(wanted) + obj.SpecHash), Backoff: workloop.Costly}
+	write := workloop.Write{Kind: "Secret", Name: next.Name, Content: []byte(acme.Hash(wanted) + obj.SpecHash), Backoff: workloop.Costly}
 	if err := write.Do(ctx, func() (err error) {
 		next, err = c.secrets.Put(ctx, next)
 		return err
@@ -119,7 +119,7 @@ func (c *controller) beginOrder(ctx context.Context, obj *objects.Object, s situ
 }
 
 // progress returns what an order is waiting for, down to the CA's or DNS provider's own words.
-func (c *controller) progress(ctx context.Context, record *corev1.Secret, order *acmestate.Order) error {
+func (c *controller) progress(ctx context.Context, record *corev1.Secret, order *acme.Order) error {
 	if problem := controllers.AsProblem(order.Backoff.Err()); problem != nil {
 		if order.Backoff.Config == "" || order.Backoff.Until.IsZero() {
 			return problem
@@ -131,7 +131,7 @@ func (c *controller) progress(ctx context.Context, record *corev1.Secret, order 
 		waiting = objects.Waitingf("Ordering", "the order has yet to be placed; if this lasts, see that some certlet runs the orders controller")
 	}
 	for _, name := range order.Challenges {
-		switch challenge := acmestate.ReadChallenge(c.secrets.Own().Get(ctx, name)); {
+		switch challenge := acme.ReadChallenge(c.secrets.Own().Get(ctx, name)); {
 		case challenge == nil || challenge.Ready:
 		case challenge.Backoff.Problem != nil:
 			return controllers.Problemf(challenge.Backoff.Problem.Reason, "the challenge for %s: %v", challenge.Name, challenge.Backoff.Err())
@@ -152,13 +152,13 @@ func (c *controller) wantsOrder(ctx context.Context, obj *objects.Object, s situ
 		return due && s.signer.Account != nil
 	}
 	// An Issuer that is only not ready may be so again in a moment.
-	order, issuer := acmestate.ReadOrder(c.secrets.Own().Get(ctx, acmestate.OrderName(obj.ID.Name))), s.spec.IssuerRef.Name
+	order, issuer := acme.ReadOrder(c.secrets.Own().Get(ctx, acme.OrderName(obj.ID.Name))), s.spec.IssuerRef.Name
 	return order != nil && order.Request.Issuer == issuer && c.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: issuer}) != nil
 }
 
 // dropOrder deletes a Certificate's order, whose challenges are then swept up.
 func (c *controller) dropOrder(ctx context.Context, certificate string) error {
-	record := c.secrets.Own().Get(ctx, acmestate.OrderName(certificate))
+	record := c.secrets.Own().Get(ctx, acme.OrderName(certificate))
 	if record == nil {
 		return nil
 	}
@@ -169,7 +169,7 @@ func (c *controller) dropOrder(ctx context.Context, certificate string) error {
 }
 
 func orderedBy(secret *corev1.Secret) []string {
-	if order := acmestate.ReadOrder(secret); order != nil {
+	if order := acme.ReadOrder(secret); order != nil {
 		return []string{order.Certificate}
 	}
 	return nil

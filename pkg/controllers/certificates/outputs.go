@@ -8,10 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -78,7 +78,7 @@ func keysOf(c *spec.Certificate) []string {
 
 // addOutputs adds the spec's other encodings of pair to data. A keystore that
 // cannot be made is left as it was.
-func (c *controller) addOutputs(ctx context.Context, s situation, pair *pki.Pair, data claim.Data) (failed error) {
+func (c *controller) addOutputs(ctx context.Context, s situation, pair *pki.Pair, data storage.Data) (failed error) {
 	if wantsFormat(s.spec, spec.FormatDER) {
 		block, _ := pem.Decode(data[corev1.TLSPrivateKeyKey])
 		data[keyDER] = block.Bytes
@@ -97,7 +97,7 @@ func (c *controller) addOutputs(ctx context.Context, s situation, pair *pki.Pair
 	return failed
 }
 
-func (c *controller) addKeystore(ctx context.Context, store keystore, pair *pki.Pair, data claim.Data) (err error) {
+func (c *controller) addKeystore(ctx context.Context, store keystore, pair *pki.Pair, data storage.Data) (err error) {
 	password := string(store.password)
 	if ref := store.passwordRef; ref != nil {
 		secret, err := c.secrets.Get(ctx, ref.Name)

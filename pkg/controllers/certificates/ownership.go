@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -36,11 +36,11 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	if issuers := c.issuersOn(ctx, name); !obj.Certificate.IsCA && len(issuers) > 0 {
 		// An Issuer that names a leaf's Secret by mistake must not stop that leaf.
 		first := slices.MinFunc(issuers, objects.Older)
-		if secret == nil && objects.Older(first, obj) < 0 || secret != nil && !slices.Contains(claim.Keys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
+		if secret == nil && objects.Older(first, obj) < 0 || secret != nil && !slices.Contains(storage.OwnedKeys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
 			return controllers.Problemf("SecretIsCA", "Secret %s is the CA of %s, and was left untouched; choose another secretName or, if this Certificate is meant to be that CA, set isCA: true", name, first.ID)
 		}
 	}
-	return claim.Claim{
+	return storage.Claim{
 		Owner: obj.ID,
 		Keys:  keysOf(obj.Certificate),
 		Wants: func(other objects.ID) bool {
@@ -54,10 +54,10 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 // the word of someone who can only write ConfigMaps.
 func (s situation) mayReplace() error {
 	stored := s.stored
-	if stored.Pair == nil || !s.now.Before(stored.Cert.NotAfter) || claim.Adoptable(s.secret) {
+	if stored.Pair == nil || !s.now.Before(stored.Cert.NotAfter) || storage.Adoptable(s.secret) {
 		return nil
 	}
-	remedy := "and was left untouched; choose another secretName, or let certlet overwrite it: " + claim.AdoptCommand("Secret", s.secret)
+	remedy := "and was left untouched; choose another secretName, or let certlet overwrite it: " + storage.AdoptCommand("Secret", s.secret)
 	succession := s.spec.IsCA && (stored.Recorded && stored.Issuer == s.signer.Name && stored.Signer.IsCA() == s.signer.ID.IsCA() || s.unfit() == "")
 	switch {
 	case stored.Cert.IsCA && !succession:
@@ -73,7 +73,7 @@ func (s situation) mayReplace() error {
 func (c *controller) holder(ctx context.Context, obj *objects.Object, secret *corev1.Secret) objects.ID {
 	name := obj.Certificate.SecretName
 	if secret != nil {
-		last := claim.Owners(secret)[corev1.TLSPrivateKeyKey]
+		last := storage.Owners(secret)[corev1.TLSPrivateKeyKey]
 		if last.Kind == objects.Certificate {
 			if found := c.objects.Get(ctx, last); found != nil && (found.Invalid != nil || found.Certificate.SecretName == name) {
 				return last

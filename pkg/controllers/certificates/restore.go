@@ -12,12 +12,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/tlssecret"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -77,10 +76,10 @@ func (r *restorer) lost(ctx context.Context, certificate string, s situation) (b
 	if secret == nil && record != nil {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: record.SecretName, Annotations: record.Annotations}, Data: record.Data}
 	}
-	if secret == nil || secret.Name != s.spec.SecretName || tlssecret.Reissues(tlssecret.Request(s.secret)) {
+	if secret == nil || secret.Name != s.spec.SecretName || storage.Reissues(storage.Requested(s.secret)) {
 		return nil, false
 	}
-	if s.secret, s.stored = secret, tlssecret.Read(secret); !s.stored.Recorded || s.due() != "" {
+	if s.secret, s.stored = secret, storage.ReadTLS(secret); !s.stored.Recorded || s.due() != "" {
 		return nil, false
 	}
 	return &s, record != nil && s.now.Before(record.Until)
@@ -115,7 +114,7 @@ func (r *restorer) observe(ctx context.Context, obj *objects.Object, s situation
 	}
 	text, err := json.Marshal(record)
 	if err == nil {
-		_, err = claim.Save(ctx, r.secrets, current, claim.Secret(current, recordName(name), obj.ID, claim.Data{names.StateKey: text}))
+		_, err = storage.Save(ctx, r.secrets, current, storage.SecretWith(current, recordName(name), obj.ID, storage.Data{names.StateKey: text}))
 	}
 	return err
 }

@@ -11,32 +11,31 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/api/certmanager"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/certmanager"
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
 // kept is the stored certificate, with its Issuer's present chain and roots.
-func (s situation) kept(ctx context.Context) tlssecret.Content {
+func (s situation) kept(ctx context.Context) storage.TLS {
 	content, pair := s.stored, *s.stored.Pair
 	content.Pair = &pair
 	if !content.Recorded {
 		content.Issuer, content.Signer = s.signer.Name, s.signer.ID
 		if s.signer.CA != nil && !s.signedByCA() && s.stored.Verify(s.signer.Trust.Roots(), s.now) == nil {
 			// It is of an earlier CA whose root is on its way out, so it moves like any other leaf.
-			content.Signer = tlssecret.ByCA("unknown")
+			content.Signer = storage.ByCA("unknown")
 		}
 	}
 	switch {
-	case content.Signer == tlssecret.SelfSigned && content.IsRoot():
-		authority.Tidy(ctx, &content, tlssecret.Request(s.secret), s.now)
-	case content.Signer == tlssecret.SelfSigned && pki.SelfSigned(pair.Cert):
+	case content.Signer == storage.SelfSigned && content.IsRoot():
+		authority.Tidy(ctx, &content, storage.Requested(s.secret), s.now)
+	case content.Signer == storage.SelfSigned && pki.SelfSigned(pair.Cert):
 		pair.Roots = pair.FullChain()[:1]
 	case s.signedByCA():
 		pair.Chain, pair.Roots = s.signer.CA.Chain, s.signer.Trust.Roots()
@@ -52,7 +51,7 @@ func (s situation) kept(ctx context.Context) tlssecret.Content {
 // write brings the Secret in line with content in one request, and returns it.
 // A Problem with a keystore or the template comes back beside the Secret: neither
 // may hold up a renewal.
-func (c *controller) write(ctx context.Context, obj *objects.Object, s situation, content tlssecret.Content, isNew bool) (*corev1.Secret, error) {
+func (c *controller) write(ctx context.Context, obj *objects.Object, s situation, content storage.TLS, isNew bool) (*corev1.Secret, error) {
 	data, err := content.Data(s.spec.PrivateKey.PKCS8())
 	if err != nil {
 		return nil, err
@@ -67,13 +66,13 @@ func (c *controller) write(ctx context.Context, obj *objects.Object, s situation
 	if isNew {
 		delete(next.Annotations, names.RenewalInfoAnnotation)
 		maps.DeleteFunc(next.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, names.CertManagerPrefix) })
-	} else if tlssecret.Reissues(tlssecret.Request(s.secret)) {
+	} else if storage.Reissues(storage.Requested(s.secret)) {
 		next.Annotations[names.RequestAnnotation] = s.secret.Annotations[names.RequestAnnotation]
 	}
 	badTemplate := applyTemplate(next, s.spec.SecretTemplate)
 	c.setOwner(next, obj)
 
-	if wrote, err := claim.Save(ctx, c.secrets, s.secret, next); err != nil {
+	if wrote, err := storage.Save(ctx, c.secrets, s.secret, next); err != nil {
 		return nil, err
 	} else if !wrote {
 		next = s.secret
@@ -97,8 +96,8 @@ func applyTemplate(secret *corev1.Secret, template *spec.Metadata) error {
 	if template == nil || len(template.Labels)+len(template.Annotations) == 0 {
 		return nil
 	}
-	if claim.Shared(secret) {
-		return controllers.Problemf("TargetNotOurs", "secretTemplate was not applied, since Secret %s also holds someone else's data; choose another secretName, or allow it: %s", secret.Name, claim.AdoptCommand("Secret", secret))
+	if storage.Shared(secret) {
+		return controllers.Problemf("TargetNotOurs", "secretTemplate was not applied, since Secret %s also holds someone else's data; choose another secretName, or allow it: %s", secret.Name, storage.AdoptCommand("Secret", secret))
 	}
 	maps.Copy(secret.Labels, template.Labels)
 	maps.Copy(secret.Annotations, template.Annotations)
@@ -110,7 +109,7 @@ func applyTemplate(secret *corev1.Secret, template *spec.Metadata) error {
 // setOwner has the Secret deleted with its Certificate, if that is switched on.
 func (c *controller) setOwner(secret *corev1.Secret, obj *objects.Object) {
 	owner := objects.OwnerReference(obj.Ref())
-	owned := c.ownSecrets && !claim.Shared(secret)
+	owned := c.ownSecrets && !storage.Shared(secret)
 	secret.OwnerReferences = slices.DeleteFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool {
 		// Else removing cert-manager's Certificate would take the Secret along.
 		return ref.UID == owner.UID || ref.APIVersion == certmanager.Group+"/v1" || owned && ref.Controller != nil && *ref.Controller

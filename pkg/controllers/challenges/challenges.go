@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -46,22 +46,22 @@ type controller struct {
 func build(env controllers.Env, o *options) controllers.Controller {
 	c := &controller{options: o, env: env, secrets: env.Informers.Secrets(), selfCheck: newSelfCheckClient(o.httpNameservers)}
 	c.ordersFor = c.secrets.Own().Index(names.Prefix+"challenge", func(secret *corev1.Secret) []string {
-		if order := acmestate.ReadOrder(secret); order != nil {
+		if order := acme.ReadOrder(secret); order != nil {
 			return order.Challenges
 		}
 		return nil
 	})
-	by := func(index string, value func(*acmestate.Challenge) string) func(context.Context, string) []*corev1.Secret {
+	by := func(index string, value func(*acme.Challenge) string) func(context.Context, string) []*corev1.Secret {
 		return c.secrets.Own().Index(names.Prefix+index, func(secret *corev1.Secret) []string {
-			if challenge := acmestate.ReadChallenge(secret); challenge != nil {
+			if challenge := acme.ReadChallenge(secret); challenge != nil {
 				return []string{value(challenge)}
 			}
 			return nil
 		})
 	}
-	c.withToken = by("token", func(challenge *acmestate.Challenge) string { return challenge.Token })
-	c.inDomain = by("domain", (*acmestate.Challenge).Domain)
-	sources := []informers.Source{acmestate.Named(c.secrets.Own(), names.ChallengePrefix)}
+	c.withToken = by("token", func(challenge *acme.Challenge) string { return challenge.Token })
+	c.inDomain = by("domain", (*acme.Challenge).Domain)
+	sources := []informers.Source{acme.Named(c.secrets.Own(), names.ChallengePrefix)}
 	return controllers.Controller{
 		Loops: []controllers.Loop{{Name: "challenges", Sources: sources, Sync: c.sync, Workers: workloop.ManyWorkers}},
 		Serve: c.serve,
@@ -71,7 +71,7 @@ func build(env controllers.Env, o *options) controllers.Controller {
 // run is one sync of one challenge.
 type run struct {
 	*controller
-	*acmestate.Challenge
+	*acme.Challenge
 	record *corev1.Secret
 	// config changes with the credentials, and when the challenge is no longer wanted.
 	config string
@@ -82,8 +82,8 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if r.record == nil {
 		return nil
 	}
-	r.Challenge = acmestate.ReadChallenge(r.record)
-	next := nextAction(r.Challenge, len(c.ordersFor(ctx, name)) > 0, func() []*acmestate.Challenge { return c.obsolete(ctx, r.Domain()) })
+	r.Challenge = acme.ReadChallenge(r.record)
+	next := nextAction(r.Challenge, len(c.ordersFor(ctx, name)) > 0, func() []*acme.Challenge { return c.obsolete(ctx, r.Domain()) })
 	switch next {
 	case doNothing:
 		return nil
@@ -119,10 +119,10 @@ func (c *controller) sync(ctx context.Context, name string) error {
 }
 
 // obsolete returns the challenges of a domain that no order lists.
-func (c *controller) obsolete(ctx context.Context, domain string) (challenges []*acmestate.Challenge) {
+func (c *controller) obsolete(ctx context.Context, domain string) (challenges []*acme.Challenge) {
 	for _, record := range c.inDomain(ctx, domain) {
 		if len(c.ordersFor(ctx, record.Name)) == 0 {
-			challenges = append(challenges, acmestate.ReadChallenge(record))
+			challenges = append(challenges, acme.ReadChallenge(record))
 		}
 	}
 	return challenges
@@ -158,7 +158,7 @@ func (r *run) solve(ctx context.Context, solver solver) (err error) {
 		}
 		r.Presented, r.Unseen = r.env.Clock.Now().UTC(), ""
 	}
-	r.Backoff = acmestate.Backoff{}
+	r.Backoff = acme.Backoff{}
 
 	if wait := r.Solver.WaitInsteadOfSelfCheck; wait != nil {
 		controllers.WakeAt(ctx, readyAt(r.Challenge, r.Presented.Add(time.Duration(*wait)), r.env.Clock.Now()))
@@ -192,6 +192,6 @@ func (r *run) finishCleanUp(ctx context.Context, err error) error {
 }
 
 func (r *run) save(ctx context.Context) (err error) {
-	r.record, err = acmestate.Save(ctx, r.secrets, r.record, r.Challenge)
+	r.record, err = acme.Save(ctx, r.secrets, r.record, r.Challenge)
 	return err
 }

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/dns01"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/dns01"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 
 // nextAction says what a challenge needs. It is nil if its Secret is damaged, and wanted if an order lists it.
 // obsolete returns the challenges of its domain that no order lists.
-func nextAction(challenge *acmestate.Challenge, wanted bool, obsolete func() []*acmestate.Challenge) action {
+func nextAction(challenge *acme.Challenge, wanted bool, obsolete func() []*acme.Challenge) action {
 	switch {
 	case challenge == nil, !wanted && challenge.Begun.IsZero():
 		return doDelete
@@ -54,12 +54,12 @@ func nextAction(challenge *acmestate.Challenge, wanted bool, obsolete func() []*
 	return doPresent
 }
 
-func needsPresenting(challenge *acmestate.Challenge, now time.Time) bool {
+func needsPresenting(challenge *acme.Challenge, now time.Time) bool {
 	return challenge.Presented.IsZero() || challenge.Solver.WaitInsteadOfSelfCheck == nil && now.Sub(challenge.Presented) >= presentInterval
 }
 
 // recordSelfCheck notes how a self-check ended, and returns when to look again unless that made the challenge ready.
-func recordSelfCheck(challenge *acmestate.Challenge, err error, propagationDelay time.Duration, now time.Time) time.Time {
+func recordSelfCheck(challenge *acme.Challenge, err error, propagationDelay time.Duration, now time.Time) time.Time {
 	if err == nil {
 		challenge.Seen, challenge.Unseen = dates.Earliest(challenge.Seen, now.UTC()), ""
 		return readyAt(challenge, challenge.Seen.Add(propagationDelay), now)
@@ -68,18 +68,18 @@ func recordSelfCheck(challenge *acmestate.Challenge, err error, propagationDelay
 	if now.Sub(challenge.Begun) >= selfCheckGrace && withoutAddresses(challenge.Unseen) != withoutAddresses(err.Error()) {
 		challenge.Unseen = err.Error()
 	}
-	return acmestate.NextPoll(challenge.Begun, now)
+	return acme.NextPoll(challenge.Begun, now)
 }
 
 // readyAt makes the challenge ready if due has come, and otherwise returns due.
-func readyAt(challenge *acmestate.Challenge, due, now time.Time) time.Time {
+func readyAt(challenge *acme.Challenge, due, now time.Time) time.Time {
 	if challenge.Ready = !now.Before(due); challenge.Ready {
 		return time.Time{}
 	}
 	return due
 }
 
-func retriesCleanUp(challenge *acmestate.Challenge) bool {
+func retriesCleanUp(challenge *acme.Challenge) bool {
 	if challenge.Presented.IsZero() {
 		return challenge.Backoff.Failures < unpresentedCleanUpTries
 	}

@@ -5,17 +5,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme"
 )
 
-type challenge = acmestate.Challenge
+type challenge = acme.Challenge
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func TestNextAction(t *testing.T) {
 	webhook := spec.Solver{DNS01: &spec.DNS01{Webhook: new(spec.Webhook)}}
-	stuck := &challenge{Token: "a", Backoff: acmestate.Backoff{Config: cleaningUp + " 7"}}
+	stuck := &challenge{Token: "a", Backoff: acme.Backoff{Config: cleaningUp + " 7"}}
 	for name, test := range map[string]struct {
 		challenge *challenge
 		wanted    bool
@@ -92,7 +92,7 @@ func TestRetriesCleanUp(t *testing.T) {
 		failures  int
 		want      bool
 	}{{time.Time{}, 2, true}, {time.Time{}, 3, false}, {now, 149, true}, {now, 150, false}} {
-		got := retriesCleanUp(&challenge{Presented: test.presented, Backoff: acmestate.Backoff{Failures: test.failures}})
+		got := retriesCleanUp(&challenge{Presented: test.presented, Backoff: acme.Backoff{Failures: test.failures}})
 		if got != test.want {
 			t.Errorf("%+v: got %t", test, got)
 		}

@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/certlet/certlet/internal/credential"
-	"github.com/certlet/certlet/internal/dns01"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme/dns01"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -30,7 +30,7 @@ func (r *run) dnsSolver(ctx context.Context) (solver, error) {
 	provider, err := dns01.New(ctx, r.Solver.DNS01, dns01.Env{
 		Secret: func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error) {
 			r.config += " " + r.secrets.Version(ctx, ref.Name)
-			return credential.Read(ctx, r.secrets, ref, sendTo)
+			return storage.ReadCredential(ctx, r.secrets, ref, sendTo)
 		},
 		HTTP:      &http.Client{Timeout: providerTimeout},
 		State:     &r.providerState,

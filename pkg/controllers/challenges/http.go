@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 

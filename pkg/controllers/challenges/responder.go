@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/httpserver"
+	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/internal/issuer/acme"
 )
 
 const wellKnown = "/.well-known/acme-challenge/"
@@ -26,12 +26,12 @@ func (c *controller) serve(ctx context.Context) error {
 	mux.HandleFunc("GET "+wellKnown+"{token}", c.answer)
 	// Cloud load balancers send traffic only to a backend whose / answers 200.
 	mux.HandleFunc("GET /{$}", func(http.ResponseWriter, *http.Request) {})
-	return httpserver.Serve(ctx, listener, mux)
+	return daemon.Serve(ctx, listener, mux)
 }
 
 func (c *controller) answer(w http.ResponseWriter, req *http.Request) {
 	for _, record := range c.withToken(req.Context(), req.PathValue("token")) {
-		if challenge := acmestate.ReadChallenge(record); challenge.Solver.HTTP01 != nil {
+		if challenge := acme.ReadChallenge(record); challenge.Solver.HTTP01 != nil {
 			w.Header().Set("Content-Type", "text/plain")
 			w.Header().Set("Cache-Control", "no-store")
 			_, _ = io.WriteString(w, challenge.Answer)

@@ -14,12 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/lru"
 
+	"github.com/certlet/certlet/internal/controllers/kubelet"
+	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/internal/daemon/metrics"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/events"
-	"github.com/certlet/certlet/internal/feed"
-	"github.com/certlet/certlet/internal/kubelet"
-	"github.com/certlet/certlet/internal/metrics"
-	"github.com/certlet/certlet/internal/workloop"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -50,13 +49,13 @@ func Descriptor() controllers.Descriptor {
 type controller struct {
 	env     controllers.Env
 	limits  *kubelet.Limits
-	pending *feed.Feed[*certificatesv1.CertificateSigningRequest]
+	pending *daemon.Feed[*certificatesv1.CertificateSigningRequest]
 	// said is the last outcome of each request, by UID.
 	said *lru.Cache
 }
 
 func build(env controllers.Env, limits *kubelet.Limits) controllers.Controller {
-	c := &controller{env: env, limits: limits, said: lru.New(8192), pending: &feed.Feed[*certificatesv1.CertificateSigningRequest]{
+	c := &controller{env: env, limits: limits, said: lru.New(8192), pending: &daemon.Feed[*certificatesv1.CertificateSigningRequest]{
 		What: "certificatesigningrequests",
 		Keep: kubelet.Pending,
 		Open: func(ctx context.Context) (watch.Interface, error) {
@@ -115,5 +114,5 @@ func (c *controller) say(ctx context.Context, csr *certificatesv1.CertificateSig
 	if outcome == "Approved" {
 		record = c.env.Events.Normal
 	}
-	record(ctx, events.AboutInstance(c.env.Instance), "Request"+outcome, "the request "+csr.Name+" "+message)
+	record(ctx, daemon.AboutInstance(c.env.Instance), "Request"+outcome, "the request "+csr.Name+" "+message)
 }

@@ -6,9 +6,9 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"github.com/certlet/certlet/internal/derived"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/controllers/derived"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"

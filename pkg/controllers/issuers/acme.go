@@ -5,14 +5,12 @@ import (
 	"crypto"
 	"fmt"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/credential"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -26,7 +24,7 @@ func (c *controller) syncACME(ctx context.Context, issuer *objects.Object, repor
 		return err
 	}
 	config, state := issuer.Issuer.ACME, authority.ReadState(record)
-	if tlssecret.Request(record) != "" {
+	if storage.Requested(record) != "" {
 		// The orders controller has found that the CA no longer knows the account.
 		state.Account = nil
 	}
@@ -36,8 +34,8 @@ func (c *controller) syncACME(ctx context.Context, issuer *objects.Object, repor
 		state.Backoff = state.Backoff.After(err, "", c.clock.Now(), issuer.SpecHash)
 	case err != nil:
 		return err
-	case state.Account.Is(config.Server, acme.KeyID(key)) && state.Account.Email == config.Email:
-		state.Backoff = acmestate.Backoff{}
+	case state.Account.Is(config.Server, protocol.KeyID(key)) && state.Account.Email == config.Email:
+		state.Backoff = acme.Backoff{}
 	default:
 		c.register(ctx, issuer, key, &state)
 	}
@@ -45,11 +43,11 @@ func (c *controller) syncACME(ctx context.Context, issuer *objects.Object, repor
 	if err != nil {
 		return err
 	}
-	if _, err := claim.Save(ctx, c.secrets, record, next); err != nil {
+	if _, err := storage.Save(ctx, c.secrets, record, next); err != nil {
 		return err
 	}
 
-	if key == nil || !state.Account.Is(config.Server, acme.KeyID(key)) {
+	if key == nil || !state.Account.Is(config.Server, protocol.KeyID(key)) {
 		return state.Backoff.Err()
 	}
 	report.Ready("Ready", "has the ACME account "+state.Account.URL)
@@ -62,22 +60,22 @@ func (c *controller) syncACME(ctx context.Context, issuer *objects.Object, repor
 // register sets the state's account, or else its back-off.
 func (c *controller) register(ctx context.Context, issuer *objects.Object, key crypto.Signer, state *authority.State) {
 	config := issuer.Issuer.ACME
-	tried := issuer.SpecHash + acme.KeyID(key)
+	tried := issuer.SpecHash + protocol.KeyID(key)
 	if binding := config.ExternalAccountBinding; binding != nil {
 		tried += c.secrets.Version(ctx, binding.KeySecretRef.Name)
 	}
 	if state.Server != config.Server {
-		state.Server, state.Backoff = config.Server, acmestate.Backoff{}
+		state.Server, state.Backoff = config.Server, acme.Backoff{}
 	}
 	if state.Backoff.Holds(ctx, c.clock.Now(), tried) {
 		return
 	}
-	var account *acme.Account
+	var account *protocol.Account
 	session, err := c.servers.Open(ctx, config, key, "")
 	if err == nil {
 		defer session.Close()
 		account, err = session.Register(ctx, config, func() ([]byte, error) {
-			return credential.Read(ctx, c.secrets, config.ExternalAccountBinding.KeySecretRef, config.Host())
+			return storage.ReadCredential(ctx, c.secrets, config.ExternalAccountBinding.KeySecretRef, config.Host())
 		})
 	}
 	if err != nil {
@@ -85,7 +83,7 @@ func (c *controller) register(ctx context.Context, issuer *objects.Object, key c
 		state.Backoff = state.Backoff.After(err, "RegistrationFailed", c.clock.Now(), tried)
 		return
 	}
-	state.Account, state.Backoff = account, acmestate.Backoff{}
+	state.Account, state.Backoff = account, acme.Backoff{}
 }
 
 // accountKey returns the stored key, after making one if there is none.
@@ -114,19 +112,19 @@ func (c *controller) accountKey(ctx context.Context, issuer *objects.Object, rep
 		// Another Issuer was quicker.
 		return c.directory.AccountKey(ctx, ref)
 	}
-	if err := (claim.Claim{Owner: issuer.ID, Keys: []string{ref.Key}}).CheckSecret(current); err != nil {
+	if err := (storage.Claim{Owner: issuer.ID, Keys: []string{ref.Key}}).CheckSecret(current); err != nil {
 		return nil, err
 	}
 	// Keys that the Issuer made earlier stay, since each is an account.
-	data := claim.Data{ref.Key: text}
+	data := storage.Data{ref.Key: text}
 	if current != nil {
-		for _, earlier := range claim.Keys(current, issuer.ID) {
+		for _, earlier := range storage.OwnedKeys(current, issuer.ID) {
 			if earlier != ref.Key {
 				data[earlier] = current.Data[earlier]
 			}
 		}
 	}
-	if _, err := c.secrets.Put(ctx, claim.Secret(current, ref.Name, issuer.ID, data)); err != nil {
+	if _, err := c.secrets.Put(ctx, storage.SecretWith(current, ref.Name, issuer.ID, data)); err != nil {
 		return nil, err
 	}
 	report.Did(ctx, "AccountKeyCreated", "made an ACME account key in Secret "+ref.Name)

@@ -13,13 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/tlssecret"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -37,14 +36,14 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, be
 	if err != nil {
 		return time.Time{}, err
 	}
-	root, request, now := tlssecret.Read(secret), tlssecret.Request(secret), c.clock.Now()
+	root, request, now := storage.ReadTLS(secret), storage.Requested(secret), c.clock.Now()
 	if root.IsRoot() && strings.HasPrefix(root.Cert.Subject.CommonName, builtinPrefix) {
 		// It is certlet's even if a restore has lost the annotations.
-		root.Recorded, root.Signer = true, tlssecret.SelfSigned
+		root.Recorded, root.Signer = true, storage.SelfSigned
 	}
 	if secret != nil && !root.Recorded {
 		// A CA that a user put here is theirs: certlet signs with it and changes nothing.
-		if _, err := authority.ReadCA(secret); err == nil || !slices.Contains(claim.Keys(secret, builtin), corev1.TLSPrivateKeyKey) {
+		if _, err := authority.ReadCA(secret); err == nil || !slices.Contains(storage.OwnedKeys(secret, builtin), corev1.TLSPrivateKeyKey) {
 			report.Degraded("NotRotated", "certlet did not make what is in Secret "+names.BuiltinCA+", and will not rotate it; replace it before it expires, or delete it to get the built-in CA back")
 			return time.Time{}, nil
 		}
@@ -64,8 +63,8 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, be
 		}
 	}
 
-	tlssecret.WarnOfUnknown(ctx, request, report)
-	rotate := !root.Recorded || tlssecret.Reissues(request) || !now.Before(pki.Renewal{}.Time(root.Cert))
+	storage.WarnOfUnknownRequest(ctx, request, report)
+	rotate := !root.Recorded || storage.Reissues(request) || !now.Before(pki.Renewal{}.Time(root.Cert))
 	if held := controllers.AsProblem(authority.MayRotate(ctx, root, request, now)); rotate && held != nil {
 		report.Degraded(held.Reason, held.Message)
 		return time.Time{}, nil
@@ -81,7 +80,7 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, be
 	if err != nil {
 		return time.Time{}, err
 	}
-	if _, err := claim.Save(ctx, c.secrets, secret, next.Secret(secret, names.BuiltinCA, builtin, data)); err != nil {
+	if _, err := storage.Save(ctx, c.secrets, secret, next.Secret(secret, names.BuiltinCA, builtin, data)); err != nil {
 		return time.Time{}, err
 	}
 
@@ -104,7 +103,7 @@ func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, be
 }
 
 // holdsOtherKey reports whether writing root over the Secret, which may be nil, would lose a key.
-func holdsOtherKey(secret *corev1.Secret, root tlssecret.Content) bool {
+func holdsOtherKey(secret *corev1.Secret, root storage.TLS) bool {
 	if secret == nil {
 		return false
 	}
@@ -112,10 +111,10 @@ func holdsOtherKey(secret *corev1.Secret, root tlssecret.Content) bool {
 	return err == nil && !pki.SameKey(key.Public(), root.Cert.PublicKey)
 }
 
-func (c *controller) newRoot(ctx context.Context, old tlssecret.Content, request string) (tlssecret.Content, error) {
+func (c *controller) newRoot(ctx context.Context, old storage.TLS, request string) (storage.TLS, error) {
 	key, err := pki.P256.Generate()
 	if err != nil {
-		return tlssecret.Content{}, err
+		return storage.TLS{}, err
 	}
 	// Each root has a name of its own, for verifiers that pick a root by name alone.
 	subject := pkix.Name{CommonName: builtinPrefix + rand.Text()[:8], OrganizationalUnit: []string{c.namespace}}
@@ -123,7 +122,7 @@ func (c *controller) newRoot(ctx context.Context, old tlssecret.Content, request
 		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
 	}
-	root := tlssecret.Content{Signer: tlssecret.SelfSigned, Recorded: true}
+	root := storage.TLS{Signer: storage.SelfSigned, Recorded: true}
 	if root.Pair, err = wanted.SelfSign(key, pki.URLs{}, c.clock.Now()); err != nil {
 		return root, err
 	}

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/claim"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -29,7 +28,7 @@ func (c *controller) syncCA(ctx context.Context, issuer *objects.Object, report 
 		before = c.directory.Recall(ctx, issuer.ID.Name)
 	}
 
-	dropPrevious := tlssecret.Request(record) == names.RequestDropPrevious
+	dropPrevious := storage.Requested(record) == names.RequestDropPrevious
 	if dropPrevious {
 		before.Replaced = nil
 	}
@@ -60,7 +59,7 @@ func (c *controller) syncCA(ctx context.Context, issuer *objects.Object, report 
 	if err != nil {
 		return err
 	}
-	if _, err := claim.Save(ctx, c.secrets, record, next); err != nil {
+	if _, err := storage.Save(ctx, c.secrets, record, next); err != nil {
 		return err
 	}
 
@@ -82,7 +81,7 @@ func (c *controller) publishBundle(ctx context.Context, trust authority.Trust, r
 	if err != nil {
 		return err
 	}
-	refusal := claim.Claim{Owner: builtin, Keys: []string{names.CAKey}}.CheckConfigMap(current)
+	refusal := storage.Claim{Owner: builtin, Keys: []string{names.CAKey}}.CheckConfigMap(current)
 	if current == nil && c.objects.Carries(ctx, names.BuiltinBundle) {
 		refusal = controllers.Problemf("TargetNotOurs", "the ConfigMap %s has the label %s, so the roots cannot be published there; rename it", names.BuiltinBundle, names.KindLabel)
 	}
@@ -90,7 +89,7 @@ func (c *controller) publishBundle(ctx context.Context, trust authority.Trust, r
 		report.Degraded(problem.Reason, problem.Message)
 		return nil
 	}
-	roots := claim.Data{names.CAKey: pki.EncodeCertificates(trust.Roots()...)}
-	_, err = claim.Save(ctx, c.configMaps, current, claim.ConfigMap(current, names.BuiltinBundle, builtin, roots))
+	roots := storage.Data{names.CAKey: pki.EncodeCertificates(trust.Roots()...)}
+	_, err = storage.Save(ctx, c.configMaps, current, storage.ConfigMapWith(current, names.BuiltinBundle, builtin, roots))
 	return err
 }

@@ -12,13 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/certlet/certlet/internal/acme"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/tlssecret"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -52,12 +51,12 @@ type controller struct {
 	secrets     *informers.Store[*corev1.Secret]
 	configMaps  *informers.Store[*corev1.ConfigMap]
 	directory   *authority.Directory
-	servers     acme.Servers
+	servers     protocol.Servers
 	clock       clock.PassiveClock
 	namespace   string
 	propagation time.Duration
 	// lastBuiltin is the built-in CA as it was last stored. Only that Issuer's sync uses it.
-	lastBuiltin tlssecret.Content
+	lastBuiltin storage.TLS
 }
 
 func build(env controllers.Env, propagation time.Duration) controllers.Controller {
@@ -68,7 +67,7 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 		secrets:     env.Informers.Secrets(),
 		configMaps:  env.Informers.ConfigMaps(),
 		directory:   authority.NewDirectory(env, store),
-		servers:     acme.NewServers(),
+		servers:     protocol.NewServers(),
 		clock:       env.Clock,
 		namespace:   env.Namespace,
 		propagation: propagation,
@@ -84,7 +83,7 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 			return []string{builtin.Name}
 		}
 		if strings.HasPrefix(secret.Name, names.IssuerStatePrefix) {
-			return []string{claim.Owners(secret)[names.StateKey].Name}
+			return []string{storage.Owners(secret)[names.StateKey].Name}
 		}
 		return nil
 	})

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
 )

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/certlet/certlet/internal/message"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -85,7 +85,7 @@ func (o owned[T]) prune(ctx context.Context, kubeconfig string, keep func(T) boo
 		if keep != nil && keep(obj) || o.cache.Get(ctx, obj.GetName()) == none {
 			continue
 		}
-		if err := message.HeldByFinalizers(o.resource, obj); err != nil {
+		if err := diag.HeldByFinalizers(o.resource, obj); err != nil {
 			held = err
 			continue
 		}

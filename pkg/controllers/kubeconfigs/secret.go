@@ -11,12 +11,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/certlet/certlet/internal/claim"
-	credentials "github.com/certlet/certlet/internal/credential"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -30,12 +29,12 @@ func writtenFor(secret *corev1.Secret) []string {
 	if secret.Annotations[names.CredentialAnnotation] == "" {
 		return nil
 	}
-	return []string{claim.Owners(secret)[kubeconfigKey].Name}
+	return []string{storage.Owners(secret)[kubeconfigKey].Name}
 }
 
 // mayWrite returns why obj may not have its Secret, which is nil if it does not exist.
 func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *corev1.Secret) error {
-	wish := claim.Claim{
+	wish := storage.Claim{
 		Owner: obj.ID,
 		Keys:  []string{kubeconfigKey, serverKey, names.CAKey, tokenKey, corev1.TLSCertKey, corev1.TLSPrivateKeyKey},
 		Wants: func(other objects.ID) bool {
@@ -52,8 +51,8 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	if err := mayRedirect(obj.Kubeconfig, secret); err != nil {
 		return err
 	}
-	if obj.Kubeconfig.SelfRefresh && !claim.Adoptable(secret) && holdsMoreThan(secret, wish.Keys) {
-		return controllers.Problemf("TargetNotOurs", "selfRefresh would let the credential read what else Secret %s holds; choose another name, or allow it: %s", secret.Name, claim.AdoptCommand("Secret", secret))
+	if obj.Kubeconfig.SelfRefresh && !storage.Adoptable(secret) && holdsMoreThan(secret, wish.Keys) {
+		return controllers.Problemf("TargetNotOurs", "selfRefresh would let the credential read what else Secret %s holds; choose another name, or allow it: %s", secret.Name, storage.AdoptCommand("Secret", secret))
 	}
 	return nil
 }
@@ -63,7 +62,7 @@ func mayRedirect(k *spec.Kubeconfig, secret *corev1.Secret) error {
 	if k.Server == "" || len(writtenFor(secret)) == 0 || k.Server == string(secret.Data[serverKey]) {
 		return nil
 	}
-	return credentials.MayGoTo(secret, k.Host())
+	return storage.CheckSendTo(secret, k.Host())
 }
 
 func holdsMoreThan(secret *corev1.Secret, keys []string) bool {
@@ -114,19 +113,19 @@ func (c *controller) write(ctx context.Context, obj *objects.Object, current *co
 	if err != nil {
 		return err
 	}
-	next := claim.Secret(current, k.SecretName, obj.ID, claim.Data{
+	next := storage.SecretWith(current, k.SecretName, obj.ID, storage.Data{
 		kubeconfigKey: file, serverKey: []byte(cluster.Server), names.CAKey: cluster.CertificateAuthorityData,
 		tokenKey: cred.token, corev1.TLSCertKey: cred.cert, corev1.TLSPrivateKeyKey: cred.key,
 	})
 	next.Annotations[names.CredentialAnnotation] = string(record)
-	_, err = claim.Save(ctx, c.secrets, current, next)
+	_, err = storage.Save(ctx, c.secrets, current, next)
 	return err
 }
 
 // dropSecrets removes a Kubeconfig's credential from every Secret but the one to keep.
 func (c *controller) dropSecrets(ctx context.Context, kubeconfig, keep string) (err error) {
 	for _, secret := range c.secretsOf(ctx, kubeconfig) {
-		rest := claim.Secret(secret, secret.Name, objects.ID{Kind: objects.Kubeconfig, Name: kubeconfig}, nil)
+		rest := storage.SecretWith(secret, secret.Name, objects.ID{Kind: objects.Kubeconfig, Name: kubeconfig}, nil)
 		delete(rest.Annotations, names.CredentialAnnotation)
 		switch {
 		case secret.Name == keep:

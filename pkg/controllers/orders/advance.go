@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -23,31 +23,31 @@ const (
 
 // advance takes the order as far as it goes without waiting. Each step starts from
 // what the CA says, so a crash anywhere resumes the same order.
-func (r *run) advance(ctx context.Context, session *acme.Session, config string) error {
+func (r *run) advance(ctx context.Context, session *protocol.Session, config string) error {
 	order, err := r.fetch(ctx, session)
 	if err != nil {
 		return err
 	}
 	if earlier, ok := r.unfinished.Get(r.URL); ok {
 		r.unfinished.Remove(r.URL)
-		r.authorizations = earlier.(acme.Authorizations)
+		r.authorizations = earlier.(protocol.Authorizations)
 	}
 	// The count stays until there is a certificate, or a failing order would never slow down.
-	r.Backoff = acmestate.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
-	if order.Status == acme.Pending {
+	r.Backoff = acme.Backoff{Refusals: r.Backoff.Refusals, Failures: r.Backoff.Failures, Config: config}
+	if order.Status == protocol.Pending {
 		return r.validate(ctx, session, order, config)
 	}
-	if order.Status == acme.Ready {
+	if order.Status == protocol.Ready {
 		if order, err = session.Finalize(ctx, order, r.CSR); err != nil {
 			r.Challenges = nil
 			return err
 		}
 	}
 	switch order.Status {
-	case acme.Pending, acme.Ready, acme.Processing:
+	case protocol.Pending, protocol.Ready, protocol.Processing:
 		r.poll(ctx, session.RetryAfter(), order)
 		return nil
-	case acme.Valid:
+	case protocol.Valid:
 		r.Challenges = nil
 		return r.download(ctx, session, order)
 	}
@@ -58,11 +58,11 @@ func (r *run) advance(ctx context.Context, session *acme.Session, config string)
 	if failure, _ := r.authorizations.Failure(); failure != nil {
 		return failure
 	}
-	return acme.OrderFailure(order)
+	return protocol.OrderFailure(order)
 }
 
 // fetch returns the order, after placing it if need be.
-func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Order, err error) {
+func (r *run) fetch(ctx context.Context, session *protocol.Session) (order protocol.Order, err error) {
 	account := r.signer.Account
 	switch {
 	case r.Account != account.URL:
@@ -94,13 +94,13 @@ func (r *run) fetch(ctx context.Context, session *acme.Session) (order acme.Orde
 	return order, err
 }
 
-func (r *run) place(ctx context.Context, session *acme.Session) (acme.Order, error) {
+func (r *run) place(ctx context.Context, session *protocol.Session) (protocol.Order, error) {
 	// A leader that was frozen here would place an order that no one follows.
 	if err := r.mayWrite(); err != nil {
-		return acme.Order{}, storeError{err}
+		return protocol.Order{}, storeError{err}
 	}
 	order, err := session.NewOrder(ctx, nextRequest(r.Order), r.clock.Now())
-	if failure, answered := errors.AsType[*acme.Failure](err); answered && failure.Type != "" || errors.Is(err, acme.ErrOutOfTime) {
+	if failure, answered := errors.AsType[*protocol.Failure](err); answered && failure.Type != "" || errors.Is(err, protocol.ErrOutOfTime) {
 		// No order was made, so there is none to look for.
 		r.abandon()
 	}
@@ -132,11 +132,11 @@ func (r *run) yield(ctx context.Context, goesFirst func(record string) bool) err
 
 // abandon has the next try place a new order.
 func (r *run) abandon() {
-	*r.Order = acmestate.Order{Certificate: r.Certificate, Request: r.Request, CSR: r.CSR, Backoff: r.Backoff}
+	*r.Order = acme.Order{Certificate: r.Certificate, Request: r.Request, CSR: r.CSR, Backoff: r.Backoff}
 }
 
 // poll looks again soon, or when the CA said to.
-func (r *run) poll(ctx context.Context, retryAfter time.Duration, order acme.Order) {
+func (r *run) poll(ctx context.Context, retryAfter time.Duration, order protocol.Order) {
 	now := r.clock.Now()
 	if r.Accepted.IsZero() {
 		r.Accepted = now.UTC()
@@ -144,7 +144,7 @@ func (r *run) poll(ctx context.Context, retryAfter time.Duration, order acme.Ord
 	if retryAfter > 0 {
 		r.Backoff.Until = now.Add(min(retryAfter, longestPoll)).UTC()
 	}
-	controllers.WakeAt(ctx, dates.Latest(r.Backoff.Until, acmestate.NextPoll(r.Accepted, now)))
+	controllers.WakeAt(ctx, dates.Latest(r.Backoff.Until, acme.NextPoll(r.Accepted, now)))
 	if now.Sub(r.Accepted) > usualOrder {
 		// It is not given up, since some CAs wait for a person to approve.
 		r.Backoff.Problem = &controllers.Problem{Reason: "OrderStalled", Message: fmt.Sprintf(
@@ -154,7 +154,7 @@ func (r *run) poll(ctx context.Context, retryAfter time.Duration, order acme.Ord
 }
 
 // download takes the certificate, if it is what was asked for.
-func (r *run) download(ctx context.Context, session *acme.Session, order acme.Order) error {
+func (r *run) download(ctx context.Context, session *protocol.Session, order protocol.Order) error {
 	chain, err := session.Download(ctx, order, r.signer.Spec.ACME.PreferredChain)
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (r *run) download(ctx context.Context, session *acme.Session, order acme.Or
 	leaf := chain[0]
 	if !pki.SameKey(csr.PublicKey, leaf.PublicKey) || asked.DiffersForACME(leaf) != "" || !r.clock.Now().Before(leaf.NotAfter) {
 		r.abandon()
-		return &acme.Failure{
+		return &protocol.Failure{
 			Type:   "that the order is done",
 			Detail: "but its certificate has expired, or has another key or other names than were asked for",
 		}

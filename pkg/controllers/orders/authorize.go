@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -16,7 +16,7 @@ import (
 const usualValidation = 10 * time.Second
 
 // validate takes the next step of a pending order.
-func (r *run) validate(ctx context.Context, session *acme.Session, order acme.Order, config string) error {
+func (r *run) validate(ctx context.Context, session *protocol.Session, order protocol.Order, config string) error {
 	now, retryAfter := r.clock.Now(), session.RetryAfter()
 	accepted := !r.Accepted.IsZero() && r.Config == config
 	if accepted && r.Queued == 0 && now.Sub(r.Accepted) <= usualValidation {
@@ -26,7 +26,7 @@ func (r *run) validate(ctx context.Context, session *acme.Session, order acme.Or
 	if err := session.Fetch(ctx, order, r.authorizations); err != nil {
 		return err
 	}
-	if failure, status := r.authorizations.Failure(); status == acme.Invalid {
+	if failure, status := r.authorizations.Failure(); status == protocol.Invalid {
 		r.abandon()
 		return failure
 	}
@@ -46,10 +46,10 @@ func (r *run) validate(ctx context.Context, session *acme.Session, order acme.Or
 
 	failure, status := r.authorizations.Failure()
 	switch status {
-	case acme.Invalid:
+	case protocol.Invalid:
 		r.abandon()
 		return failure
-	case acme.Pending:
+	case protocol.Pending:
 		// step-ca tries once each time that it is asked.
 		r.Accepted = time.Time{}
 		return validationError{failure}
@@ -61,8 +61,8 @@ func (r *run) validate(ctx context.Context, session *acme.Session, order acme.Or
 }
 
 // createChallenges hands work to the challenges controller, and returns the CA's side of it.
-func (r *run) createChallenges(ctx context.Context) ([]*acme.Challenge, error) {
-	plan, err := planChallenges(r.signer.Spec.ACME, r.Request, acme.Thumbprint(r.signer.Account.Key), r.authorizations.Unvalidated())
+func (r *run) createChallenges(ctx context.Context) ([]*protocol.Challenge, error) {
+	plan, err := planChallenges(r.signer.Spec.ACME, r.Request, protocol.Thumbprint(r.signer.Account.Key), r.authorizations.Unvalidated())
 	r.Challenges, r.Queued = slices.Sorted(maps.Keys(plan.records)), plan.queued
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (r *run) createChallenges(ctx context.Context) ([]*acme.Challenge, error) {
 	}
 	for name, record := range plan.records {
 		if r.secrets.Own().Get(ctx, name) == nil {
-			if _, err := r.secrets.Put(ctx, acmestate.Secret(nil, name, record)); err != nil {
+			if _, err := r.secrets.Put(ctx, acme.Secret(nil, name, record)); err != nil {
 				return nil, storeError{err}
 			}
 		}

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/dns01"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/dns01"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -22,7 +22,7 @@ const (
 )
 
 // nextRequest returns what to order.
-func nextRequest(order *acmestate.Order) acme.Request {
+func nextRequest(order *acme.Order) protocol.Request {
 	request := order.Request
 	if failures := order.Backoff.Failures; failures >= failureThreshold && failures%2 == 1 {
 		// Some CAs answer a replacement that they dislike with a server error. Others spare one their rate limits.
@@ -32,30 +32,30 @@ func nextRequest(order *acmestate.Order) acme.Request {
 }
 
 // validationError is a failed validation that the CA will try again if asked. It does not unwrap, since it is no refusal.
-type validationError struct{ failure *acme.Failure }
+type validationError struct{ failure *protocol.Failure }
 
 func (e validationError) Error() string { return e.failure.Error() }
 
 // isFinal reports whether the CA would give the same refusal again.
 func isFinal(err error) bool {
-	failure, _ := errors.AsType[*acme.Failure](err)
-	return acme.Refused(err) && !failure.Premature()
+	failure, _ := errors.AsType[*protocol.Failure](err)
+	return protocol.Refused(err) && !failure.Premature()
 }
 
 // recovery is what follows an error.
 type recovery struct {
-	backoff acmestate.Backoff
+	backoff acme.Backoff
 	// abandon means that the next try places a new order, and register that the account must be checked first.
 	abandon, register bool
 }
 
-func afterError(order *acmestate.Order, err error, accountURL string, now time.Time, config string) recovery {
+func afterError(order *acme.Order, err error, accountURL string, now time.Time, config string) recovery {
 	reason := "OrderFailed"
 	if errors.As(err, new(validationError)) {
 		reason = reasonValidationFailing
 	}
 	next := recovery{backoff: order.Backoff.After(err, reason, now, config)}
-	failure, answered := errors.AsType[*acme.Failure](err)
+	failure, answered := errors.AsType[*protocol.Failure](err)
 	if !answered || failure.Status == 0 {
 		return next
 	}
@@ -63,23 +63,23 @@ func afterError(order *acmestate.Order, err error, accountURL string, now time.T
 		next.backoff.Account = accountURL
 	}
 	// The CA has lost the order or a part of it, or will not go on with it.
-	next.abandon = (failure.Is(acme.ErrNotFound) || isFinal(err)) && order.Backoff.Failures >= failureThreshold
+	next.abandon = (failure.Is(protocol.ErrNotFound) || isFinal(err)) && order.Backoff.Failures >= failureThreshold
 	// A deactivated account is unauthorized.
-	next.register = failure.Is(acme.ErrNoAccount) || failure.Is(acme.ErrUnauthorized)
+	next.register = failure.Is(protocol.ErrNoAccount) || failure.Is(protocol.ErrUnauthorized)
 	return next
 }
 
 // challengePlan is how an order's names are to be proved.
 type challengePlan struct {
 	// records are for the challenges controller, by their Secret's name. challenges are the CA's side of them.
-	records    map[string]*acmestate.Challenge
-	challenges []*acme.Challenge
+	records    map[string]*acme.Challenge
+	challenges []*protocol.Challenge
 	// queued is how many names must wait, since their solver holds one value to a domain.
 	queued int
 }
 
-func planChallenges(issuer *spec.ACME, request acme.Request, thumbprint string, pending []*acme.Authorization) (challengePlan, error) {
-	plan, taken := challengePlan{records: map[string]*acmestate.Challenge{}}, map[string]bool{}
+func planChallenges(issuer *spec.ACME, request protocol.Request, thumbprint string, pending []*protocol.Authorization) (challengePlan, error) {
+	plan, taken := challengePlan{records: map[string]*acme.Challenge{}}, map[string]bool{}
 	for _, authorization := range pending {
 		challenge, record, err := chooseChallenge(issuer, request, thumbprint, authorization)
 		if err != nil {
@@ -92,7 +92,7 @@ func planChallenges(issuer *spec.ACME, request acme.Request, thumbprint string, 
 		}
 		taken[record.Domain()] = single
 		// Orders that share an authorization share its challenge.
-		plan.records[names.ChallengePrefix+names.Hash([]byte(challenge.URL+acmestate.Hash(record.Solver)))] = record
+		plan.records[names.ChallengePrefix+names.Hash([]byte(challenge.URL+acme.Hash(record.Solver)))] = record
 		plan.challenges = append(plan.challenges, challenge)
 	}
 	return plan, nil
@@ -102,11 +102,11 @@ func planChallenges(issuer *spec.ACME, request acme.Request, thumbprint string, 
 var token = regexp.MustCompile(`^[\w-]+$`)
 
 func chooseChallenge(
-	issuer *spec.ACME, request acme.Request, thumbprint string, authorization *acme.Authorization,
-) (*acme.Challenge, *acmestate.Challenge, error) {
-	name := acme.NameOf(authorization)
+	issuer *spec.ACME, request protocol.Request, thumbprint string, authorization *protocol.Authorization,
+) (*protocol.Challenge, *acme.Challenge, error) {
+	name := protocol.NameOf(authorization)
 	challengeFor := func(solver *spec.Solver) int {
-		return slices.IndexFunc(authorization.Challenges, func(c acme.Challenge) bool {
+		return slices.IndexFunc(authorization.Challenges, func(c protocol.Challenge) bool {
 			return c.Type == "dns-01" && solver.DNS01 != nil || c.Type == "http-01" && solver.HTTP01 != nil
 		})
 	}
@@ -117,13 +117,13 @@ func chooseChallenge(
 	}
 	challenge := &authorization.Challenges[challengeFor(solver)]
 	if !token.MatchString(challenge.Token) || !request.Names(name) {
-		return nil, nil, &acme.Failure{
+		return nil, nil, &protocol.Failure{
 			Type: "something that breaks RFC 8555", Detail: "a challenge has a bad token, or is for a name that was not ordered",
 		}
 	}
 	// The answer is worked out here, and never taken from the CA.
 	challenge.KeyAuthorization = challenge.Token + "." + thumbprint
-	record := &acmestate.Challenge{Name: name, Token: challenge.Token, Answer: challenge.KeyAuthorization, Solver: *solver}
+	record := &acme.Challenge{Name: name, Token: challenge.Token, Answer: challenge.KeyAuthorization, Solver: *solver}
 	if solver.DNS01 != nil {
 		record.Answer = challenge.DNS01KeyAuthorization()
 	}

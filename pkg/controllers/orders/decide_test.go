@@ -10,16 +10,16 @@ import (
 
 	acmez "github.com/mholt/acmez/v3/acme"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func TestNextRequestNowAndThenReplacesNothing(t *testing.T) {
 	for failures, want := range []string{"old", "old", "old", "", "old", ""} {
-		order := &acmestate.Order{Request: acme.Request{Replaces: "old"}, Backoff: acmestate.Backoff{Failures: failures}}
+		order := &acme.Order{Request: protocol.Request{Replaces: "old"}, Backoff: acme.Backoff{Failures: failures}}
 		if got := nextRequest(order).Replaces; got != want {
 			t.Errorf("after %d failures it replaces %q", failures, got)
 		}
@@ -28,7 +28,7 @@ func TestNextRequestNowAndThenReplacesNothing(t *testing.T) {
 
 func TestAfterError(t *testing.T) {
 	limit := func(detail string) error {
-		return &acme.Failure{Status: 429, Type: "rateLimited", Detail: detail, RetryAfter: time.Hour}
+		return &protocol.Failure{Status: 429, Type: "rateLimited", Detail: detail, RetryAfter: time.Hour}
 	}
 	for name, test := range map[string]struct {
 		err      error
@@ -36,20 +36,20 @@ func TestAfterError(t *testing.T) {
 		want     string
 	}{
 		"no answer":            {errors.New("refused"), 3, "OrderFailed 16s"},
-		"slow":                 {acme.ErrOutOfTime, 9, "SlowCA 2s"},
-		"not found yet":        {&acme.Failure{Status: 404, Type: "malformed"}, 2, "OrderFailed 8s"},
-		"lost":                 {&acme.Failure{Status: 404, Type: "malformed"}, 3, "OrderFailed 16s abandon"},
-		"refused":              {&acme.Failure{Status: 400, Type: "badCSR"}, 0, "OrderFailed 5m0s"},
-		"refused again":        {&acme.Failure{Status: 400, Type: "badCSR"}, 3, "OrderFailed 5m0s abandon"},
-		"out of order":         {&acme.Failure{Status: 500, Type: "serverInternal"}, 3, "OrderFailed 16s"},
-		"account forgotten":    {&acme.Failure{Status: 400, Type: "accountDoesNotExist"}, 0, "OrderFailed 2s register"},
-		"account deactivated":  {&acme.Failure{Status: 401, Type: "unauthorized"}, 0, "OrderFailed 5m0s register"},
-		"wrong answer":         {&acme.Failure{Type: "unauthorized"}, 0, "OrderFailed 5m0s"},
-		"validation to repeat": {validationError{&acme.Failure{Type: "dns"}}, 3, "ValidationFailing 16s"},
+		"slow":                 {protocol.ErrOutOfTime, 9, "SlowCA 2s"},
+		"not found yet":        {&protocol.Failure{Status: 404, Type: "malformed"}, 2, "OrderFailed 8s"},
+		"lost":                 {&protocol.Failure{Status: 404, Type: "malformed"}, 3, "OrderFailed 16s abandon"},
+		"refused":              {&protocol.Failure{Status: 400, Type: "badCSR"}, 0, "OrderFailed 5m0s"},
+		"refused again":        {&protocol.Failure{Status: 400, Type: "badCSR"}, 3, "OrderFailed 5m0s abandon"},
+		"out of order":         {&protocol.Failure{Status: 500, Type: "serverInternal"}, 3, "OrderFailed 16s"},
+		"account forgotten":    {&protocol.Failure{Status: 400, Type: "accountDoesNotExist"}, 0, "OrderFailed 2s register"},
+		"account deactivated":  {&protocol.Failure{Status: 401, Type: "unauthorized"}, 0, "OrderFailed 5m0s register"},
+		"wrong answer":         {&protocol.Failure{Type: "unauthorized"}, 0, "OrderFailed 5m0s"},
+		"validation to repeat": {validationError{&protocol.Failure{Type: "dns"}}, 3, "ValidationFailing 16s"},
 		"limit on the account": {limit("too many new orders"), 3, "OrderFailed 1h0m0s account"},
 		"limit on the names":   {limit("too many certificates"), 3, "OrderFailed 1h0m0s"},
 	} {
-		next := afterError(&acmestate.Order{Backoff: acmestate.Backoff{Failures: test.failures}}, test.err, "account", now, "config")
+		next := afterError(&acme.Order{Backoff: acme.Backoff{Failures: test.failures}}, test.err, "account", now, "config")
 		got := fmt.Sprint(next.backoff.Problem.Reason, " ", next.backoff.Until.Sub(now)-time.Second, " ", next.backoff.Account)
 		if next.abandon {
 			got += "abandon"
@@ -63,12 +63,12 @@ func TestAfterError(t *testing.T) {
 	}
 }
 
-func pending(name, token string) *acme.Authorization {
+func pending(name, token string) *protocol.Authorization {
 	domain, wildcard := strings.CutPrefix(name, "*.")
-	authorization := &acme.Authorization{Identifier: acmez.Identifier{Type: "dns", Value: domain}, Wildcard: wildcard}
+	authorization := &protocol.Authorization{Identifier: acmez.Identifier{Type: "dns", Value: domain}, Wildcard: wildcard}
 	for _, kind := range []string{"dns-01", "http-01"} {
 		if !wildcard || kind == "dns-01" {
-			challenge := acme.Challenge{Type: kind, URL: kind + ":" + name, Token: token, KeyAuthorization: "the CA's choice"}
+			challenge := protocol.Challenge{Type: kind, URL: kind + ":" + name, Token: token, KeyAuthorization: "the CA's choice"}
 			authorization.Challenges = append(authorization.Challenges, challenge)
 		}
 	}
@@ -79,10 +79,10 @@ func TestPlanChallenges(t *testing.T) {
 	http := spec.Solver{HTTP01: new(spec.HTTP01)}
 	dns := spec.Solver{DNS01: &spec.DNS01{RFC2136: new(spec.RFC2136)}}
 	webhook := spec.Solver{DNS01: &spec.DNS01{Webhook: new(spec.Webhook)}}
-	both := []*acme.Authorization{pending("*.a.test", "t"), pending("a.test", "t")}
+	both := []*protocol.Authorization{pending("*.a.test", "t"), pending("a.test", "t")}
 	for name, test := range map[string]struct {
 		solvers []spec.Solver
-		pending []*acme.Authorization
+		pending []*protocol.Authorization
 		want    []string
 		queued  int
 		err     string
@@ -91,10 +91,10 @@ func TestPlanChallenges(t *testing.T) {
 		"two values":          {solvers: []spec.Solver{dns}, pending: both, want: []string{"dns-01:*.a.test", "dns-01:a.test"}},
 		"one value":           {solvers: []spec.Solver{webhook}, pending: both, want: []string{"dns-01:*.a.test"}, queued: 1},
 		"no solver":           {solvers: []spec.Solver{http}, pending: both, err: "A wildcard needs dns01"},
-		"a bad token":         {solvers: []spec.Solver{http}, pending: []*acme.Authorization{pending("a.test", "../t")}, err: "RFC 8555"},
-		"another name":        {solvers: []spec.Solver{http}, pending: []*acme.Authorization{pending("b.test", "t")}, err: "RFC 8555"},
+		"a bad token":         {solvers: []spec.Solver{http}, pending: []*protocol.Authorization{pending("a.test", "../t")}, err: "RFC 8555"},
+		"another name":        {solvers: []spec.Solver{http}, pending: []*protocol.Authorization{pending("b.test", "t")}, err: "RFC 8555"},
 	} {
-		request := acme.Request{DNSNames: []string{"a.test", "*.a.test"}}
+		request := protocol.Request{DNSNames: []string{"a.test", "*.a.test"}}
 		plan, err := planChallenges(&spec.ACME{Solvers: test.solvers}, request, "thumbprint", test.pending)
 		if (err == nil) != (test.err == "") || !strings.Contains(fmt.Sprint(err), test.err) {
 			t.Errorf("%s: got %v", name, err)

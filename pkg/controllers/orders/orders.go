@@ -13,13 +13,13 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/objects"
-	"github.com/certlet/certlet/internal/workloop"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -43,7 +43,7 @@ type controller struct {
 	placedAs    func(ctx context.Context, url string) []*corev1.Secret
 	rateLimited func(ctx context.Context, accountURL string) []*corev1.Secret
 	directory   *authority.Directory
-	servers     acme.Servers
+	servers     protocol.Servers
 	clock       clock.PassiveClock
 	mayWrite    func() error
 	// renewalChecks holds when to ask about each certificate again.
@@ -59,23 +59,23 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		events:        env.Events,
 		secrets:       env.Informers.Secrets(),
 		directory:     authority.NewDirectory(env, store),
-		servers:       acme.NewServers(),
+		servers:       protocol.NewServers(),
 		clock:         env.Clock,
 		mayWrite:      env.MayWrite,
 		renewalChecks: lru.New(1 << 16),
 		unfinished:    lru.New(1 << 10),
 	}
-	by := func(index string, value func(*acmestate.Order) string) func(context.Context, string) []*corev1.Secret {
+	by := func(index string, value func(*acme.Order) string) func(context.Context, string) []*corev1.Secret {
 		return c.secrets.Own().Index(names.Prefix+index, func(secret *corev1.Secret) []string {
-			if order := acmestate.ReadOrder(secret); order != nil && value(order) != "" {
+			if order := acme.ReadOrder(secret); order != nil && value(order) != "" {
 				return []string{value(order)}
 			}
 			return nil
 		})
 	}
-	c.placedAs = by("orderURL", func(order *acmestate.Order) string { return order.URL })
-	c.rateLimited = by("rateLimitedAccount", func(order *acmestate.Order) string { return order.Backoff.Account })
-	orders, certificates := acmestate.Named(c.secrets.Own(), names.OrderPrefix), c.secrets.Own().Keys(fromACME)
+	c.placedAs = by("orderURL", func(order *acme.Order) string { return order.URL })
+	c.rateLimited = by("rateLimitedAccount", func(order *acme.Order) string { return order.Backoff.Account })
+	orders, certificates := acme.Named(c.secrets.Own(), names.OrderPrefix), c.secrets.Own().Keys(fromACME)
 	return controllers.Controller{Loops: []controllers.Loop{
 		{Name: "orders", Sources: []informers.Source{orders}, Sync: c.sync, Workers: workloop.ManyWorkers},
 		{Name: "renewal-info", Sources: []informers.Source{certificates}, Sync: c.syncRenewalInfo, Workers: workloop.ManyWorkers},
@@ -85,16 +85,16 @@ func build(env controllers.Env) (controllers.Controller, error) {
 // run is one sync of one order.
 type run struct {
 	*controller
-	*acmestate.Order
+	*acme.Order
 	record *corev1.Secret
 	signer *authority.Signer
 	// authorizations are those that have been read so far.
-	authorizations acme.Authorizations
+	authorizations protocol.Authorizations
 }
 
 func (c *controller) sync(ctx context.Context, name string) error {
-	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name), authorizations: acme.Authorizations{}}
-	if r.Order = acmestate.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
+	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name), authorizations: protocol.Authorizations{}}
+	if r.Order = acme.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
 		return nil
 	}
 	if r.Follows != "" && len(c.placedAs(ctx, r.Follows)) > 0 {
@@ -123,7 +123,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if _, ours := errors.AsType[storeError](err); ours || ctx.Err() != nil {
 		return err
 	}
-	if len(r.authorizations) > 0 && (errors.Is(err, acme.ErrOutOfTime) || errors.Is(err, context.DeadlineExceeded)) {
+	if len(r.authorizations) > 0 && (errors.Is(err, protocol.ErrOutOfTime) || errors.Is(err, context.DeadlineExceeded)) {
 		c.unfinished.Add(r.URL, r.authorizations)
 	}
 	if err != nil {
@@ -145,7 +145,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 // awaitsRateLimit takes on the wait that the CA gave another order for the whole account, if there is one.
 func (r *run) awaitsRateLimit(ctx context.Context) bool {
 	for _, record := range r.rateLimited(ctx, r.signer.Account.URL) {
-		if limit := acmestate.ReadOrder(record).Backoff; limit.Holds(ctx, r.clock.Now(), "") {
+		if limit := acme.ReadOrder(record).Backoff; limit.Holds(ctx, r.clock.Now(), "") {
 			r.Backoff.Problem, r.Backoff.Until, r.Backoff.Config, r.Backoff.Account = limit.Problem, limit.Until, "", ""
 			return true
 		}
@@ -157,7 +157,7 @@ func (r *run) awaitsRateLimit(ctx context.Context) bool {
 func (r *run) awaitsChallenges(ctx context.Context) bool {
 	waiting := false
 	for _, name := range r.Challenges {
-		challenge := acmestate.ReadChallenge(r.secrets.Own().Get(ctx, name))
+		challenge := acme.ReadChallenge(r.secrets.Own().Get(ctx, name))
 		if challenge == nil {
 			return false
 		}
@@ -183,7 +183,7 @@ type storeError struct{ error }
 func (e storeError) Unwrap() error { return e.error }
 
 func (r *run) save(ctx context.Context) (err error) {
-	if r.record, err = acmestate.Save(ctx, r.secrets, r.record, r.Order); err != nil {
+	if r.record, err = acme.Save(ctx, r.secrets, r.record, r.Order); err != nil {
 		return storeError{fmt.Errorf("storing the order of Certificate %s: %w", r.Certificate, err)}
 	}
 	return nil
@@ -197,6 +197,6 @@ func (r *run) registerAgain(ctx context.Context) error {
 	}
 	next := state.DeepCopy()
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.RequestAnnotation, names.RequestRenew)
-	_, err := claim.Save(ctx, r.secrets, state, next)
+	_, err := storage.Save(ctx, r.secrets, state, next)
 	return err
 }

@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/certlet/certlet/internal/acme"
-	"github.com/certlet/certlet/internal/acmestate"
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
-	"github.com/certlet/certlet/internal/tlssecret"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -34,7 +34,7 @@ type renewalCheck struct {
 }
 
 func fromACME(secret *corev1.Secret) []string {
-	if tlssecret.Signer(secret.Annotations[names.SignerAnnotation]).IsACME() {
+	if storage.Signer(secret.Annotations[names.SignerAnnotation]).IsACME() {
 		return []string{secret.Name}
 	}
 	return nil
@@ -43,11 +43,11 @@ func fromACME(secret *corev1.Secret) []string {
 // syncRenewalInfo keeps the CA's renewal window on a certificate's Secret. It writes only when that moves.
 func (c *controller) syncRenewalInfo(ctx context.Context, name string) error {
 	secret := c.secrets.Own().Get(ctx, name)
-	stored, now := tlssecret.Read(secret), c.clock.Now()
+	stored, now := storage.ReadTLS(secret), c.clock.Now()
 	if !stored.Signer.IsACME() || !now.Before(stored.Cert.NotAfter) {
 		return nil
 	}
-	before := acmestate.ReadRenewalInfo(secret, stored.Cert)
+	before := acme.ReadRenewalInfo(secret.Annotations, stored.Cert)
 	remembered, _ := c.renewalChecks.Get(before.Certificate)
 	last, _ := remembered.(renewalCheck)
 	if due := dates.Latest(before.AskAfter, last.next); now.Before(due) {
@@ -66,15 +66,15 @@ func (c *controller) syncRenewalInfo(ctx context.Context, name string) error {
 		start, end, err = session.RenewalWindow(ctx, stored.Cert)
 		session.Close()
 	}
-	failure, answered := errors.AsType[*acme.Failure](err)
+	failure, answered := errors.AsType[*protocol.Failure](err)
 	outage := false
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err == nil:
-		info = acmestate.RenewalInfo{Certificate: before.Certificate, Start: start, End: end}
+		info = acme.RenewalInfo{Certificate: before.Certificate, Start: start, End: end}
 		interval = min(max(cmp.Or(session.RetryAfter(), interval), shortestInterval), longestInterval)
-	case !errors.Is(err, acme.ErrNoRenewalInfo):
+	case !errors.Is(err, protocol.ErrNoRenewalInfo):
 		if answered && failure.RetryAfter > 0 {
 			info.AskAfter = now.Add(failure.RetryAfter).UTC()
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 // digests maps "kind/name/key" to a hash of the value.
@@ -17,7 +17,7 @@ const unwritten = ""
 
 // compare returns what a pod that started now would get from certlet, and the
 // keys in which that differs from what the running pods got.
-func (w *workload) compare(written func(use) (data claim.Data, exists bool)) (content digests, changed []string) {
+func (w *workload) compare(written func(use) (data storage.Data, exists bool)) (content digests, changed []string) {
 	content = digests{}
 	for _, u := range w.uses {
 		prefix := u.kind + "/" + u.name + "/"

@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/certlet/certlet/internal/claim"
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/dates"
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -95,7 +95,7 @@ func (c *controller) restartIfChanged(ctx context.Context, w *workload) error {
 	if _, err := strconv.ParseBool(w.enabled); err != nil && w.enabled != "" {
 		return controllers.Problemf("InvalidAnnotation", `%s must be "true" or "false"`, names.RestartAnnotation)
 	}
-	content, changed := w.compare(func(u use) (claim.Data, bool) { return c.written(ctx, u) })
+	content, changed := w.compare(func(u use) (storage.Data, bool) { return c.written(ctx, u) })
 	if len(changed) == 0 {
 		delete(c.bursts, w.Name)
 		if maps.Equal(content, w.running) {
@@ -122,11 +122,11 @@ func (c *controller) restartIfChanged(ctx context.Context, w *workload) error {
 }
 
 // written returns the keys of a Secret or ConfigMap that are certlet's, and whether the object exists.
-func (c *controller) written(ctx context.Context, u use) (data claim.Data, exists bool) {
-	data = claim.Data{}
+func (c *controller) written(ctx context.Context, u use) (data storage.Data, exists bool) {
+	data = storage.Data{}
 	if u.kind == secret {
 		if s := c.secrets.Own().Get(ctx, u.name); s != nil {
-			for key := range claim.Owners(s) {
+			for key := range storage.Owners(s) {
 				data[key] = s.Data[key]
 			}
 			return data, true
@@ -134,7 +134,7 @@ func (c *controller) written(ctx context.Context, u use) (data claim.Data, exist
 		return nil, c.secrets.Version(ctx, u.name) != ""
 	}
 	if cm := c.configMaps.Own().Get(ctx, u.name); cm != nil {
-		for key := range claim.Owners(cm) {
+		for key := range storage.Owners(cm) {
 			data[key] = append([]byte(cm.Data[key]), cm.BinaryData[key]...)
 		}
 		return data, true

@@ -11,8 +11,8 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/yaml"
 
-	"github.com/certlet/certlet/internal/claim"
-	"github.com/certlet/certlet/internal/names"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -21,12 +21,12 @@ func TestWhatCountsAsAChange(t *testing.T) {
 	whole, item := use{kind: secret, name: "s"}, use{kind: secret, name: "s", key: "crt"}
 	optional := use{kind: secret, name: "s", optional: true}
 	old, current := names.Hash([]byte("old")), names.Hash([]byte("new"))
-	pair, both := claim.Data{"crt": []byte("new"), "key": []byte("new")}, digests{crt: current, key: current}
+	pair, both := storage.Data{"crt": []byte("new"), "key": []byte("new")}, digests{crt: current, key: current}
 	for name, c := range map[string]struct {
 		use     use
 		running digests
 		// data is nil if the Secret does not exist.
-		data    claim.Data
+		data    storage.Data
 		want    digests
 		changed string
 	}{
@@ -38,15 +38,15 @@ func TestWhatCountsAsAChange(t *testing.T) {
 		"deleted":                {whole, both, nil, both, ""},
 		"awaited":                {whole, nil, nil, nil, ""},
 		"optional and absent":    {optional, nil, nil, digests{all: unwritten}, ""},
-		"made by hand":           {whole, nil, claim.Data{}, digests{all: unwritten}, ""},
+		"made by hand":           {whole, nil, storage.Data{}, digests{all: unwritten}, ""},
 		"then deleted":           {whole, digests{all: unwritten}, nil, digests{all: unwritten}, ""},
 		"then written":           {whole, digests{all: unwritten}, pair, both, crt + " " + key},
-		"one key by hand":        {item, nil, claim.Data{}, digests{crt: unwritten}, ""},
+		"one key by hand":        {item, nil, storage.Data{}, digests{crt: unwritten}, ""},
 		"then that written":      {item, digests{crt: unwritten}, pair, digests{crt: current}, crt},
 		"newly mounted":          {whole, digests{"secret/other/crt": old}, pair, both, ""},
 	} {
 		w := workload{uses: []use{c.use}, running: c.running}
-		got, changed := w.compare(func(use) (claim.Data, bool) { return c.data, c.data != nil })
+		got, changed := w.compare(func(use) (storage.Data, bool) { return c.data, c.data != nil })
 		if !maps.Equal(got, c.want) || strings.Join(changed, " ") != c.changed {
 			t.Errorf("%s: got %v, with changes in %v", name, got, changed)
 		}

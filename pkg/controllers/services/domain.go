@@ -6,7 +6,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/certlet/certlet/internal/spec"
+	"github.com/certlet/certlet/internal/api/spec"
 )
 
 const defaultDomain = "cluster.local"

@@ -1,0 +1,146 @@
+package certmanager
+
+import (
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/names"
+)
+
+// Renamed maps annotations to those of certlet's that mean the same.
+var Renamed = map[string]string{
+	Group + "/issuer":                names.IssuerAnnotation,
+	Group + "/cluster-issuer":        names.IssuerAnnotation,
+	Group + "/inject-ca-from":        names.InjectFromAnnotation,
+	Group + "/inject-ca-from-secret": names.InjectFromSecretAnnotation,
+}
+
+// Field is a field of a Certificate that an annotation sets.
+type Field struct {
+	Path string
+	read func(string) (documents.Node, error)
+}
+
+// Fields maps annotations of Ingresses and Gateways to the fields that they set.
+var Fields = map[string]Field{
+	Group + "/common-name":                 {"commonName", text},
+	Group + "/email-sans":                  {"emailAddresses", list},
+	Group + "/subject-organizations":       {"subject.organizations", list},
+	Group + "/subject-organizationalunits": {"subject.organizationalUnits", list},
+	Group + "/subject-countries":           {"subject.countries", list},
+	Group + "/subject-provinces":           {"subject.provinces", list},
+	Group + "/subject-localities":          {"subject.localities", list},
+	Group + "/subject-streetaddresses":     {"subject.streetAddresses", list},
+	Group + "/subject-postalcodes":         {"subject.postalCodes", list},
+	Group + "/subject-serialnumber":        {"subject.serialNumber", text},
+	Group + "/duration":                    {"duration", text},
+	Group + "/renew-before":                {"renewBefore", text},
+	Group + "/renew-before-percentage":     {"renewBeforePercentage", value},
+	Group + "/usages":                      {"usages", list},
+	Group + "/private-key-algorithm":       {"privateKey.algorithm", text},
+	Group + "/private-key-encoding":        {"privateKey.encoding", text},
+	Group + "/private-key-size":            {"privateKey.size", value},
+	Group + "/private-key-rotation-policy": {"privateKey.rotationPolicy", text},
+	Group + "/secret-template":             {"secretTemplate", value},
+}
+
+// Idle maps the annotations that change nothing about a certificate to why they have no effect.
+var Idle = map[string]string{
+	Group + "/issuer-kind":                               "every Issuer is in the namespace",
+	Group + "/issuer-group":                              "external issuers are not supported, so it can only be " + Group,
+	Group + "/revision-history-limit":                    "there are no CertificateRequests",
+	Group + "/issue-temporary-certificate":               "certlet issues no temporary certificate",
+	"acme." + Group + "/http01-edit-in-place":            "give the Issuer a solver with this Ingress's name, and a selector",
+	"acme." + Group + "/http01-ingress-class":            "give the Issuer a solver with this class, and a selector",
+	"acme." + Group + "/http01-ingress-ingressclassname": "give the Issuer a solver with this ingressClassName, and a selector",
+}
+
+// Refused maps the annotations that certlet cannot honour to the way round.
+var Refused = map[string]string{
+	Group + "/alt-names":            "list all the names as dnsNames in " + names.CertificateSpecAnnotation,
+	Group + "/ip-sans":              "list them as ipAddresses in " + names.CertificateSpecAnnotation,
+	Group + "/ignore-tls-listeners": "write Certificates for the other listeners, and remove the annotations",
+	Group + "/inject-apiserver-ca":  "use " + names.InjectFromConfigMapAnnotation + " with kube-root-ca.crt",
+}
+
+// Annotations returns those of an Ingress, Gateway or injection target with
+// certlet's in the place of cert-manager's, and a note for each that has no effect.
+// If the object has certlet's own already, they count.
+func Annotations(given map[string]string) (translated map[string]string, notes []string, err error) {
+	translated = map[string]string{}
+	overrides := documents.Mapping()
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		field, isField := Fields[key]
+		switch {
+		case Renamed[key] != "":
+			translated[Renamed[key]] = cmp.Or(given[Renamed[key]], given[key])
+		case isField:
+			if err := field.set(overrides, given[key]); err != nil {
+				return nil, nil, fmt.Errorf("the annotation %s cannot be read: %w", key, err)
+			}
+		case key == Group+"/issuer-group" && given[key] != Group:
+			return nil, nil, fmt.Errorf("the annotation %s names an external issuer; "+
+				"have it sign an intermediate CA, and use that in a ca Issuer", key)
+		case Refused[key] != "":
+			return nil, nil, fmt.Errorf("the annotation %s is not supported; %s", key, Refused[key])
+		case Idle[key] != "":
+			notes = append(notes, fmt.Sprintf("the annotation %s has no effect: %s", key, Idle[key]))
+		default:
+			translated[key] = given[key]
+		}
+	}
+	if len(overrides.Content) > 0 && given[names.CertificateSpecAnnotation] != "" {
+		return nil, nil, fmt.Errorf("it has both %s and cert-manager's annotations for fields; put all of them in the first",
+			names.CertificateSpecAnnotation)
+	} else if len(overrides.Content) > 0 {
+		var spec strings.Builder
+		err = documents.Write(&spec, overrides)
+		translated[names.CertificateSpecAnnotation] = spec.String()
+	}
+	return translated, notes, err
+}
+
+func (f Field) set(spec documents.Node, given string) error {
+	node, err := f.read(strings.TrimSpace(given))
+	if err != nil {
+		return err
+	}
+	name := f.Path
+	if parent, child, nested := strings.Cut(f.Path, "."); nested {
+		if spec.Get(parent).Node == nil {
+			spec.Set(parent, documents.Mapping())
+		}
+		spec, name = spec.Get(parent), child
+	}
+	spec.Set(name, node)
+	return nil
+}
+
+func text(given string) (documents.Node, error) { return documents.Text(given), nil }
+
+func list(given string) (documents.Node, error) {
+	items, err := csv.NewReader(strings.NewReader(given)).Read()
+	node := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, item := range items {
+		node.Content = append(node.Content, documents.Text(strings.TrimSpace(item)).Node)
+	}
+	return documents.Node{Node: node}, err
+}
+
+// value is a number or JSON.
+func value(given string) (documents.Node, error) {
+	var document yaml.Node
+	if !json.Valid([]byte(given)) || yaml.Unmarshal([]byte(given), &document) != nil {
+		return documents.Node{}, errors.New("it is neither a number nor JSON")
+	}
+	return documents.Node{Node: document.Content[0]}, nil
+}

@@ -1,0 +1,110 @@
+package objects
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+)
+
+// publish writes the status and an Event for each condition that changed.
+func (s *Store) publish(ctx context.Context, r *Report) error {
+	obj, before := r.object, r.object.Status()
+	if obj.Contested != nil {
+		return nil
+	} else if !obj.CertManagers {
+		s.noticeRival(ctx, obj, before)
+	} else if obj.ID.Kind == Issuer {
+		r.Dates(time.Time{}, time.Time{})
+	}
+	// cert-manager's status has no place for it.
+	r.status.NoLease = r.status.NoLease && !obj.CertManagers
+	var changed []metav1.Condition
+	for i := range r.status.Conditions {
+		now := &r.status.Conditions[i]
+		now.LastTransitionTime = metav1.NewTime(s.clock.Now())
+		was := before.Condition(now.Type)
+		if was != nil && was.Status == now.Status {
+			now.LastTransitionTime = was.LastTransitionTime
+			if was.Reason == workloop.RequestFailed && now.Reason == workloop.RequestFailed && before.SpecHash == obj.SpecHash {
+				// The wording can differ each time, and each write would cut the back-off short.
+				now.Message = was.Message
+			}
+		}
+		if was == nil || *was != *now {
+			changed = append(changed, *now)
+		}
+	}
+
+	ready := strconv.FormatBool(r.status.Condition(Ready).Status == metav1.ConditionTrue)
+	// Who wrote a status is no reason to write it again.
+	r.status.Instance = before.Instance
+	if same, err := json.Marshal(r.status); err != nil || string(same) == obj.status && (obj.CertManagers || obj.Labels[names.ReadyLabel] == ready) {
+		return err
+	}
+	r.status.Instance = s.instance
+	// Without the times, which are new whenever another writer has erased them.
+	write := workloop.Write{Kind: obj.Ref().Kind, Name: obj.Name, Content: []byte(obj.SpecHash)}
+	for _, c := range r.status.Conditions {
+		write.Content = fmt.Append(write.Content, c.Type, c.Status, c.Reason, c.Message)
+	}
+	if err := write.Do(ctx, func() error { return s.writeStatus(ctx, obj, r.status, ready) }); err != nil {
+		return err
+	}
+
+	for _, c := range changed {
+		switch {
+		case r.waiting && c.Type != Degraded && (c.Type == Issuing || c.Status != metav1.ConditionTrue):
+			s.events.Normal(ctx, obj.Ref(), c.Reason, c.Message)
+		case c.Type != Ready || c.Status != metav1.ConditionTrue:
+			s.events.Warning(ctx, obj.Ref(), c.Reason, c.Message)
+		case !r.acted:
+			s.events.Normal(ctx, obj.Ref(), c.Reason, c.Message)
+		}
+	}
+	return nil
+}
+
+func (s *Store) writeStatus(ctx context.Context, obj *Object, status Status, ready string) error {
+	if obj.CertManagers {
+		return s.patchResource(ctx, obj, status)
+	}
+	text, err := json.Marshal(status)
+	if err != nil {
+		return err
+	}
+	cm, err := s.patch(ctx, obj, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Labels:      map[string]string{names.ReadyLabel: ready},
+		Annotations: map[string]string{names.StatusAnnotation: string(text)},
+	}})
+	if err == nil {
+		// The spec is the same, so it need not be parsed again.
+		written := *obj
+		written.ResourceVersion, written.Labels, written.status = cm.ResourceVersion, cm.Labels, string(text)
+		s.cache.Wrote(&written)
+	}
+	return err
+}
+
+// noticeRival warns, once, of an instance that has written a status since this one began to.
+func (s *Store) noticeRival(ctx context.Context, obj *Object, status Status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.firstSync.IsZero() {
+		s.firstSync = s.clock.Now().Truncate(time.Second)
+	}
+	ready := status.Condition(Ready)
+	if ready == nil || status.Instance == s.instance || s.rivals[status.Instance] || !ready.LastTransitionTime.After(s.firstSync) {
+		return
+	}
+	s.rivals[status.Instance] = true
+	s.events.Warning(ctx, obj.Ref(), "RivalInstance", fmt.Sprintf(
+		"the certlet with --name=%q also serves %ss in this namespace, as this one (%q) does; give each controller to one instance only", status.Instance, obj.ID.Kind, s.instance))
+}

@@ -1,0 +1,96 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+const (
+	maxMessage = 2048
+	// WaitingDelay is how long an ordinary Waiting goes unreported.
+	WaitingDelay = 3 * time.Second
+	busyDelay    = 20 * time.Second
+)
+
+// Report collects what one sync has to say about its object.
+type Report struct {
+	status Status
+	object *Object
+	events controllers.Recorder
+	acted  bool
+	// waiting means that what is reported is no fault.
+	waiting bool
+}
+
+// Ready says that the object works. A sync that does not call it must return an error.
+func (r *Report) Ready(reason, message string) { r.set(Ready, metav1.ConditionTrue, reason, message) }
+
+// Degraded says what the user should know about an object that works. Of several, the first gives the reason.
+func (r *Report) Degraded(reason, message string) {
+	if first := r.status.Condition(Degraded); first != nil {
+		reason, message = first.Reason, first.Message+". Also, "+message
+	}
+	r.set(Degraded, metav1.ConditionTrue, reason, message)
+}
+
+// Dates records when the result expires and when it will be renewed.
+func (r *Report) Dates(notAfter, renewal time.Time) {
+	r.status.NotAfter, r.status.RenewalTime = notAfter.Truncate(time.Second).UTC(), renewal.Truncate(time.Second).UTC()
+}
+
+// Did announces a write. It stands in for the Event that says the object is Ready.
+func (r *Report) Did(ctx context.Context, reason, message string) {
+	r.acted = true
+	r.events.Normal(ctx, r.object.Ref(), reason, message)
+}
+
+// Warn announces a write that the user should look at.
+func (r *Report) Warn(ctx context.Context, reason, message string) {
+	r.events.Warning(ctx, r.object.Ref(), reason, message)
+}
+
+// fail records err: as the reason for not being Ready or, if what the object
+// has still works, as the reason that its renewal is held up.
+func (r *Report) fail(err error) {
+	r.waiting = errors.As(err, &Waiting{})
+	problem := workloop.Explain(err)
+	if r.status.Condition(Ready) == nil {
+		r.set(Ready, metav1.ConditionFalse, problem.Reason, problem.Message)
+		return
+	}
+	r.set(Issuing, metav1.ConditionTrue, problem.Reason, problem.Message)
+}
+
+func (r *Report) set(conditionType string, status metav1.ConditionStatus, reason, message string) {
+	// Also makes it valid UTF-8: text that JSON would change on the way would never compare equal.
+	message = diag.Truncate(message, maxMessage)
+	meta.SetStatusCondition(&r.status.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message})
+}
+
+// Waiting is a Problem that is no fault: work is under way elsewhere.
+type Waiting struct {
+	error
+	// quiet is how long it goes unreported.
+	quiet time.Duration
+}
+
+func (w Waiting) Unwrap() error { return w.error }
+
+// Waitingf returns a Waiting. It is reported only if it lasts, so that a
+// hand-over between two controllers costs no write.
+func Waitingf(reason, format string, args ...any) error {
+	return Waiting{controllers.Problemf(reason, format, args...), WaitingDelay}
+}
+
+// Busyf is Waitingf for work in this process that is expected to take a while.
+func Busyf(reason, format string, args ...any) error {
+	return Waiting{controllers.Problemf(reason, format, args...), busyDelay}
+}

@@ -1,0 +1,197 @@
+package objects
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// Store is a controller's access to the namespace's objects.
+type Store struct {
+	cache        *informers.Cache[*Object]
+	certManagers map[Kind]*informers.Cache[*Object]
+	dynamic      dynamic.Interface
+	client       typedcorev1.ConfigMapInterface
+	events       controllers.Recorder
+	clock        clock.PassiveClock
+	instance     string
+	noLease      bool
+
+	mu           sync.Mutex
+	waitingSince map[ID]time.Time
+	// firstSync and rivals serve to notice another instance doing this one's work.
+	firstSync time.Time
+	rivals    map[string]bool
+}
+
+// NewStore returns a Store over the cache that all controllers share.
+func NewStore(env controllers.Env) *Store {
+	resource := informers.Resource{Group: env.Client.CoreV1().RESTClient(), Name: "configmaps", Selector: names.KindLabel}
+	certManagers := map[Kind]*informers.Cache[*Object]{}
+	if env.CertManagerCompat {
+		for _, kind := range CertManagerKinds {
+			certManagers[kind] = informers.Custom(env.Informers, kind.Resource(), "", FromCertManager)
+		}
+	}
+	return &Store{
+		certManagers: certManagers,
+		dynamic:      env.Dynamic,
+		cache:        informers.Converted(env.Informers, resource, FromConfigMap),
+		client:       env.Client.CoreV1().ConfigMaps(env.Namespace),
+		events:       env.Events,
+		clock:        env.Clock,
+		instance:     env.Name,
+		noLease:      env.NoLeaderElection,
+		waitingSince: map[ID]time.Time{},
+		rivals:       map[string]bool{},
+	}
+}
+
+// Get returns the object, or nil. Of two spellings, the suffixed one counts, and
+// either counts before cert-manager's resource.
+func (s *Store) Get(ctx context.Context, id ID) *Object {
+	if all := s.spellings(ctx, id); len(all) > 0 {
+		return all[0]
+	}
+	return nil
+}
+
+func (s *Store) spellings(ctx context.Context, id ID) []*Object {
+	var found []*Object
+	for _, name := range []string{id.ConfigMapName(), id.Name} {
+		if obj := s.cache.Get(ctx, name); obj != nil && obj.ID == id {
+			found = append(found, obj)
+		}
+	}
+	if cache := s.certManagers[id.Kind]; cache != nil {
+		if obj := cache.Get(ctx, id.Name); obj != nil {
+			found = append(found, obj)
+		}
+	}
+	return found
+}
+
+func (s *Store) caches() []*informers.Cache[*Object] {
+	return append(slices.Collect(maps.Values(s.certManagers)), s.cache)
+}
+
+// Carries reports whether the named ConfigMap is one of certlet's objects.
+func (s *Store) Carries(ctx context.Context, configMap string) bool {
+	return s.cache.Get(ctx, configMap) != nil
+}
+
+// Index is informers.Cache.Index, less objects that their other spelling overrides.
+func (s *Store) Index(name string, values func(*Object) []string) func(context.Context, string) []*Object {
+	var lookups []func(context.Context, string) []*Object
+	for _, cache := range s.caches() {
+		lookups = append(lookups, cache.Index(name, values))
+	}
+	return func(ctx context.Context, value string) []*Object {
+		var found []*Object
+		for _, lookup := range lookups {
+			for _, obj := range lookup(ctx, value) {
+				if winner := s.Get(ctx, obj.ID); winner != nil && winner.UID == obj.UID {
+					found = append(found, obj)
+				}
+			}
+		}
+		return found
+	}
+}
+
+// Keys is informers.Cache.Keys.
+func (s *Store) Keys(keysOf func(*Object) []string) informers.Source {
+	return func(add func(string)) (err error) {
+		for _, cache := range s.caches() {
+			err = errors.Join(err, cache.Keys(keysOf)(add))
+		}
+		return err
+	}
+}
+
+// Parent is what an object stands for.
+type Parent struct {
+	Ref corev1.ObjectReference
+	// Labels are its labels, as JSON.
+	Labels string
+}
+
+// Create makes an object. If owner is given, the object stands for it.
+func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) error {
+	cm := carrier(spec, owner)
+	cm.Name, cm.Labels = id.ConfigMapName(), map[string]string{names.KindLabel: string(id.Kind)}
+	err := workloop.Write{Kind: "ConfigMap", Name: cm.Name, Content: spec}.Do(ctx, func() error {
+		return s.wrote(s.client.Create(ctx, cm, metav1.CreateOptions{}))
+	})
+	if apierrors.IsAlreadyExists(err) {
+		// The cache holds only labelled ConfigMaps, so it may never show this one. Or the reply to an earlier try was lost.
+		return fmt.Errorf("the ConfigMap %s exists, and is not yet known as %s; if it lacks the label %s, rename it", cm.Name, id, names.KindLabel)
+	}
+	return err
+}
+
+// Rewrite replaces the spec of an object that stands for owner.
+func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
+	return workloop.Write{Kind: "ConfigMap", Name: obj.Name, Content: slices.Concat(spec, []byte(owner.Labels))}.Do(ctx, func() error {
+		return s.wrote(s.patch(ctx, obj, carrier(spec, owner)))
+	})
+}
+
+// Delete deletes this version of an object.
+func (s *Store) Delete(ctx context.Context, obj *Object) error {
+	if err := diag.HeldByFinalizers("configmaps", obj); err != nil {
+		return err
+	}
+	err := s.client.Delete(ctx, obj.Name, *metav1.NewRVDeletionPrecondition(obj.ResourceVersion))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	s.cache.Deleted(obj)
+	return nil
+}
+
+func carrier(spec []byte, owner *Parent) *corev1.ConfigMap {
+	cm := &corev1.ConfigMap{Data: map[string]string{names.SpecKey: string(spec)}}
+	if owner != nil {
+		cm.Annotations = map[string]string{names.DerivedFromAnnotation: owner.Ref.Kind + "/" + owner.Ref.Name, names.ParentLabelsAnnotation: owner.Labels}
+		cm.OwnerReferences = []metav1.OwnerReference{OwnerReference(owner.Ref)}
+	}
+	return cm
+}
+
+// patch merges change into the version of obj that was read, and no other.
+func (s *Store) patch(ctx context.Context, obj *Object, change *corev1.ConfigMap) (*corev1.ConfigMap, error) {
+	change.ResourceVersion = obj.ResourceVersion
+	body, err := json.Marshal(change)
+	if err != nil {
+		return nil, err
+	}
+	return s.client.Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{})
+}
+
+func (s *Store) wrote(cm *corev1.ConfigMap, err error) error {
+	if err == nil {
+		cm.ManagedFields = nil
+		s.cache.Wrote(FromConfigMap(cm))
+	}
+	return err
+}

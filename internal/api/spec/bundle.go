@@ -1,0 +1,135 @@
+package spec
+
+import (
+	"cmp"
+	"crypto/x509"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+const maxSources = 100
+
+// Bundle gathers roots into one ConfigMap or Secret.
+type Bundle struct {
+	Sources []BundleSource `json:"sources"`
+	Target  BundleTarget   `json:"target"`
+}
+
+// BundleSource is one place that roots come from.
+type BundleSource struct {
+	Issuer        string  `json:"issuer,omitempty"`
+	Secret        *KeyRef `json:"secret,omitempty"`
+	ConfigMap     *KeyRef `json:"configMap,omitempty"`
+	InLine        string  `json:"inLine,omitempty"`
+	UseDefaultCAs *bool   `json:"useDefaultCAs,omitempty"`
+
+	inLine pki.Roots
+}
+
+// BundleTarget is where they go.
+type BundleTarget struct {
+	ConfigMap         *KeyRef       `json:"configMap,omitempty"`
+	Secret            *KeyRef       `json:"secret,omitempty"`
+	AdditionalFormats BundleFormats `json:"additionalFormats,omitzero"`
+}
+
+func (BundleTarget) refused() map[string]string {
+	return map[string]string{"namespaceSelector": "certlet writes to its own namespace only; remove it"}
+}
+
+// BundleFormats are the encodings to write beside PEM.
+type BundleFormats struct {
+	PKCS12 *TrustStore `json:"pkcs12,omitempty"`
+}
+
+func (BundleFormats) refused() map[string]string {
+	return map[string]string{"jks": "use pkcs12, which every supported Java reads"}
+}
+
+// TrustStore is a PKCS#12 file of roots. Without a password it is not encrypted.
+type TrustStore struct {
+	Key      string   `json:"key"`
+	Password Verbatim `json:"password,omitempty"`
+	Profile  string   `json:"profile,omitempty"`
+}
+
+// ParseBundle reads a Bundle's spec.
+func ParseBundle(text string) (*Bundle, error) { return parse(text, (*Bundle).check) }
+
+// Certificates returns those of InLine.
+func (s *BundleSource) Certificates() []*x509.Certificate { return s.inLine.Certificates }
+
+// Roots returns those of InLine, and what else it held.
+func (s *BundleSource) Roots() pki.Roots { return s.inLine }
+
+func (b *Bundle) check() error {
+	if len(b.Sources) == 0 || len(b.Sources) > maxSources {
+		return fieldError("sources", "give from 1 to %d", maxSources)
+	}
+	if err := b.Target.check(); err != nil {
+		return err
+	}
+	for i := range b.Sources {
+		source, path := &b.Sources[i], index("sources", i)
+		if err := source.check(path); err != nil {
+			return err
+		}
+		if sameKey(source.Secret, b.Target.Secret) || sameKey(source.ConfigMap, b.Target.ConfigMap) {
+			return fieldError(path, "is the target itself, so no root could ever leave; remove it")
+		}
+	}
+	return nil
+}
+
+func sameKey(a, b *KeyRef) bool { return a != nil && b != nil && *a == *b }
+
+func (s *BundleSource) check(path string) (err error) {
+	switch {
+	case count(s.Issuer != "", s.Secret != nil, s.ConfigMap != nil, s.InLine != "", s.UseDefaultCAs != nil) != 1:
+		return fieldError(path, "give exactly one of issuer, secret, configMap, inLine and useDefaultCAs")
+	case s.Issuer != "":
+		return objectName(child(path, "issuer"), s.Issuer)
+	case s.Secret != nil:
+		return s.Secret.check(child(path, "secret"), names.CAKey)
+	case s.ConfigMap != nil:
+		return s.ConfigMap.check(child(path, "configMap"), names.CAKey)
+	case s.InLine != "":
+		s.inLine, err = pki.ParseRoots([]byte(s.InLine))
+	}
+	return at(child(path, "inLine"), err)
+}
+
+func (t *BundleTarget) check() (err error) {
+	switch {
+	case count(t.ConfigMap != nil, t.Secret != nil) != 1:
+		return fieldError("target", "give exactly one of configMap and secret")
+	case t.Secret != nil:
+		err = cmp.Or(targetSecret("target.secret.name", t.Secret.Name), t.Secret.check("target.secret", names.CAKey))
+	case t.ConfigMap.Name == names.BuiltinBundle:
+		return fieldError("target.configMap.name", "%s is the built-in CA's; choose another name", names.BuiltinBundle)
+	default:
+		err = t.ConfigMap.check("target.configMap", names.CAKey)
+	}
+	store := t.AdditionalFormats.PKCS12
+	if err != nil || store == nil {
+		return err
+	}
+	const path = "target.additionalFormats.pkcs12"
+	if store.Key == cmp.Or(t.ConfigMap, t.Secret).Key {
+		return fieldError(child(path, "key"), "is also the key of the PEM bundle; choose another")
+	}
+	if store.Password != "" || store.Profile != "" {
+		store.Profile = cmp.Or(store.Profile, "Modern2023")
+		err = checkProfile(child(path, "profile"), &store.Profile)
+	}
+	return cmp.Or(err, dataKey(child(path, "key"), store.Key))
+}
+
+// String names the object, such as "ConfigMap trust".
+func (t BundleTarget) String() string {
+	if t.Secret != nil {
+		return "Secret " + t.Secret.Name
+	}
+	return "ConfigMap " + t.ConfigMap.Name
+}

@@ -1,0 +1,173 @@
+package spec
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+const (
+	defaultLifetime = 90 * day
+	minLifetime     = time.Hour
+)
+
+// Certificate has the fields, defaults and meaning of cert-manager.io/v1.
+type Certificate struct {
+	SecretName     string    `json:"secretName"`
+	SecretTemplate *Metadata `json:"secretTemplate,omitempty"`
+	IssuerRef      IssuerRef `json:"issuerRef,omitzero"`
+
+	CommonName     string      `json:"commonName,omitempty"`
+	Subject        *Subject    `json:"subject,omitempty"`
+	LiteralSubject string      `json:"literalSubject,omitempty"`
+	DNSNames       []string    `json:"dnsNames,omitempty"`
+	IPAddresses    []string    `json:"ipAddresses,omitempty"`
+	URIs           []string    `json:"uris,omitempty"`
+	EmailAddresses []string    `json:"emailAddresses,omitempty"`
+	OtherNames     []OtherName `json:"otherNames,omitempty"`
+
+	Duration              *Duration `json:"duration,omitempty"`
+	RenewBefore           *Duration `json:"renewBefore,omitempty"`
+	RenewBeforePercentage *int      `json:"renewBeforePercentage,omitempty"`
+	Renewal               *Renewal  `json:"renewal,omitempty"`
+
+	IsCA               bool             `json:"isCA,omitempty"`
+	Usages             []string         `json:"usages,omitempty"`
+	NameConstraints    *NameConstraints `json:"nameConstraints,omitempty"`
+	SignatureAlgorithm string           `json:"signatureAlgorithm,omitempty"`
+	PrivateKey         PrivateKey       `json:"privateKey,omitzero"`
+
+	Keystores               Keystores      `json:"keystores,omitzero"`
+	AdditionalOutputFormats []OutputFormat `json:"additionalOutputFormats,omitempty"`
+
+	request pki.Request
+	renewal pki.Renewal
+	// defaultPKCS12 means that a PKCS#12 keystore was asked for with no profile.
+	defaultPKCS12 bool
+}
+
+func (Certificate) refused() map[string]string {
+	return map[string]string{
+		"revisionHistoryLimit":  "certlet makes no CertificateRequests, so there is no history to limit; remove it",
+		"encodeUsagesInRequest": "certlet signs local certificates directly, and never sends usages to an ACME CA; remove it",
+	}
+}
+
+// Metadata is labels and annotations to put on an object.
+type Metadata struct {
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// PrivateKey describes a certificate's key.
+type PrivateKey struct {
+	Algorithm      string `json:"algorithm,omitempty"`
+	Size           int    `json:"size,omitempty"`
+	Encoding       string `json:"encoding,omitempty"`
+	RotationPolicy string `json:"rotationPolicy,omitempty"`
+}
+
+// PKCS8 reports whether the key is to be stored as PKCS#8.
+func (k PrivateKey) PKCS8() bool { return k.Encoding == "PKCS8" }
+
+// Reused reports whether a renewal keeps the key.
+func (k PrivateKey) Reused() bool { return k.RotationPolicy == "Never" }
+
+// ParseCertificate reads a Certificate's spec.
+func ParseCertificate(text string) (*Certificate, error) { return parse(text, (*Certificate).check) }
+
+// Override sets the fields that text gives, and leaves the others.
+func (c *Certificate) Override(text string) error { return decode(text, c) }
+
+// Request is the certificate that the spec asks for.
+func (c *Certificate) Request() *pki.Request { return &c.request }
+
+// Schedule says when to renew it.
+func (c *Certificate) Schedule() pki.Renewal { return c.renewal }
+
+func (c *Certificate) check() error {
+	return cmp.Or(
+		targetSecret("secretName", c.SecretName),
+		c.SecretTemplate.check("secretTemplate"),
+		c.IssuerRef.check("issuerRef"),
+		c.checkSubject(),
+		c.checkNames(),
+		c.checkConstraints(),
+		c.checkKey(),
+		c.checkUsages(),
+		c.checkLifetime(),
+		c.checkOutputs())
+}
+
+func (m *Metadata) check(path string) error {
+	if m == nil {
+		return nil
+	}
+	// Some of these are permissions, which whoever writes a spec must not give themselves.
+	for _, key := range slices.Concat(slices.Sorted(maps.Keys(m.Labels)), slices.Sorted(maps.Keys(m.Annotations))) {
+		if lower := strings.ToLower(key); strings.HasPrefix(lower, names.Prefix) || strings.HasPrefix(lower, names.CertManagerPrefix) {
+			return fieldError(path, "%q is certlet's or cert-manager's to set; remove it", clip(key))
+		}
+	}
+	problems := append(metavalidation.ValidateLabels(m.Labels, field.NewPath(path, "labels")),
+		apivalidation.ValidateAnnotations(m.Annotations, field.NewPath(path, "annotations"))...)
+	if len(problems) > 0 {
+		first := slices.MinFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
+		return errors.New(diag.Truncate(first.Error(), maxQuotedError))
+	}
+	return nil
+}
+
+var signatureAlgorithms = map[string]x509.SignatureAlgorithm{
+	"":                x509.UnknownSignatureAlgorithm,
+	"SHA256WithRSA":   x509.SHA256WithRSA,
+	"SHA384WithRSA":   x509.SHA384WithRSA,
+	"SHA512WithRSA":   x509.SHA512WithRSA,
+	"ECDSAWithSHA256": x509.ECDSAWithSHA256,
+	"ECDSAWithSHA384": x509.ECDSAWithSHA384,
+	"ECDSAWithSHA512": x509.ECDSAWithSHA512,
+	"PureEd25519":     x509.PureEd25519,
+}
+
+func (c *Certificate) checkKey() error {
+	key := &c.PrivateKey
+	key.Encoding = strings.ReplaceAll(key.Encoding, "#", "")
+	if err := cmp.Or(
+		oneOf("privateKey.algorithm", &key.Algorithm, pki.RSA, pki.ECDSA, pki.Ed25519),
+		oneOf("privateKey.encoding", &key.Encoding, "PKCS1", "PKCS8"),
+		oneOf("privateKey.rotationPolicy", &key.RotationPolicy, "Always", "Never"),
+		oneOf("signatureAlgorithm", &c.SignatureAlgorithm, slices.Sorted(maps.Keys(signatureAlgorithms))...),
+	); err != nil {
+		return err
+	}
+	switch key.Algorithm {
+	case pki.RSA:
+		if key.Size = cmp.Or(key.Size, 2048); !slices.Contains([]int{2048, 3072, 4096, 8192}, key.Size) {
+			return fieldError("privateKey.size", "an RSA key has 2048, 3072, 4096 or 8192 bits, not %d", key.Size)
+		}
+	case pki.ECDSA:
+		if key.Size = cmp.Or(key.Size, 256); !slices.Contains([]int{256, 384, 521}, key.Size) {
+			return fieldError("privateKey.size", "an ECDSA key has 256, 384 or 521 bits, not %d", key.Size)
+		}
+	default:
+		if key.Size != 0 && key.Size != 256 {
+			return fieldError("privateKey.size", "an Ed25519 key has one size; remove the field")
+		}
+		key.Size = 0
+	}
+	c.request.Key = pki.KeyType{Algorithm: key.Algorithm, Size: key.Size}
+	c.request.Signature = signatureAlgorithms[c.SignatureAlgorithm]
+	return nil
+}

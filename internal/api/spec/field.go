@@ -1,0 +1,83 @@
+package spec
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/diag"
+)
+
+func fieldError(path, format string, args ...any) error {
+	if path == "" {
+		path = "the spec"
+	}
+	return fmt.Errorf("%s: %s", path, fmt.Sprintf(format, args...))
+}
+
+func at(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fieldError(path, "%v", err)
+}
+
+func child(path, name string) string { return strings.TrimPrefix(path+"."+name, ".") }
+
+func index(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }
+
+// maxQuotedError bounds a library's message, which may repeat a whole value.
+const maxQuotedError = 500
+
+// clip keeps a message short, whatever the user wrote.
+func clip(text string) string { return diag.Truncate(text, 80) }
+
+// oneOf sets *value to the choice that it spells in any letter case. The empty
+// value takes the first choice.
+func oneOf(path string, value *string, choices ...string) error {
+	i := slices.IndexFunc(choices, func(choice string) bool { return *value == "" || strings.EqualFold(choice, *value) })
+	if i < 0 {
+		return fieldError(path, "%q is not one of %s", clip(*value), strings.TrimPrefix(strings.Join(choices, ", "), ", "))
+	}
+	*value = choices[i]
+	return nil
+}
+
+// convertAll converts each value of a list, and drops those that repeat an earlier one.
+func convertAll[T any](path string, values []string, convert func(string) (T, error)) ([]T, error) {
+	var all []T
+	seen := map[string]bool{}
+	for i, value := range values {
+		converted, err := convert(value)
+		if err != nil {
+			return nil, fieldError(index(path, i), "%q %v", clip(value), err)
+		}
+		if text := fmt.Sprint(converted); !seen[text] {
+			seen[text] = true
+			all = append(all, converted)
+		}
+	}
+	return all, nil
+}
+
+// count returns how many of some alternatives were given.
+func count(given ...bool) (n int) {
+	for _, ok := range given {
+		if ok {
+			n++
+		}
+	}
+	return n
+}
+
+// maxShaped is not in the patterns, since a counted repeat takes memory for each count.
+const maxShaped = 1024
+
+// shapedLike does not quote the value, which may be a secret key in the wrong field.
+func shapedLike(path, value string, shape *regexp.Regexp, example string) error {
+	if len(value) > maxShaped || value != "" && !shape.MatchString(value) {
+		return fieldError(path, "must look like %s", example)
+	}
+	return nil
+}

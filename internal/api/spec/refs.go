@@ -1,0 +1,86 @@
+package spec
+
+import (
+	"cmp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/certlet/certlet/internal/api/names"
+)
+
+// KeyRef names a key of a Secret or ConfigMap in the namespace.
+type KeyRef struct {
+	Name string `json:"name"`
+	Key  string `json:"key,omitempty"`
+}
+
+// check requires a name, and a key unless there is a default.
+func (r *KeyRef) check(path, defaultKey string) error {
+	r.Key = cmp.Or(r.Key, defaultKey)
+	return cmp.Or(objectName(child(path, "name"), r.Name), dataKey(child(path, "key"), r.Key))
+}
+
+// IssuerRef names an Issuer. Left out, it is the built-in CA.
+type IssuerRef struct {
+	Name  string `json:"name,omitempty"`
+	Kind  string `json:"kind,omitempty"`
+	Group string `json:"group,omitempty"`
+}
+
+func (r *IssuerRef) check(path string) error {
+	if strings.EqualFold(r.Kind, "ClusterIssuer") {
+		return fieldError(child(path, "kind"),
+			"certlet serves one namespace and has no ClusterIssuer; make an Issuer in this namespace, and remove kind")
+	}
+	if *r == (IssuerRef{}) {
+		r.Name = names.BuiltinCA
+	}
+	return cmp.Or(
+		oneOf(child(path, "kind"), &r.Kind, "Issuer"),
+		oneOf(child(path, "group"), &r.Group, "certlet.io", "cert-manager.io"),
+		objectName(child(path, "name"), r.Name))
+}
+
+func objectName(path, name string) error {
+	if name == "" {
+		return fieldError(path, "is required")
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fieldError(path, "%q is not the name of an object in this namespace; use lower-case letters, digits, '-' and '.'", clip(name))
+	}
+	return nil
+}
+
+// targetSecret checks the name of a Secret that certlet is asked to write.
+func targetSecret(path, name string) error {
+	if names.Reserved(name) {
+		return fieldError(path, "certlet keeps the name %q for its own CA and records; choose another", name)
+	}
+	return objectName(path, name)
+}
+
+func dataKey(path, key string) error {
+	if key == "" {
+		return fieldError(path, "is required")
+	}
+	if len(validation.IsConfigMapKey(key)) > 0 {
+		return fieldError(path, "%q is not a valid key; use letters, digits, '-', '_' and '.'", clip(key))
+	}
+	return nil
+}
+
+// unlessEmpty drops the {name: ""} that cert-manager's objects carry for a reference left out.
+func unlessEmpty(ref *KeyRef) *KeyRef {
+	if ref != nil && *ref == (KeyRef{}) {
+		return nil
+	}
+	return ref
+}
+
+func optionalRef(path string, ref *KeyRef) error {
+	if ref == nil {
+		return nil
+	}
+	return ref.check(path, "")
+}

@@ -1,0 +1,64 @@
+package spec
+
+import (
+	"crypto/x509"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/diag"
+)
+
+var keyUsages = map[string]x509.KeyUsage{
+	"signing":            x509.KeyUsageDigitalSignature,
+	"digital signature":  x509.KeyUsageDigitalSignature,
+	"content commitment": x509.KeyUsageContentCommitment,
+	"key encipherment":   x509.KeyUsageKeyEncipherment,
+	"key agreement":      x509.KeyUsageKeyAgreement,
+	"data encipherment":  x509.KeyUsageDataEncipherment,
+	"cert sign":          x509.KeyUsageCertSign,
+	"crl sign":           x509.KeyUsageCRLSign,
+	"encipher only":      x509.KeyUsageEncipherOnly,
+	"decipher only":      x509.KeyUsageDecipherOnly,
+}
+
+var extKeyUsages = map[string]x509.ExtKeyUsage{
+	"any":              x509.ExtKeyUsageAny,
+	"server auth":      x509.ExtKeyUsageServerAuth,
+	"client auth":      x509.ExtKeyUsageClientAuth,
+	"code signing":     x509.ExtKeyUsageCodeSigning,
+	"email protection": x509.ExtKeyUsageEmailProtection,
+	"s/mime":           x509.ExtKeyUsageEmailProtection,
+	"ipsec end system": x509.ExtKeyUsageIPSECEndSystem,
+	"ipsec tunnel":     x509.ExtKeyUsageIPSECTunnel,
+	"ipsec user":       x509.ExtKeyUsageIPSECUser,
+	"timestamping":     x509.ExtKeyUsageTimeStamping,
+	"ocsp signing":     x509.ExtKeyUsageOCSPSigning,
+	"microsoft sgc":    x509.ExtKeyUsageMicrosoftServerGatedCrypto,
+	"netscape sgc":     x509.ExtKeyUsageNetscapeServerGatedCrypto,
+}
+
+func (c *Certificate) checkUsages() error {
+	r := &c.request
+	if len(c.Usages) == 0 {
+		r.KeyUsage = x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment
+	}
+	for i, usage := range c.Usages {
+		usage = strings.ToLower(strings.Join(strings.Fields(usage), " "))
+		extended, isExtended := extKeyUsages[usage]
+		switch {
+		case isExtended && !slices.Contains(r.ExtKeyUsage, extended):
+			r.ExtKeyUsage = append(r.ExtKeyUsage, extended)
+		case !isExtended && keyUsages[usage] == 0:
+			known := append(slices.Sorted(maps.Keys(extKeyUsages)), slices.Sorted(maps.Keys(keyUsages))...)
+			return fieldError(index("usages", i), "%q is not a usage; did you mean %q?", clip(usage), diag.Nearest(usage, known))
+		}
+		r.KeyUsage |= keyUsages[usage]
+	}
+	if r.IsCA = c.IsCA; c.IsCA {
+		r.KeyUsage |= x509.KeyUsageCertSign
+	} else if r.KeyUsage&x509.KeyUsageCertSign != 0 {
+		return fieldError("usages", `"cert sign" is only for a CA; set isCA: true, or remove it`)
+	}
+	return nil
+}

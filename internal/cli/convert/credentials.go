@@ -1,0 +1,54 @@
+package convert
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/internal/issuer/acme/dns01"
+)
+
+// secretsOf returns the Secrets that an Issuer's spec names.
+func secretsOf(node documents.Node, field string) (secrets []string) {
+	if name := node.Get("name").Text(); strings.HasSuffix(field, "SecretRef") && name != "" {
+		return []string{name}
+	} else if field == "secretName" {
+		return []string{node.Text()}
+	}
+	for key, value := range node.Fields() {
+		secrets = append(secrets, secretsOf(value, key)...)
+	}
+	for _, item := range node.Items() {
+		secrets = append(secrets, secretsOf(item, field)...)
+	}
+	slices.Sort(secrets)
+	return slices.Compact(secrets)
+}
+
+// sendTo returns a note for each credential that goes to a host which the Issuer names.
+func sendTo(issuer *spec.Issuer) (notes []string) {
+	note := func(secret, host string) {
+		annotation := diag.ShellQuote(names.SendToAnnotation + "=" + host)
+		notes = append(notes, fmt.Sprintf("allow its credential to be used: kubectl annotate secret %s %s", secret, annotation))
+	}
+	if issuer.ACME == nil {
+		return nil
+	}
+	if binding := issuer.ACME.ExternalAccountBinding; binding != nil {
+		note(binding.KeySecretRef.Name, issuer.ACME.Host())
+	}
+	for _, solver := range issuer.ACME.Solvers {
+		provider := dns01.TraitsOf(solver.DNS01)
+		if provider.Secret != "" {
+			note(provider.Secret, provider.Host)
+		}
+		if provider.APIGroup != "" {
+			notes = append(notes, "its solver takes a cluster grant: run certlet with --dns01-webhook-groups="+provider.APIGroup)
+		}
+	}
+	return notes
+}

@@ -1,0 +1,161 @@
+package manifests
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/certlet/certlet/internal/api/names"
+)
+
+const httpPort = "http"
+
+// Workload is what runs certlet, given its ServiceAccount.
+type Workload struct {
+	Namespace, Name string
+	Image           string
+	Args            []string
+	HTTPAddress     string
+	// HTTP01Address is empty unless it answers challenges.
+	HTTP01Address string
+	// HTTP01ServiceType is ClusterIP or NodePort.
+	HTTP01ServiceType string
+	NetworkPolicy     bool
+	// Alone means that there is no leader election, so two pods must never run at once.
+	Alone bool
+}
+
+// Objects returns the Deployment and what goes with it.
+func (w Workload) Objects() ([]runtime.Object, error) {
+	container, err := w.container()
+	if err != nil {
+		return nil, err
+	}
+	labels := map[string]string{"app.kubernetes.io/name": "certlet", "app.kubernetes.io/instance": w.Name}
+	meta := metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: labels}
+	pods := &metav1.LabelSelector{MatchLabels: labels}
+	deployment := &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(2)),
+		Selector: pods,
+		Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
+			ServiceAccountName: w.Name,
+			Containers:         []corev1.Container{container},
+			// No runAsUser: the image names one, and OpenShift assigns its own.
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot:   new(true),
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
+				MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: pods,
+			}},
+		}},
+	}}
+	if w.Alone {
+		deployment.Spec.Replicas, deployment.Spec.Strategy.Type = new(int32(1)), appsv1.RecreateDeploymentStrategyType
+	}
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: policyv1.PodDisruptionBudgetSpec{
+		Selector: pods, MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+	}}
+	objects := []runtime.Object{deployment, budget}
+	if w.NetworkPolicy {
+		objects = append(objects, networkPolicy(meta, container.Ports))
+	}
+	if w.HTTP01Address != "" {
+		// A sidecar that requires mutual TLS would turn away the CA's requests.
+		deployment.Spec.Template.Labels = map[string]string{"sidecar.istio.io/inject": "false"}
+		maps.Copy(deployment.Spec.Template.Labels, labels)
+		service, err := w.http01Service(meta)
+		return append(objects, service), err
+	}
+	return objects, nil
+}
+
+func (w Workload) http01Service(meta metav1.ObjectMeta) (*corev1.Service, error) {
+	meta.Name += names.HTTP01Suffix
+	service := &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{Selector: meta.Labels, Ports: []corev1.ServicePort{{
+		Name: names.HTTP01Port, Port: names.HTTP01ServicePort, TargetPort: intstr.FromString(names.HTTP01Port), AppProtocol: new("http"),
+	}}}}
+	switch kind := corev1.ServiceType(w.HTTP01ServiceType); kind {
+	case corev1.ServiceTypeClusterIP:
+	case corev1.ServiceTypeNodePort:
+		service.Spec.Type = kind
+	default:
+		return nil, fmt.Errorf("--http01-service-type=%s: choose ClusterIP or NodePort", kind)
+	}
+	return service, nil
+}
+
+func (w Workload) container() (corev1.Container, error) {
+	port, err := containerPort(httpPort, "--http-address", w.HTTPAddress)
+	ports := []corev1.ContainerPort{port}
+	if err == nil && w.HTTP01Address != "" {
+		port, err = containerPort(names.HTTP01Port, "--http01-address", w.HTTP01Address)
+		ports = append(ports, port)
+	}
+	probe := func(path string) *corev1.Probe {
+		get := &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(httpPort)}
+		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: get}}
+	}
+	var args []string
+	for _, arg := range w.Args {
+		// The kubelet would take $(NAME) for a variable, and $$ for $.
+		args = append(args, strings.ReplaceAll(arg, "$", "$$"))
+	}
+	return corev1.Container{
+		Name:           "certlet",
+		Image:          w.Image,
+		Args:           args,
+		Ports:          ports,
+		LivenessProbe:  probe("/healthz"),
+		ReadinessProbe: probe("/readyz"),
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
+			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
+		},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false),
+			ReadOnlyRootFilesystem:   new(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+		// The start-up check's message then shows in kubectl describe.
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}, err
+}
+
+// networkPolicy lets certlet work in a namespace that denies by default. Egress is
+// open, since the API server, ACME servers and DNS may be at any address and port.
+func networkPolicy(meta metav1.ObjectMeta, ports []corev1.ContainerPort) *networkingv1.NetworkPolicy {
+	policy := &networkingv1.NetworkPolicy{ObjectMeta: meta, Spec: networkingv1.NetworkPolicySpec{
+		PodSelector: metav1.LabelSelector{MatchLabels: meta.Labels},
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
+		Egress:      []networkingv1.NetworkPolicyEgressRule{{}},
+	}}
+	// A rule for each port, so that an overlay can narrow one of them.
+	for _, port := range ports {
+		policy.Spec.Ingress = append(policy.Spec.Ingress, networkingv1.NetworkPolicyIngressRule{
+			Ports: []networkingv1.NetworkPolicyPort{{Port: new(intstr.FromInt32(port.ContainerPort))}},
+		})
+	}
+	return policy
+}
+
+func containerPort(name, flag, address string) (corev1.ContainerPort, error) {
+	_, text, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return corev1.ContainerPort{}, fmt.Errorf("%s=%s: a pod needs a fixed port", flag, address)
+	}
+	return corev1.ContainerPort{Name: name, ContainerPort: int32(port)}, nil
+}

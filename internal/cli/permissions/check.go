@@ -1,0 +1,72 @@
+package permissions
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/pkg/rbac"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/component-helpers/auth/rbac/validation"
+)
+
+// Missing returns the rules of g that the client does not hold, or nil if it
+// holds them all. It asks about each right in turn, because a rules review
+// does not see what a webhook authorizer allows.
+func Missing(ctx context.Context, client kubernetes.Interface, namespace string, g rbac.Grant) (*rbac.Grant, error) {
+	local, err := denied(ctx, client, namespace, g.Rules)
+	if err != nil {
+		return nil, err
+	}
+	global, err := denied(ctx, client, "", g.ClusterRules)
+	if err != nil || len(local)+len(global) == 0 {
+		return nil, err
+	}
+	return &rbac.Grant{Rules: local, ClusterRules: global}, nil
+}
+
+func denied(ctx context.Context, client kubernetes.Interface, namespace string, rules []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, error) {
+	refused := sets.New[right]()
+	for r := range rights(rules) {
+		resource, subresource, _ := strings.Cut(r.resource, "/")
+		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: namespace, Group: r.group, Resource: resource, Subresource: subresource, Name: r.name, Verb: r.verb,
+			}},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("asking the API server for certlet's rights: %w", err)
+		}
+		if !review.Status.Allowed {
+			refused.Insert(r)
+		}
+	}
+	return rulesFor(refused), nil
+}
+
+// Surplus returns what the client holds in the namespace beyond g, or nil.
+func Surplus(ctx context.Context, client kubernetes.Interface, namespace string, g rbac.Grant) (*rbac.Grant, error) {
+	review, err := client.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
+		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("asking the API server for certlet's rights: %w", err)
+	}
+	var held []rbacv1.PolicyRule
+	for _, rule := range review.Status.ResourceRules {
+		// Kubernetes gives these to every ServiceAccount.
+		if !slices.ContainsFunc(rule.Resources, func(r string) bool { return strings.HasPrefix(r, "selfsubject") || r == "clustertrustbundles" }) {
+			held = append(held, rbacv1.PolicyRule{APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames, Verbs: rule.Verbs})
+		}
+	}
+	if covered, beyond := validation.Covers(slices.Concat(g.Rules, g.ClusterRules), held); !covered {
+		return &rbac.Grant{Rules: beyond}, nil
+	}
+	return nil, nil
+}

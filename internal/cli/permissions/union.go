@@ -1,0 +1,74 @@
+// Package permissions merges the rights that controllers declare, renders them as
+// manifests, and compares them with the rights that a client holds.
+package permissions
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/pkg/rbac"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/component-helpers/auth/rbac/validation"
+)
+
+// Union merges grants. The rules and roles do not depend on their order.
+func Union(grants ...rbac.Grant) rbac.Grant {
+	var all rbac.Grant
+	for _, g := range grants {
+		all.Rules = append(all.Rules, g.Rules...)
+		all.Roles = append(all.Roles, g.Roles...)
+		all.ClusterRules = append(all.ClusterRules, g.ClusterRules...)
+		all.Guards = append(all.Guards, g.Guards...)
+	}
+	all.Rules, all.ClusterRules = compact(all.Rules), compact(all.ClusterRules)
+	slices.SortFunc(all.Roles, func(a, b rbacv1.RoleRef) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	all.Roles = slices.Compact(all.Roles)
+	return all
+}
+
+// right is one verb on one resource, or on one named object of it.
+type right struct{ group, resource, name, verb string }
+
+func rights(rules []rbacv1.PolicyRule) sets.Set[right] {
+	all := sets.New[right]()
+	for _, rule := range rules {
+		for _, r := range validation.BreakdownRule(rule) {
+			if len(r.Resources) > 0 {
+				all.Insert(right{r.APIGroups[0], r.Resources[0], strings.Join(r.ResourceNames, ""), r.Verbs[0]})
+			}
+		}
+	}
+	return all
+}
+
+func compact(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule { return rulesFor(rights(rules)) }
+
+// rulesFor writes rights as one rule for each resource and name, in a fixed order.
+func rulesFor(all sets.Set[right]) []rbacv1.PolicyRule {
+	verbs := map[right][]string{}
+	for r := range all {
+		if r.name != "" && all.Has(right{r.group, r.resource, "", r.verb}) {
+			continue
+		}
+		target := right{group: r.group, resource: r.resource, name: r.name}
+		verbs[target] = append(verbs[target], r.verb)
+	}
+	var rules []rbacv1.PolicyRule
+	for _, target := range slices.SortedFunc(maps.Keys(verbs), func(a, b right) int {
+		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.resource, b.resource), cmp.Compare(a.name, b.name))
+	}) {
+		rule := rbacv1.PolicyRule{APIGroups: []string{target.group}, Resources: []string{target.resource}, Verbs: verbs[target]}
+		slices.Sort(rule.Verbs)
+		if target.name != "" {
+			rule = rbac.Named(rule, target.name)
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}

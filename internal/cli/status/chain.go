@@ -1,0 +1,96 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// explain describes an object and all that it depends on, down to its ACME challenges.
+func (s *Survey) explain(ctx context.Context, obj *objects.Object, above ...objects.ID) (Entry, error) {
+	e, err := s.describe(ctx, obj)
+	// Issuers can sign each other in a circle.
+	if err != nil || slices.Contains(above, obj.ID) {
+		return e, err
+	}
+	for _, id := range s.all.dependencies(obj) {
+		below := Entry{Kind: string(id.Kind), Name: id.Name, Reason: "NotFound", Message: "it does not exist"}
+		if s.all[id] != nil {
+			if below, err = s.explain(ctx, s.all[id], append(above, obj.ID)...); err != nil {
+				return e, err
+			}
+		}
+		e.DependsOn = append(e.DependsOn, below)
+	}
+	if obj.Certificate == nil {
+		return e, nil
+	}
+	order, err := s.order(ctx, obj.ID.Name)
+	if order != nil {
+		e.DependsOn = append(e.DependsOn, *order)
+	}
+	return e, err
+}
+
+func (all Objects) dependencies(obj *objects.Object) (ids []objects.ID) {
+	for _, name := range obj.Issuers() {
+		ids = append(ids, objects.ID{Kind: objects.Issuer, Name: name})
+	}
+	if obj.Issuer != nil && obj.Issuer.CA != nil {
+		for _, other := range all.Sorted() {
+			if other.Certificate != nil && other.Certificate.SecretName == obj.Issuer.CA.SecretName {
+				ids = append(ids, other.ID)
+			}
+		}
+	}
+	return ids
+}
+
+// record returns nil also to a user who may not read Secrets. The Certificate's own status has the cause.
+func (n *Namespace) record(ctx context.Context, name string) (*corev1.Secret, error) {
+	secret, err := n.Client.CoreV1().Secrets(n.Name).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return secret, err
+}
+
+func (n *Namespace) order(ctx context.Context, certificate string) (*Entry, error) {
+	secret, err := n.record(ctx, acme.OrderName(certificate))
+	order := acme.ReadOrder(secret)
+	if err != nil || order == nil {
+		return nil, err
+	}
+	e := step("Order", secret.Name, len(order.Chain) > 0, order.Backoff, cmp.Or(order.URL, "it has not been placed yet"))
+	for _, name := range order.Challenges {
+		if secret, err = n.record(ctx, name); err != nil {
+			return nil, err
+		}
+		if challenge := acme.ReadChallenge(secret); challenge != nil {
+			state := cmp.Or(challenge.Unseen, "it is being presented")
+			if challenge.Ready {
+				state = "it is presented"
+			}
+			e.DependsOn = append(e.DependsOn, step("Challenge", challenge.Name, challenge.Ready, challenge.Backoff, state))
+		}
+	}
+	return &e, nil
+}
+
+func step(kind, name string, done bool, backoff acme.Backoff, state string) Entry {
+	e := Entry{Kind: kind, Name: name, Ready: done, Reason: "Pending", Message: state}
+	if problem := controllers.AsProblem(backoff.Err()); problem != nil {
+		e.Reason, e.Message = problem.Reason, problem.Message
+	} else if done {
+		e.Reason = objects.Ready
+	}
+	return e
+}

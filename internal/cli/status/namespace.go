@@ -1,0 +1,167 @@
+// Package status reads certlet's objects for the command line, which runs with
+// its user's rights and keeps no cache.
+package status
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+)
+
+// Namespace is a user's access to one.
+type Namespace struct {
+	Name     string
+	Client   kubernetes.Interface
+	metadata metadata.Interface
+	dynamic  dynamic.Interface
+	// skew is how far the API server's clock is ahead of this machine's.
+	skew atomic.Int64
+}
+
+// Connect returns a Namespace. It makes no request.
+func Connect(config *rest.Config, name string) (n *Namespace, err error) {
+	n = &Namespace{Name: name}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return skewMeter{next, &n.skew} })
+	if n.Client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if n.dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	n.metadata, err = metadata.NewForConfig(config)
+	return n, err
+}
+
+// Objects is those of a namespace at one moment.
+type Objects map[objects.ID]*objects.Object
+
+// Objects reads them. Of two spellings of a name, the suffixed one counts.
+// cert-manager's count once a certlet has served any of them.
+func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
+	list, err := n.Client.CoreV1().ConfigMaps(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.KindLabel})
+	if err != nil {
+		return nil, err
+	}
+	all := Objects{}
+	for i := range list.Items {
+		if obj := objects.FromConfigMap(&list.Items[i]); all[obj.ID] == nil || obj.Name == obj.ID.ConfigMapName() {
+			all[obj.ID] = obj
+		}
+	}
+	var theirs []*objects.Object
+	for _, kind := range objects.CertManagerKinds {
+		list, err := n.dynamic.Resource(kind.Resource()).Namespace(n.Name).List(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		for i := range list.Items {
+			theirs = append(theirs, objects.FromCertManager(&list.Items[i]))
+		}
+	}
+	compat := slices.ContainsFunc(theirs, func(obj *objects.Object) bool { return obj.Served })
+	for _, obj := range theirs {
+		if compat && all[obj.ID] == nil {
+			all[obj.ID] = obj
+		}
+	}
+	return all, nil
+}
+
+// Find returns an object, or an error that names the nearest.
+func (all Objects) Find(id objects.ID) (*objects.Object, error) {
+	if obj := all[id]; obj != nil {
+		return obj, nil
+	}
+	if id.Kind == objects.Unknown {
+		return nil, fmt.Errorf("the kind must be one of %v", objects.Kinds)
+	}
+	for _, other := range all.Sorted() {
+		if other.ID.Kind == id.Kind && (strings.HasSuffix(other.DerivedFrom, "/"+id.Name) || diag.Similar(id.Name, other.ID.Name)) {
+			return nil, fmt.Errorf("there is no %s; did you mean %s?", id, other.ID.Name)
+		}
+	}
+	return nil, fmt.Errorf("there is no %s; check --namespace, and that its ConfigMap has the label %s", id, names.KindLabel)
+}
+
+// Sorted returns them by kind and name.
+func (all Objects) Sorted() []*objects.Object {
+	return slices.SortedFunc(maps.Values(all), func(a, b *objects.Object) int { return strings.Compare(a.ID.String(), b.ID.String()) })
+}
+
+// Valid reads one object, whose spec must be valid.
+func (n *Namespace) Valid(ctx context.Context, id objects.ID) (*objects.Object, error) {
+	all, err := n.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	obj, err := all.Find(id)
+	if err == nil && obj.Invalid != nil {
+		return nil, fmt.Errorf("%s is not valid: %w", id, obj.Invalid)
+	}
+	return obj, err
+}
+
+// Records returns the metadata of the Secrets that certlet has written.
+func (n *Namespace) Records(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
+	list, err := n.metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.ManagedLabel})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// Holder is a Secret or ConfigMap, and the object that writes one of its keys.
+type Holder struct {
+	Target string
+	Writer objects.ID
+}
+
+// Holders returns each place where certlet has written one of roots.
+func (n *Namespace) Holders(ctx context.Context, roots []*x509.Certificate) (holders []Holder, err error) {
+	look := func(kind string, target metav1.Object, value func(key string) []byte) {
+		for key, writer := range storage.Owners(target) {
+			if slices.ContainsFunc(roots, func(root *x509.Certificate) bool { return bytes.Contains(value(key), pki.EncodeCertificates(root)) }) {
+				holders = append(holders, Holder{kind + " " + target.GetName(), writer})
+				return
+			}
+		}
+	}
+	written := metav1.ListOptions{LabelSelector: names.ManagedLabel}
+	configMaps, err := n.Client.CoreV1().ConfigMaps(n.Name).List(ctx, written)
+	if err != nil {
+		return nil, err
+	}
+	for _, cm := range configMaps.Items {
+		look("ConfigMap", &cm, func(key string) []byte { return []byte(cm.Data[key]) })
+	}
+	secrets, err := n.Client.CoreV1().Secrets(n.Name).List(ctx, written)
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range secrets.Items {
+		look("Secret", &secret, func(key string) []byte { return secret.Data[key] })
+	}
+	return holders, nil
+}

@@ -1,0 +1,116 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/dates"
+)
+
+// Entry is how one object stands. Its JSON is public.
+type Entry struct {
+	Kind        string             `json:"kind"`
+	Name        string             `json:"name"`
+	Ready       bool               `json:"ready"`
+	Reason      string             `json:"reason"`
+	Message     string             `json:"message"`
+	Issuers     []string           `json:"issuers,omitempty"`
+	NotAfter    time.Time          `json:"notAfter,omitzero"`
+	RenewalTime time.Time          `json:"renewalTime,omitzero"`
+	Conditions  []metav1.Condition `json:"conditions,omitempty"`
+	// DependsOn is filled in only for an object that was asked about by name.
+	DependsOn []Entry `json:"dependsOn,omitempty"`
+}
+
+// fromStatus does not take a status at its word if the spec has changed, or the date has passed.
+func fromStatus(obj *objects.Object, now time.Time) Entry {
+	status := obj.Status()
+	e := Entry{Kind: string(obj.ID.Kind), Name: obj.ID.Name, Issuers: obj.Issuers()}
+	ready := status.Condition(objects.Ready)
+	switch {
+	case obj.Contested != nil:
+		e.Reason, e.Message = "ServedByCertManager", obj.Contested.Error()
+	case obj.Invalid != nil:
+		e.Reason, e.Message = "InvalidSpec", obj.Invalid.Error()
+	case ready == nil || status.SpecHash != obj.SpecHash:
+		e.Reason, e.Message = "Unprocessed", fmt.Sprintf("no certlet has reported on this spec yet; if this lasts, see that one runs the %s controller", obj.ID.Kind.Controller())
+	case !status.NotAfter.IsZero() && now.After(status.NotAfter):
+		e.Reason, e.Message, e.NotAfter = "Expired", "it has expired, and no certlet has noticed; see that one is running", status.NotAfter
+	default:
+		shown := status.Trouble()
+		if shown == nil {
+			shown = ready
+		}
+		e.Ready, e.Reason, e.Message, e.Conditions = obj.IsReady(), shown.Reason, shown.Message, status.Conditions
+		e.NotAfter, e.RenewalTime = status.NotAfter, status.RenewalTime
+	}
+	return e
+}
+
+// WriteTable writes one row for each entry.
+func WriteTable(w io.Writer, entries []Entry, now time.Time) error {
+	rows := []string{"KIND\tNAME\tREADY\tEXPIRES IN\tRENEWS IN\tISSUER\tREASON\n"}
+	for _, e := range entries {
+		issuers := cmp.Or(strings.Join(slices.Compact(e.Issuers), ","), "-")
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%t\t%s\t%s\t%s\t%s\n", e.Kind, e.Name, e.Ready, until(e.NotAfter, now), until(e.RenewalTime, now), issuers, plain(e.Reason)))
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	_, err := io.WriteString(table, strings.Join(rows, ""))
+	return cmp.Or(err, table.Flush())
+}
+
+func until(t, now time.Time) string {
+	switch {
+	case t.IsZero():
+		return "-"
+	case t.Before(now):
+		return duration.HumanDuration(now.Sub(t)) + " ago"
+	}
+	return duration.HumanDuration(t.Sub(now))
+}
+
+// plain keeps what others wrote from steering the terminal.
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// Summary is the entry in one line.
+func (e Entry) Summary() string {
+	state := "ready"
+	if !e.Ready {
+		state = "not ready"
+	}
+	if e.Reason != objects.Ready {
+		state += " (" + e.Reason + ")"
+	}
+	return plain(fmt.Sprintf("%s/%s is %s: %s", e.Kind, e.Name, state, e.Message))
+}
+
+// Tree is the entry, and below it what it depends on.
+func (e Entry) Tree(now time.Time) string {
+	text := e.Summary() + "\n"
+	if !e.RenewalTime.IsZero() {
+		text += "  renewal: " + dates.Format(e.RenewalTime) + " (" + until(e.RenewalTime, now) + ")\n"
+	}
+	for _, below := range e.DependsOn {
+		for line := range strings.Lines(below.Tree(now)) {
+			text += "  " + line
+		}
+	}
+	return text
+}

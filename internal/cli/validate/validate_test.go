@@ -1,0 +1,29 @@
+package validate
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/certlet/certlet/internal/api/documents"
+)
+
+func TestObject(t *testing.T) {
+	const valid = "kind: ConfigMap\nmetadata: {name: shop.certificate, labels: {certlet.io/kind: Certificate}}\ndata:\n  spec: |\n    secretName: shop\n    dnsNames: [shop.example.com]\n"
+	const theirs = "{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: corp}, spec: {selfSigned: {}}}"
+	for input, want := range map[string]string{
+		valid:  "<nil>",
+		theirs: "<nil>",
+		strings.Replace(theirs, "selfSigned", "vault", 1):                                     "vault: is not supported",
+		"{kind: Ingress, metadata: {annotations: {certlet.io/isuer: a}}}":                     "did you mean certlet.io/issuer?",
+		strings.Replace(valid, "dnsNames", "dnsName", 1):                                      "did you mean dnsNames?",
+		strings.Replace(valid, "spec: |", "spec:", 1):                                         "write spec: |",
+		strings.Replace(valid, "certlet.io/kind", "certlet/kind", 1):                          "lacks the label",
+		"{kind: Service, metadata: {annotations: {certlet.io/serving-cert-secret: Web_TLS}}}": "secretName",
+	} {
+		objects, _ := documents.Read(strings.NewReader(input))
+		if ours, err := Object(objects[0]); !ours || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s\ngave %t, %v", input, ours, err)
+		}
+	}
+}

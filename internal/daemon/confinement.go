@@ -1,0 +1,97 @@
+package daemon
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/client-go/rest"
+)
+
+// Confinement says which requests may be sent.
+type Confinement struct {
+	Namespace string
+	// ClusterRules name the cluster-scoped resources that may be reached too.
+	ClusterRules []rbacv1.PolicyRule
+	// MayWrite, if set, returns why no write may be sent just now.
+	MayWrite func() error
+}
+
+// Apply returns a copy of config whose clients obey the policy.
+func (p Confinement) Apply(config *rest.Config) (*rest.Config, error) {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		// A proxy in front of the API server may add a prefix to every path.
+		return &transport{Confinement: p, prefix: strings.TrimSuffix(server.Path, "/"), next: next}
+	})
+	return config, nil
+}
+
+type transport struct {
+	Confinement
+	prefix string
+	next   http.RoundTripper
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := t.check(req.Method, strings.TrimPrefix(req.URL.Path, t.prefix)); err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, err
+	}
+	return t.next.RoundTrip(req)
+}
+
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+var selfReviews = []string{
+	"/apis/authentication.k8s.io/v1/selfsubjectreviews",
+	"/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+	"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
+}
+
+func (p Confinement) check(method, path string) error {
+	if slices.Contains(selfReviews, path) {
+		return nil
+	}
+	if !p.reaches(method, strings.Split(strings.Trim(path, "/"), "/")) {
+		return fmt.Errorf("certlet is confined to namespace %q, and did not send this request", p.Namespace)
+	}
+	if method != http.MethodGet && p.MayWrite != nil {
+		return p.MayWrite()
+	}
+	return nil
+}
+
+func (p Confinement) reaches(method string, path []string) bool {
+	if slices.ContainsFunc(path, func(part string) bool { return part == "" || part == "." || part == ".." }) {
+		return false
+	}
+	var group string
+	switch {
+	case path[0] == "api" && len(path) > 2:
+		path = path[2:]
+	case path[0] == "apis" && len(path) > 3:
+		group, path = path[1], path[3:]
+	default:
+		return method == http.MethodGet && slices.Contains([]string{"api", "apis", "version"}, path[0])
+	}
+	if path[0] == "namespaces" {
+		// The Namespace object and its subresources are cluster-scoped.
+		return len(path) > 2 && path[1] == p.Namespace && path[2] != "status" && path[2] != "finalize"
+	}
+	resource := path[0]
+	if len(path) > 2 {
+		resource += "/" + path[2]
+	}
+	return slices.ContainsFunc(p.ClusterRules, func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.APIGroups, group) && (slices.Contains(rule.Resources, resource) || slices.Contains(rule.Resources, "*"))
+	})
+}

@@ -1,0 +1,144 @@
+package daemon
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/pkg/controllers"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record/util"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/lru"
+)
+
+const (
+	eventBacklog    = 16384
+	maxEventMessage = 1000
+	eventTimeout    = 10 * time.Second
+	// While more than burst Events wait, they wait for a lull in new ones, up to longestLull.
+	burst             = 32
+	lull, longestLull = 200 * time.Millisecond, time.Minute
+	// flushTimeout is how long a leader that is stopping goes on writing Events.
+	flushTimeout = 500 * time.Millisecond
+)
+
+// Recorder is the controllers.Recorder of the daemon. Unlike client-go's, it
+// needs no right to patch Events, and stops with its leader.
+type Recorder struct {
+	events  typedcorev1.EventInterface
+	source  string
+	backlog chan *event
+	latest  atomic.Pointer[time.Time]
+	warned  *lru.Cache
+}
+
+type event struct {
+	about                 corev1.ObjectReference
+	kind, reason, message string
+	at                    time.Time
+}
+
+// NewRecorder returns a Recorder whose Events come from source.
+func NewRecorder(events typedcorev1.EventInterface, source string) *Recorder {
+	return &Recorder{events: events, source: source, backlog: make(chan *event, eventBacklog), warned: lru.New(4096)}
+}
+
+// Normal implements controllers.Recorder.
+func (r *Recorder) Normal(ctx context.Context, about corev1.ObjectReference, reason, message string) {
+	r.record(ctx, &event{about: about, kind: corev1.EventTypeNormal, reason: reason, message: message})
+}
+
+// Warning implements controllers.Recorder.
+func (r *Recorder) Warning(ctx context.Context, about corev1.ObjectReference, reason, message string) {
+	r.record(ctx, &event{about: about, kind: corev1.EventTypeWarning, reason: reason, message: message})
+}
+
+// Outcome implements controllers.Recorder.
+func (r *Recorder) Outcome(ctx context.Context, about corev1.ObjectReference, err error) error {
+	workloop.SetSubject(ctx, about)
+	if err == nil {
+		r.warned.Remove(about)
+		return nil
+	}
+	if workloop.Transient(ctx, err) {
+		return err
+	}
+	workloop.Reported(ctx)
+	problem, wording := workloop.Explain(err), err.Error()
+	if problem.Reason == workloop.RequestFailed {
+		// The wording of a failed request can differ each time.
+		wording = ""
+	}
+	if last, ok := r.warned.Get(about); !ok || last != wording {
+		r.warned.Add(about, wording)
+		r.Warning(ctx, about, problem.Reason, problem.Message)
+	}
+	return err
+}
+
+func (r *Recorder) record(ctx context.Context, e *event) {
+	logger := klog.FromContext(ctx).WithCallDepth(2).WithValues("object", e.about.Kind+"/"+e.about.Name)
+	logger.Info(e.message, "type", e.kind, "reason", e.reason)
+	e.at = time.Now()
+	r.latest.Store(&e.at)
+	select {
+	case r.backlog <- e:
+	default:
+		logger.Info("Too many Events are waiting; this one is only in the log")
+	}
+}
+
+// Run writes Events, one at a time so that they yield to real work, until ctx ends.
+func (r *Recorder) Run(ctx context.Context) {
+	writing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	context.AfterFunc(ctx, func() { time.AfterFunc(flushTimeout, stop) })
+	for writing.Err() == nil {
+		select {
+		case e := <-r.backlog:
+			r.awaitLull(ctx, e)
+			r.write(writing, e)
+		case <-ctx.Done():
+			if len(r.backlog) == 0 {
+				return
+			}
+		}
+	}
+}
+
+// awaitLull keeps the Events of a burst from taking the API server's time while the burst lasts.
+func (r *Recorder) awaitLull(ctx context.Context, e *event) {
+	for ctx.Err() == nil && time.Since(*r.latest.Load()) < lull && time.Since(e.at) < longestLull && len(r.backlog) > burst && len(r.backlog) < eventBacklog*3/4 {
+		time.Sleep(lull)
+	}
+}
+
+func (r *Recorder) write(ctx context.Context, e *event) {
+	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
+	defer cancel()
+	_, err := r.events.Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: util.GenerateEventName(e.about.Name, e.at.UnixNano())},
+		InvolvedObject: e.about,
+		Type:           e.kind,
+		Reason:         e.reason,
+		Message:        diag.Truncate(e.message, maxEventMessage),
+		Source:         corev1.EventSource{Component: r.source},
+		FirstTimestamp: metav1.NewTime(e.at),
+		LastTimestamp:  metav1.NewTime(e.at),
+		Count:          1,
+	}, metav1.CreateOptions{})
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Could not write an Event; it is only in the log", "object", e.about.Kind+"/"+e.about.Name, "reason", e.reason)
+	}
+}
+
+// AboutInstance stands in for a cluster-scoped object, whose Events would land in the namespace "default".
+func AboutInstance(instance controllers.Instance) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: instance.Namespace, Name: instance.Name}
+}

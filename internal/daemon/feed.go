@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+)
+
+// Feed holds the objects that a watch has shown.
+type Feed[T metav1.Object] struct {
+	// What is for the log.
+	What string
+	// Open starts a watch with no resource version, which first replays what exists.
+	Open func(context.Context) (watch.Interface, error)
+	// Keep picks the objects to hold. If it is nil, Get finds none.
+	Keep func(T) bool
+
+	mu      sync.Mutex
+	objects map[string]T
+	changed func(name string)
+}
+
+// Run follows the objects until ctx ends.
+func (f *Feed[T]) Run(ctx context.Context) {
+	delay := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 10, Cap: 15 * time.Second}.DelayWithReset(clock.RealClock{}, time.Minute)
+	// It ends only with ctx.
+	_ = delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		if err := f.follow(ctx); err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "The watch failed; trying again", "of", f.What)
+		}
+		return false, nil
+	})
+}
+
+func (f *Feed[T]) follow(ctx context.Context) error {
+	changes, err := f.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer changes.Stop()
+	f.mu.Lock()
+	f.objects = map[string]T{}
+	f.mu.Unlock()
+	for change := range changes.ResultChan() {
+		obj, ok := change.Object.(T)
+		if !ok || change.Type == watch.Error {
+			return apierrors.FromObject(change.Object)
+		}
+		f.note(obj, change.Type != watch.Deleted && f.Keep != nil && f.Keep(obj))
+	}
+	return nil
+}
+
+func (f *Feed[T]) note(obj T, keep bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if delete(f.objects, obj.GetName()); keep {
+		f.objects[obj.GetName()] = obj
+	}
+	if f.changed != nil {
+		f.changed(obj.GetName())
+	}
+}
+
+// Get returns an object that is held, or nil.
+func (f *Feed[T]) Get(name string) T {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.objects[name]
+}
+
+// Source is an informers.Source of the names of the objects held, and then of all that change.
+func (f *Feed[T]) Source(add func(name string)) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.changed = add
+	for name := range f.objects {
+		add(name)
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/component-base/config"
+	"k8s.io/klog/v2"
+)
+
+// ErrDeposed means that this replica led, and could not renew its Lease.
+var ErrDeposed = errors.New("lost the Lease; exiting so that this replica starts again as a standby")
+
+var errNotLeading = errors.New("this replica does not hold the Lease, and did not send this write")
+
+// Election is this replica's part in the election.
+type Election struct {
+	config      config.LeaderElectionConfiguration
+	lock        *timedLock
+	elector     *leaderelection.LeaderElector
+	elected     chan context.Context
+	controllers string
+	watchdog    *leaderelection.HealthzAdaptor
+}
+
+// NewElection prepares an election. The controllers are published with this replica's
+// identity, so that a standby can tell if the leader runs others.
+func NewElection(c config.LeaderElectionConfiguration, server *rest.Config, controllers []string) (*Election, error) {
+	if !c.LeaderElect {
+		return &Election{config: c, watchdog: leaderelection.NewLeaderHealthzAdaptor(0)}, nil
+	}
+	// A client of its own, so that a renewal waits behind no other request.
+	server = rest.CopyConfig(server)
+	server.Timeout = max(c.RenewDeadline.Duration/2, time.Second)
+	client, err := typedcoordinationv1.NewForConfig(server)
+	if err != nil {
+		return nil, err
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	e := &Election{
+		config:      c,
+		elected:     make(chan context.Context, 1),
+		controllers: strings.Join(controllers, ","),
+		watchdog:    leaderelection.NewLeaderHealthzAdaptor(c.LeaseDuration.Duration),
+	}
+	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: c.ResourceNamespace, Name: c.ResourceName},
+		Client:     client,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%s %s", host, uuid.NewUUID(), e.controllers)},
+	}}
+	e.elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Name:          c.ResourceName,
+		Lock:          e.lock,
+		LeaseDuration: c.LeaseDuration.Duration,
+		RenewDeadline: c.RenewDeadline.Duration,
+		RetryPeriod:   c.RetryPeriod.Duration,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(ctx context.Context) { e.elected <- ctx },
+			OnStoppedLeading: func() {},
+			OnNewLeader:      e.compareControllers,
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("--leader-elect flags: %w", err)
+	}
+	e.watchdog.SetLeaderElection(e.elector)
+	return e, nil
+}
+
+// Run calls work once this replica leads, and returns when ctx ends or the
+// Lease is lost. The Lease is taken only while mayLead returns nil, and released
+// only after work has returned.
+func (e *Election) Run(ctx context.Context, mayLead func() error, work func(context.Context) error) error {
+	if !e.config.LeaderElect {
+		return work(ctx)
+	}
+	e.lock.mayLead = mayLead
+	// Renewal outlives ctx, to cover the time that work needs to stop.
+	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		e.elector.Run(renewing)
+	}()
+	defer func() {
+		stopRenewing()
+		<-stopped
+		e.release(context.WithoutCancel(ctx))
+	}()
+
+	select {
+	case <-ctx.Done():
+		return nil
+	case leading := <-e.elected:
+		working, stopWorking := context.WithCancel(leading)
+		defer stopWorking()
+		context.AfterFunc(ctx, stopWorking)
+		err := work(working)
+		if leading.Err() != nil {
+			return ErrDeposed
+		}
+		return err
+	}
+}
+
+// MayWrite fails unless the Lease was renewed so lately that no other replica
+// can hold it. client-go alone lets a process that was frozen write on.
+func (e *Election) MayWrite() error {
+	if !e.config.LeaderElect {
+		return nil
+	}
+	// Both clocks count, since the monotonic one stands still while a machine is suspended.
+	if renewed := e.lock.renewed.Load(); renewed == nil || max(time.Since(*renewed), time.Since(renewed.Round(0))) >= e.config.RenewDeadline.Duration {
+		return errNotLeading
+	}
+	return nil
+}
+
+// Healthy fails if this replica believes that it leads long after its Lease ran out.
+func (e *Election) Healthy() error { return e.watchdog.Check(nil) }
+
+func (e *Election) release(ctx context.Context) {
+	if !e.elector.IsLeader() {
+		return
+	}
+	e.lock.renewed.Store(nil)
+	record, _, err := e.lock.Get(ctx)
+	if err == nil && record.HolderIdentity == e.lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		err = e.lock.Interface.Update(ctx, *record)
+	}
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Could not release the Lease; a standby takes over when it runs out")
+	}
+}
+
+func (e *Election) compareControllers(identity string) {
+	if leader, controllers, ok := strings.Cut(identity, " "); ok && controllers != e.controllers {
+		klog.InfoS("The leader runs other controllers than this replica would. Give replicas the same --controllers, or each set a --name of its own",
+			"leader", leader, "leaderRuns", controllers, "thisReplicaWouldRun", e.controllers)
+	}
+}
+
+// LeaderControllers returns those that the holder of a Lease runs. There are none if it has run out, or is not certlet's.
+func LeaderControllers(lease *coordinationv1.Lease, now time.Time) []string {
+	record := resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec)
+	_, controllers, ours := strings.Cut(record.HolderIdentity, " ")
+	if !ours || now.After(record.RenewTime.Add(time.Duration(record.LeaseDurationSeconds)*time.Second)) {
+		return nil
+	}
+	return strings.Split(controllers, ",")
+}

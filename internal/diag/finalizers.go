@@ -1,0 +1,17 @@
+package diag
+
+import (
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// HeldByFinalizers returns an error if obj has been deleted and is still there. Deleting it again would do nothing.
+func HeldByFinalizers(resource string, obj metav1.Object) error {
+	if obj.GetDeletionTimestamp() == nil {
+		return nil
+	}
+	return fmt.Errorf(`%s/%s is deleted, but held by the finalizers %s; to let it go: kubectl patch -n %s %[1]s %[2]s -p '%[5]s'`,
+		resource, obj.GetName(), strings.Join(obj.GetFinalizers(), ", "), obj.GetNamespace(), `{"metadata":{"finalizers":null}}`)
+}

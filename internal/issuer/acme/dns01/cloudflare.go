@@ -1,0 +1,185 @@
+package dns01
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/spec"
+)
+
+const (
+	cloudflareAPI = "https://api.cloudflare.com/client/v4"
+
+	cloudflareNoRecord        = "81044"
+	cloudflareRecordExists    = "81057"
+	cloudflareIdenticalRecord = "81058"
+
+	// maxPages ends a listing that never would.
+	maxPages = 20
+)
+
+// errNoZone is no obstacle to cleaning up: the credential can have written nothing there.
+var errNoZone = errors.New("found no such zone")
+
+type cloudflare struct {
+	client     *http.Client
+	header     http.Header
+	credential string
+}
+
+// cloudflareItem is a zone or a DNS record.
+type cloudflareItem struct {
+	ID      string `json:"id,omitempty"`
+	Name    string `json:"name"`
+	Status  string `json:"status,omitempty"`
+	Type    string `json:"type"`
+	Content string `json:"content"`
+	TTL     int    `json:"ttl"`
+}
+
+type cloudflareAnswer struct {
+	Success bool              `json:"success"`
+	Errors  []cloudflareError `json:"errors"`
+	Result  json.RawMessage   `json:"result"`
+	Info    struct {
+		TotalPages int `json:"total_pages"`
+	} `json:"result_info"`
+}
+
+type cloudflareError struct {
+	Code    int               `json:"code"`
+	Message string            `json:"message"`
+	Chain   []cloudflareError `json:"error_chain"`
+}
+
+func cloudflareTraits(config *spec.Cloudflare) Traits {
+	return Traits{
+		PropagationDelay: 10 * time.Second,
+		build:            func(ctx context.Context, env Env) (Provider, error) { return newCloudflare(ctx, config, env) },
+	}
+}
+
+func newCloudflare(ctx context.Context, config *spec.Cloudflare, env Env) (Provider, error) {
+	if config.APIToken != nil {
+		token, err := env.credential(ctx, *config.APIToken, "")
+		return cloudflare{env.HTTP, http.Header{"Authorization": {"Bearer " + token}}, token}, err
+	}
+	key, err := env.credential(ctx, *config.APIKey, "")
+	return cloudflare{env.HTTP, http.Header{"X-Auth-Email": {config.Email}, "X-Auth-Key": {key}}, key}, err
+}
+
+func (p cloudflare) Present(ctx context.Context, record Record) error {
+	path, err := p.recordsPath(ctx, record.Zone)
+	if err != nil {
+		return err
+	}
+	name := strings.TrimSuffix(record.FQDN, ".")
+	body, err := json.Marshal(cloudflareItem{Type: "TXT", Name: name, Content: `"` + record.Value + `"`, TTL: ttl})
+	if err != nil {
+		return err
+	}
+	_, err = p.call(ctx, http.MethodPost, path, body)
+	if code := refusalIn(err).code; err != nil && code != cloudflareRecordExists && code != cloudflareIdenticalRecord {
+		return fmt.Errorf("adding %s at Cloudflare: %w", record.FQDN, err)
+	}
+	return nil
+}
+
+func (p cloudflare) CleanUp(ctx context.Context, record Record) error {
+	path, err := p.recordsPath(ctx, record.Zone)
+	if errors.Is(err, errNoZone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	name := strings.TrimSuffix(record.FQDN, ".")
+	found, err := p.list(ctx, path, url.Values{"type": {"TXT"}, "name": {name}, "content.contains": {record.Value}})
+	if err != nil {
+		return fmt.Errorf("looking for %s at Cloudflare: %w", record.FQDN, err)
+	}
+	for _, item := range found {
+		if !strings.EqualFold(item.Name, name) || strings.Trim(item.Content, `"`) != record.Value {
+			continue
+		}
+		_, err := p.call(ctx, http.MethodDelete, path+"/"+url.PathEscape(item.ID), nil)
+		if err != nil && refusalIn(err).code != cloudflareNoRecord {
+			return fmt.Errorf("removing %s at Cloudflare: %w", record.FQDN, err)
+		}
+	}
+	return nil
+}
+
+func (p cloudflare) recordsPath(ctx context.Context, zone string) (string, error) {
+	zones, err := p.list(ctx, "/zones", url.Values{"name": {strings.TrimSuffix(zone, ".")}})
+	if err == nil && len(zones) == 0 {
+		err = fmt.Errorf("%w; the token needs Zone:Read and DNS:Edit on it", errNoZone)
+	}
+	if err != nil {
+		return "", fmt.Errorf("looking for the zone %s at Cloudflare: %w", zone, err)
+	}
+	// A zone that is moving between accounts is listed in both.
+	id := zones[0].ID
+	for _, candidate := range zones {
+		if candidate.Status == "active" {
+			id = candidate.ID
+		}
+	}
+	return "/zones/" + url.PathEscape(id) + "/dns_records", nil
+}
+
+func (p cloudflare) list(ctx context.Context, path string, query url.Values) ([]cloudflareItem, error) {
+	var all []cloudflareItem
+	for page := 1; page <= maxPages; page++ {
+		query.Set("page", strconv.Itoa(page))
+		answer, err := p.call(ctx, http.MethodGet, path+"?"+query.Encode(), nil)
+		if err != nil {
+			return nil, err
+		}
+		var items []cloudflareItem
+		if json.Unmarshal(answer.Result, &items) != nil {
+			return nil, errors.New("the answer is not a list")
+		}
+		if all = append(all, items...); page >= answer.Info.TotalPages {
+			return all, nil
+		}
+	}
+	return nil, fmt.Errorf("the list is longer than the limit of %d pages", maxPages)
+}
+
+func (p cloudflare) call(ctx context.Context, method, path string, body []byte) (*cloudflareAnswer, error) {
+	request, err := newRequest(ctx, method, cloudflareAPI+path, "application/json", body)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(request.Header, p.header)
+	status, body, err := send(p.client, request)
+	if err != nil {
+		return nil, err
+	}
+	var answer cloudflareAnswer
+	if json.Unmarshal(body, &answer) == nil && answer.Success {
+		return &answer, nil
+	}
+	refused := &refusal{status: status, message: sanitize(strings.Join(cloudflareMessages(answer.Errors), "; "), p.credential)}
+	if len(answer.Errors) > 0 {
+		refused.code = strconv.Itoa(answer.Errors[0].Code)
+	}
+	return nil, refused
+}
+
+func cloudflareMessages(errs []cloudflareError) []string {
+	var messages []string
+	for _, e := range errs {
+		messages = append(messages, fmt.Sprintf("%s (code %d)", e.Message, e.Code))
+		messages = append(messages, cloudflareMessages(e.Chain)...)
+	}
+	return messages
+}

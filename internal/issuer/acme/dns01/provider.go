@@ -1,0 +1,140 @@
+// Package dns01 writes the TXT records of ACME challenges, and looks for them in DNS.
+package dns01
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// ttl is the least that Cloudflare allows on every plan.
+const ttl = 60
+
+// Record is the TXT record that answers one challenge.
+type Record struct {
+	// Domain is the name being proved, with no "*." and no final dot.
+	Domain string
+	// FQDN is where to write, within Zone. Both end in a dot.
+	FQDN  string
+	Zone  string
+	Value string
+}
+
+// Provider writes records. Both methods are idempotent, and leave other values
+// on the same name alone.
+type Provider interface {
+	Present(context.Context, Record) error
+	CleanUp(context.Context, Record) error
+}
+
+// Env is all that a provider may use. It holds no Kubernetes client.
+type Env struct {
+	// Secret reads a credential. sendTo is the host that will get it, if the spec chose that host.
+	Secret func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error)
+	HTTP   *http.Client
+	// State is where a provider keeps, under its name, what all its challenges share.
+	State *sync.Map
+	// Ambient lets an Issuer use the credentials of certlet's own pod.
+	Ambient   bool
+	Namespace string
+	// Webhook posts to /apis/<group>/v1alpha1/<solver>.
+	Webhook func(ctx context.Context, group, solver string, payload []byte) ([]byte, error)
+	// Check is Resolver.Check. Without it, presenting a value to acme-dns twice pushes out its sibling.
+	Check func(context.Context, Record) error
+}
+
+// Traits are what the rest of certlet must know of a configured provider.
+type Traits struct {
+	// PropagationDelay is how long after the self-check has passed a record may still be missing
+	// elsewhere: certlet sees a provider's nearest site, and a CA looks from several places.
+	PropagationDelay time.Duration
+	// SingleValue means that it may hold only one value to a name.
+	SingleValue bool
+	// Secret, if set, names a credential that is sent to Host, which the spec chose.
+	Secret, Host string
+	// APIGroup, if set, is where it is called in the Kubernetes API. That takes a cluster grant.
+	APIGroup string
+
+	build func(context.Context, Env) (Provider, error)
+}
+
+// TraitsOf returns those of a checked config. An HTTP-01 solver's, which is nil, has none.
+func TraitsOf(config *spec.DNS01) Traits {
+	switch {
+	case config == nil:
+	case config.RFC2136 != nil:
+		return rfc2136Traits(config.RFC2136)
+	case config.Cloudflare != nil:
+		return cloudflareTraits(config.Cloudflare)
+	case config.Route53 != nil:
+		return route53Traits(config.Route53)
+	case config.AcmeDNS != nil:
+		return acmeDNSTraits(config.AcmeDNS)
+	case config.Webhook != nil:
+		return webhookTraits(config.Webhook)
+	}
+	return Traits{}
+}
+
+// New returns the provider of a checked config. It makes no network request.
+func New(ctx context.Context, config *spec.DNS01, env Env) (Provider, error) {
+	build := TraitsOf(config).build
+	if build == nil {
+		return nil, controllers.Problemf("InvalidSpec", "the dns01 solver names no provider that this certlet knows; give one")
+	}
+	provider, err := build(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	return plainOnly{provider}, nil
+}
+
+// plainOnly spares each provider the escapes of zone files: a CNAME can point at any bytes.
+type plainOnly struct{ next Provider }
+
+var (
+	plainName  = regexp.MustCompile(`^([\w-]+\.)+$`)
+	plainValue = regexp.MustCompile(`^[\w-]+$`)
+)
+
+func (r Record) plain() bool {
+	return plainName.MatchString(r.FQDN) && plainName.MatchString(r.Zone) && plainValue.MatchString(r.Value)
+}
+
+func (p plainOnly) Present(ctx context.Context, record Record) error {
+	if !record.plain() {
+		return controllers.Problemf("InvalidRecord", "cannot write %q at %q in the zone %q; use only letters, digits, '-' and '_'",
+			record.Value, record.FQDN, record.Zone)
+	}
+	return p.next.Present(ctx, record)
+}
+
+func (p plainOnly) CleanUp(ctx context.Context, record Record) error {
+	if !record.plain() {
+		return nil // It was never written.
+	}
+	return p.next.CleanUp(ctx, record)
+}
+
+// credential reads a Secret that holds one word, such as a token.
+func (e Env) credential(ctx context.Context, ref spec.KeyRef, sendTo string) (string, error) {
+	data, err := e.Secret(ctx, ref, sendTo)
+	if err != nil {
+		return "", err
+	}
+	text := strings.TrimSpace(string(data))
+	if !spec.IsWord(text) {
+		return "", invalidCredential(ref, "is empty, or holds spaces or characters outside ASCII; store the credential alone")
+	}
+	return text, nil
+}
+
+func invalidCredential(ref spec.KeyRef, what string) error {
+	return controllers.Problemf("InvalidCredential", "key %s of Secret %s %s", ref.Key, ref.Name, what)
+}

@@ -1,0 +1,240 @@
+package dns01
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/route53"
+	"github.com/aws/aws-sdk-go-v2/service/route53/types"
+	"golang.org/x/time/rate"
+	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+const (
+	// An AWS account may make five requests a second, and other tools need their share.
+	route53Rate, route53Burst = 3, 5
+	// route53Records is as many as can each finish, at that rate, within a sync.
+	route53Records      = 20
+	route53QueueTimeout = 30 * time.Second
+	route53SyncTimeout  = 90 * time.Second
+	route53Poll         = 4 * time.Second
+)
+
+var (
+	errQueued    = errors.New("other records are ahead, since the provider allows few calls")
+	errNotInSync = errors.New("the change has not reached every site yet")
+)
+
+type route53 struct {
+	*route53State
+	client   *sdk.Client
+	identity awsIdentity
+	zoneID   string
+}
+
+// route53State is shared by all challenges, and outlasts their syncs.
+type route53State struct {
+	limiter *rate.Limiter
+	slots   chan struct{}
+	// clients has one for each awsIdentity, with its credentials. changes has the last of each Record, until that is in sync.
+	clients, changes *lru.Cache
+}
+
+// route53Traits has no PropagationDelay, since Route 53 says itself when every site has the record.
+func route53Traits(config *spec.Route53) Traits {
+	return Traits{build: func(ctx context.Context, env Env) (Provider, error) { return newRoute53(ctx, config, env) }}
+}
+
+func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, error) {
+	identity, err := route53Identity(ctx, config, env)
+	if err != nil {
+		return nil, err
+	}
+	shared, _ := env.State.LoadOrStore("route53", &route53State{
+		rate.NewLimiter(route53Rate, route53Burst), make(chan struct{}, route53Records), lru.New(64), lru.New(1024),
+	})
+	state := shared.(*route53State)
+	client, ok := state.clients.Get(identity)
+	if !ok {
+		cfg, err := identity.config(ctx, env.HTTP)
+		if err != nil {
+			return nil, err
+		}
+		client = sdk.NewFromConfig(cfg)
+		state.clients.Add(identity, client)
+	}
+	return route53{state, client.(*sdk.Client), identity, config.HostedZoneID}, nil
+}
+
+func route53Identity(ctx context.Context, config *spec.Route53, env Env) (id awsIdentity, err error) {
+	id = awsIdentity{accessKeyID: config.AccessKeyID, role: config.Role, region: config.Region}
+	if config.SecretAccessKey == nil {
+		if !env.Ambient {
+			err = controllers.Problemf("NoCredential", "the route53 solver has no access key; give accessKeyID and "+
+				"secretAccessKeySecretRef, or run certlet with --issuer-ambient-credentials to use its pod's AWS identity")
+		}
+		return id, err
+	}
+	if ref := config.AccessKeyIDRef; ref != nil {
+		if id.accessKeyID, err = env.credential(ctx, *ref, ""); err != nil {
+			return id, err
+		}
+		// AWS would quote the pieces of a header that it cannot parse.
+		if !plainValue.MatchString(id.accessKeyID) {
+			return id, invalidCredential(*ref, "is not an access key ID; store the ID alone, which starts with AKIA")
+		}
+	}
+	id.secretAccessKey, err = env.credential(ctx, *config.SecretAccessKey, "")
+	return id, err
+}
+
+func (p route53) Present(ctx context.Context, record Record) error {
+	err := p.inTurn(ctx, func() (err error) {
+		remembered, _ := p.changes.Get(record)
+		change, ok := remembered.(*types.ChangeInfo)
+		if !ok {
+			if change, err = p.change(ctx, types.ChangeActionUpsert, record); err != nil {
+				return err
+			}
+		}
+		// The next try waits for the same change, or a slow one would begin anew for ever.
+		if err = p.awaitSync(ctx, change); err != nil && refusalIn(err).code != "NoSuchChange" {
+			p.changes.Add(record, change)
+		} else {
+			p.changes.Remove(record)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("adding %s to the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
+	}
+	return nil
+}
+
+func (p route53) CleanUp(ctx context.Context, record Record) error {
+	p.changes.Remove(record)
+	err := p.inTurn(ctx, func() error {
+		_, err := p.change(ctx, types.ChangeActionDelete, record)
+		return err
+	})
+	if err != nil && !nothingToDelete(err) {
+		return fmt.Errorf("removing %s from the zone %s at Route 53: %w", record.FQDN, record.Zone, err)
+	}
+	return nil
+}
+
+// nothingToDelete has to read the message, since one code serves for every fault in a change.
+func nothingToDelete(err error) bool {
+	refused := refusalIn(err)
+	if refused.code == "InvalidChangeBatch" {
+		return strings.Contains(refused.message, "not found") || strings.Contains(refused.message, "not permitted in zone")
+	}
+	return refused.code == "NoSuchHostedZone" || errors.Is(err, errNoZone)
+}
+
+// change gives each value a multivalue record set of its own, so that writers
+// never read, and cannot undo each other.
+func (p route53) change(ctx context.Context, action types.ChangeAction, record Record) (*types.ChangeInfo, error) {
+	zoneID, err := p.findZone(ctx, record.Zone)
+	if err != nil {
+		return nil, err
+	}
+	// The identifier and the TTL of 10 are cert-manager's, so the two can write to one name.
+	quoted := `"` + record.Value + `"`
+	set := &types.ResourceRecordSet{
+		Name: &record.FQDN, Type: types.RRTypeTxt, SetIdentifier: &quoted, MultiValueAnswer: new(true), TTL: new(int64(10)),
+		ResourceRecords: []types.ResourceRecord{{Value: &quoted}},
+	}
+	answer, err := callRoute53(ctx, p, p.client.ChangeResourceRecordSets, &sdk.ChangeResourceRecordSetsInput{
+		HostedZoneId: &zoneID, ChangeBatch: &types.ChangeBatch{Changes: []types.Change{{Action: action, ResourceRecordSet: set}}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return answer.ChangeInfo, nil
+}
+
+// awaitSync waits for a change to reach all of Route 53's sites, of which DNS
+// shows only the nearest. Without the permission to ask, the self-check must do.
+func (p route53) awaitSync(ctx context.Context, change *types.ChangeInfo) error {
+	timeout := time.After(route53SyncTimeout)
+	for pause := time.Duration(0); change != nil && change.Status != types.ChangeStatusInsync; pause = route53Poll {
+		select {
+		case <-ctx.Done():
+			return errNotInSync
+		case <-timeout:
+			return errNotInSync
+		case <-time.After(pause):
+		}
+		answer, err := callRoute53(ctx, p, p.client.GetChange, &sdk.GetChangeInput{Id: change.Id})
+		if refusalIn(err).status == http.StatusForbidden {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("asking whether the change has reached every site: %w", err)
+		}
+		change = answer.ChangeInfo
+	}
+	return nil
+}
+
+func (p route53) findZone(ctx context.Context, zone string) (string, error) {
+	if p.zoneID != "" {
+		return p.zoneID, nil
+	}
+	// The list starts at DNSName, and goes on to other names.
+	query := &sdk.ListHostedZonesByNameInput{DNSName: &zone}
+	var ids []string
+	for range maxPages {
+		page, err := callRoute53(ctx, p, p.client.ListHostedZonesByName, query)
+		if err != nil {
+			return "", err
+		}
+		for _, found := range page.HostedZones {
+			if strings.EqualFold(aws.ToString(found.Name), zone) && (found.Config == nil || !found.Config.PrivateZone) {
+				ids = append(ids, path.Base(aws.ToString(found.Id)))
+			}
+		}
+		if !page.IsTruncated || !strings.EqualFold(aws.ToString(page.NextDNSName), zone) {
+			break
+		}
+		query.HostedZoneId = page.NextHostedZoneId
+	}
+	switch len(ids) {
+	case 0:
+		return "", fmt.Errorf("%w among the account's public ones; check the credential and role, or give hostedZoneID", errNoZone)
+	case 1:
+		return ids[0], nil
+	}
+	return "", fmt.Errorf("several public zones have that name (%s); choose one with hostedZoneID", sanitize(strings.Join(ids, ", ")))
+}
+
+// inTurn runs the calls for one record. Were all records let in at once, each would get its first call, and none its last.
+func (p route53) inTurn(ctx context.Context, calls func() error) error {
+	select {
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
+		return calls()
+	case <-time.After(route53QueueTimeout):
+	case <-ctx.Done():
+	}
+	return errQueued
+}
+
+func callRoute53[In, Out any](
+	ctx context.Context, p route53, operation func(context.Context, *In, ...func(*sdk.Options)) (*Out, error), input *In,
+) (*Out, error) {
+	if p.limiter.Wait(ctx) != nil {
+		return nil, errQueued
+	}
+	output, err := operation(ctx, input)
+	return output, p.identity.explain(err)
+}

@@ -1,0 +1,128 @@
+// Package protocol is a client of ACME servers (RFC 8555) that takes one step of an order at a time.
+//
+// Of acmez it uses only the wire types. That library's client polls and retries by itself,
+// hides the answers' headers, and fetches every server's directory under one lock.
+package protocol
+
+import (
+	"context"
+	"crypto"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	acmez "github.com/mholt/acmez/v3/acme"
+	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+const (
+	// maxSessions is how many may use one server at once, and maxQueueTime how long another waits for its turn.
+	maxSessions  = 8
+	maxQueueTime = 30 * time.Second
+	// directoryLife is how long a directory is kept.
+	directoryLife = 12 * time.Hour
+	maxNonces     = 64
+)
+
+// Servers keeps the connections, directory and nonces of each ACME server.
+type Servers struct{ known *lru.Cache }
+
+// NewServers returns a Servers.
+func NewServers() Servers { return Servers{lru.New(64)} }
+
+type server struct {
+	client    *http.Client
+	slots     chan struct{}
+	directory atomic.Pointer[acmez.Directory]
+
+	mu     sync.Mutex
+	nonces []string
+}
+
+func (s Servers) get(config *spec.ACME) *server {
+	key := fmt.Sprint(config.Server, config.SkipTLSVerify, config.CABundle, time.Now().Truncate(directoryLife).Unix())
+	if found, ok := s.known.Get(key); ok {
+		return found.(*server)
+	}
+	base := http.DefaultTransport.(*http.Transport).Clone()
+	base.TLSClientConfig = &tls.Config{InsecureSkipVerify: config.SkipTLSVerify}
+	if roots := config.Roots(); len(roots) > 0 {
+		base.TLSClientConfig.RootCAs = pki.Pool(roots)
+	}
+	made := &server{slots: make(chan struct{}, maxSessions), client: &http.Client{Transport: transport{base}}}
+	s.known.Add(key, made)
+	return made
+}
+
+func (s *server) pushNonce(nonce string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if nonce != "" {
+		s.nonces = append(s.nonces[max(len(s.nonces)+1-maxNonces, 0):], nonce)
+	}
+}
+
+// popNonce returns the newest, which is the least likely to have expired, or "".
+func (s *server) popNonce() (nonce string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := len(s.nonces) - 1; last >= 0 {
+		nonce, s.nonces = s.nonces[last], s.nonces[:last]
+	}
+	return nonce
+}
+
+// Session is one sync's turn at a server.
+type Session struct {
+	server     *server
+	directory  *acmez.Directory
+	key        crypto.Signer
+	accountURL string
+	retryAfter atomic.Int64
+}
+
+// Open waits until the server has room for another Session, which must then be closed.
+func (s Servers) Open(ctx context.Context, config *spec.ACME, key crypto.Signer, accountURL string) (*Session, error) {
+	server := s.get(config)
+	select {
+	case server.slots <- struct{}{}:
+	case <-time.After(maxQueueTime):
+		return nil, fmt.Errorf("waited %s for a turn at %s, which is still busy with other requests of certlet's",
+			maxQueueTime, config.Host())
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	session := &Session{server: server, directory: server.directory.Load(), key: key, accountURL: accountURL}
+	if session.directory == nil {
+		if err := session.fetchDirectory(ctx, config.Server); err != nil {
+			session.Close()
+			return nil, err
+		}
+	}
+	return session, nil
+}
+
+// Close gives the next Session its turn.
+func (s *Session) Close() { <-s.server.slots }
+
+// RetryAfter is the wait that the last answer asked for, or zero.
+func (s *Session) RetryAfter() time.Duration { return time.Duration(s.retryAfter.Load()) }
+
+func (s *Session) fetchDirectory(ctx context.Context, url string) error {
+	s.directory = new(acmez.Directory)
+	switch err := s.send(ctx, http.MethodGet, url, nil).decode(s.directory); {
+	case errors.Is(err, errNotACME), err == nil && (s.directory.NewNonce == "" || s.directory.NewOrder == ""):
+		return fmt.Errorf("%s is not an ACME directory; correct acme.server", url)
+	case err != nil:
+		return err
+	}
+	s.server.directory.Store(s.directory)
+	return nil
+}

@@ -1,0 +1,149 @@
+// Package acme is the stored state of ACME work: the Secrets through which
+// the certificates, orders and challenges controllers hand it to each other.
+package acme
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// Order is the Secret certlet-order.<certificate>. The certificates controller
+// writes the request and the key, and deletes it. The orders controller writes the rest.
+type Order struct {
+	Certificate string           `json:"certificate"`
+	Request     protocol.Request `json:"request"`
+	CSR         []byte           `json:"csr"`
+
+	// Account is the URL of the one that has begun to place the order, and URL is the order's.
+	Account string `json:"account,omitempty"`
+	URL     string `json:"url,omitempty"`
+	// Follows is the URL of another Certificate's order for the same names, which must end first.
+	Follows string `json:"follows,omitempty"`
+	// Challenges are the Secrets that must stay presented. Config is the Issuer
+	// that they were chosen by, and Expires is when they stop being of use.
+	Challenges []string  `json:"challenges,omitempty"`
+	Config     string    `json:"config,omitempty"`
+	Expires    time.Time `json:"expires,omitzero"`
+	// Queued is how many names wait for those to be validated, before they get challenges of their own.
+	Queued int `json:"queued,omitempty"`
+	// Accepted is when the CA was left to go on by itself.
+	Accepted time.Time `json:"accepted,omitzero"`
+	Backoff  Backoff   `json:"backoff,omitzero"`
+	// Chain is the result.
+	Chain []pki.DER `json:"chain,omitempty"`
+}
+
+// Challenge is the Secret certlet-challenge.<hash>. The orders controller writes
+// the task. The challenges controller writes the rest, and deletes it once no
+// Order lists it. It holds all that is needed to clean up, even with its Issuer gone.
+type Challenge struct {
+	Name   string      `json:"name"`
+	Token  string      `json:"token"`
+	Answer string      `json:"answer"`
+	Solver spec.Solver `json:"solver"`
+
+	// Begun is set before anything is presented, with the place of a TXT record.
+	Begun time.Time `json:"begun,omitzero"`
+	FQDN  string    `json:"fqdn,omitempty"`
+	Zone  string    `json:"zone,omitempty"`
+	// Presented is when that last succeeded.
+	Presented time.Time `json:"presented,omitzero"`
+	// Seen is since when the self-check has passed.
+	Seen time.Time `json:"seen,omitzero"`
+	// Unseen is why it has not passed yet, and Ready means that the CA may look.
+	Unseen  string  `json:"unseen,omitempty"`
+	Ready   bool    `json:"ready,omitempty"`
+	Backoff Backoff `json:"backoff,omitzero"`
+}
+
+// Domain is the name without a wildcard.
+func (c *Challenge) Domain() string { return strings.TrimPrefix(c.Name, "*.") }
+
+// OrderName is the name of a Certificate's Order.
+func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }
+
+// Named is a source of the names of the records that begin with prefix.
+func Named(secrets *informers.Cache[*corev1.Secret], prefix string) informers.Source {
+	return secrets.Keys(func(secret *corev1.Secret) []string {
+		if strings.HasPrefix(secret.Name, prefix) {
+			return []string{secret.Name}
+		}
+		return nil
+	})
+}
+
+// ReadOrder returns nil unless secret, which may be nil, is an Order.
+func ReadOrder(secret *corev1.Secret) *Order {
+	order := read[Order](secret, names.OrderPrefix)
+	if order == nil || OrderName(order.Certificate) != secret.Name {
+		return nil
+	}
+	return order
+}
+
+// ReadChallenge returns nil unless secret, which may be nil, is a Challenge.
+func ReadChallenge(secret *corev1.Secret) *Challenge {
+	challenge := read[Challenge](secret, names.ChallengePrefix)
+	if challenge == nil || (challenge.Solver.HTTP01 == nil) == (challenge.Solver.DNS01 == nil) {
+		return nil
+	}
+	return challenge
+}
+
+func read[T Order | Challenge](secret *corev1.Secret, prefix string) *T {
+	var record T
+	if secret == nil || !strings.HasPrefix(secret.Name, prefix) || json.Unmarshal(secret.Data[names.StateKey], &record) != nil {
+		return nil
+	}
+	return &record
+}
+
+// Secret returns a copy of current, or a new Secret if that is nil, that holds the record.
+func Secret[T Order | Challenge](current *corev1.Secret, name string, record *T) *corev1.Secret {
+	next := current.DeepCopy()
+	if next == nil {
+		next = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	if next.Data == nil {
+		next.Data = map[string][]byte{}
+	}
+	next.Data[names.StateKey] = encode(record)
+	return next
+}
+
+// Save writes a record to its Secret if it has changed, and returns the Secret as it now is.
+func Save[T Order | Challenge](
+	ctx context.Context, secrets *informers.Store[*corev1.Secret], current *corev1.Secret, record *T,
+) (*corev1.Secret, error) {
+	next := Secret(current, current.Name, record)
+	if bytes.Equal(next.Data[names.StateKey], current.Data[names.StateKey]) {
+		return current, nil
+	}
+	saved, err := secrets.Put(ctx, next)
+	if err != nil {
+		return current, err
+	}
+	return saved, nil
+}
+
+func encode[T any](value T) []byte {
+	text, err := json.Marshal(value)
+	utilruntime.Must(err) // The records hold nothing that JSON cannot.
+	return text
+}
+
+// Hash identifies a request or a solver.
+func Hash[T protocol.Request | spec.Solver](value T) string { return names.Hash(encode(value)) }

@@ -1,0 +1,137 @@
+package storage
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+// Signer identifies what signed a certificate. A change of it reissues.
+type Signer string
+
+// SelfSigned is the Signer of a certificate that its own key signed.
+const SelfSigned Signer = "selfSigned"
+
+// ByCA is the Signer for the CA with this pki.ID.
+func ByCA(id string) Signer { return Signer("ca:" + id) }
+
+// ByACME is the Signer for an ACME directory.
+func ByACME(server string) Signer { return Signer("acme:" + server) }
+
+// IsCA reports whether s came from ByCA.
+func (s Signer) IsCA() bool { return strings.HasPrefix(string(s), "ca:") }
+
+// IsACME reports whether s came from ByACME.
+func (s Signer) IsACME() bool { return strings.HasPrefix(string(s), "acme:") }
+
+// TLS is what a Secret holds.
+type TLS struct {
+	// Pair is nil if the Secret holds none that works, and Unusable says why.
+	*pki.Pair
+	Unusable error
+	// History is that of a self-signed CA.
+	History pki.History
+
+	// Recorded means that certlet stored this very certificate. If not, the
+	// fields below describe another, and are left empty.
+	Recorded bool
+	Issuer   string
+	Signer   Signer
+	// Compromised is the ID of the last root above this CA that was declared so.
+	Compromised string
+}
+
+// ReadTLS returns the content of secret, which may be nil.
+func ReadTLS(secret *corev1.Secret) TLS {
+	if secret == nil {
+		return TLS{Unusable: errors.New("the Secret does not exist")}
+	}
+	pair, err := pki.ParsePair(secret.Data[corev1.TLSPrivateKeyKey], secret.Data[corev1.TLSCertKey], secret.Data[names.CAKey])
+	if err != nil {
+		return TLS{Unusable: err}
+	}
+	history := pki.ParseHistory(secret.Data[names.HistoryKey], pair.Cert)
+	if secret.Annotations[names.FingerprintAnnotation] != pki.Fingerprint(pair.Cert) {
+		return TLS{Pair: pair, History: history}
+	}
+	return TLS{
+		Pair:        pair,
+		Recorded:    true,
+		Issuer:      secret.Annotations[names.IssuerNameAnnotation],
+		Signer:      Signer(secret.Annotations[names.SignerAnnotation]),
+		History:     history,
+		Compromised: secret.Annotations[names.CompromisedAnnotation],
+	}
+}
+
+// IsRoot reports whether the content is a self-signed CA.
+func (c TLS) IsRoot() bool { return c.Pair != nil && c.Cert.IsCA && pki.SelfSigned(c.Cert) }
+
+// Data returns the keys in which the content is stored.
+func (c TLS) Data(pkcs8 bool) (Data, error) {
+	key, err := pki.EncodeKey(c.Key, pkcs8)
+	if err != nil {
+		return nil, err
+	}
+	data := Data{
+		corev1.TLSPrivateKeyKey: key,
+		corev1.TLSCertKey:       pki.EncodeCertificates(c.FullChain()...),
+		names.CAKey:             pki.EncodeCertificates(c.Roots...),
+	}
+	if len(c.History) > 0 {
+		data[names.HistoryKey], err = json.Marshal(c.History)
+	}
+	return data, err
+}
+
+// Secret returns current, which may be nil, with data and the content's records.
+// Whatever was requested of the Secret counts as done.
+func (c TLS) Secret(current *corev1.Secret, name string, owner objects.ID, data Data) *corev1.Secret {
+	next := SecretWith(current, name, owner, data)
+	if current == nil {
+		next.Type = corev1.SecretTypeTLS
+	}
+	for key, value := range map[string]string{
+		names.FingerprintAnnotation: pki.Fingerprint(c.Cert),
+		names.IssuerNameAnnotation:  c.Issuer,
+		names.SignerAnnotation:      string(c.Signer),
+		names.CompromisedAnnotation: c.Compromised,
+		names.RequestAnnotation:     "",
+	} {
+		if value == "" {
+			delete(next.Annotations, key)
+		} else {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, key, value)
+		}
+	}
+	return next
+}
+
+// Requested returns what someone asked certlet to do with secret, which may be nil.
+func Requested(secret *corev1.Secret) string {
+	if secret == nil {
+		return ""
+	}
+	return strings.ToLower(strings.TrimSpace(secret.Annotations[names.RequestAnnotation]))
+}
+
+// Reissues reports whether a request asks for a new certificate.
+func Reissues(request string) bool {
+	return request == names.RequestRenew || request == names.RequestRotate || request == names.RequestCompromised
+}
+
+// WarnOfUnknownRequest says so if a request, which the next write removes, is none that certlet knows.
+func WarnOfUnknownRequest(ctx context.Context, request string, report *objects.Report) {
+	if request != "" && request != names.RequestDropPrevious && !Reissues(request) {
+		report.Warn(ctx, "UnknownRequest", fmt.Sprintf("%s is %.40q, which means nothing, and is removed; use certlet renew or certlet rotate-ca", names.RequestAnnotation, request))
+	}
+}

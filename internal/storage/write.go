@@ -1,0 +1,157 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/conversion"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// SecretWith returns a copy of current, or a new Secret if that is nil, in which
+// owner's keys are exactly data.
+func SecretWith(current *corev1.Secret, name string, owner objects.ID, data Data) *corev1.Secret {
+	next := current.DeepCopy()
+	if next == nil {
+		next = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	if next.Data == nil {
+		next.Data = map[string][]byte{}
+	}
+	if foreign(next, data) {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.SharedAnnotation, "true")
+	}
+	for _, key := range record(&next.ObjectMeta, owner, data) {
+		delete(next.Data, key)
+	}
+	for key, value := range data {
+		if value != nil {
+			next.Data[key] = value
+		}
+	}
+	return next
+}
+
+// foreign reports whether a Secret that no one has claimed yet holds more than data's keys.
+func foreign(secret *corev1.Secret, data Data) bool {
+	if len(Owners(secret)) > 0 || secret.Annotations[names.CertManagerCertificateName] != "" {
+		return false
+	}
+	for key, value := range secret.Data {
+		if _, wanted := data[key]; !wanted && len(value) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Shared reports whether the Secret is someone else's, in which certlet only has keys.
+// It must not be deleted with its object, nor labelled so that another tool copies it.
+func Shared(secret *corev1.Secret) bool {
+	return secret.Annotations[names.SharedAnnotation] != "" && !Adoptable(secret)
+}
+
+// ConfigMapWith is Secret, for a ConfigMap.
+func ConfigMapWith(current *corev1.ConfigMap, name string, owner objects.ID, data Data) *corev1.ConfigMap {
+	next := current.DeepCopy()
+	if next == nil {
+		next = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	text, binary := map[string]string{}, map[string][]byte{}
+	maps.Copy(text, next.Data)
+	maps.Copy(binary, next.BinaryData)
+	for _, key := range record(&next.ObjectMeta, owner, data) {
+		delete(text, key)
+		delete(binary, key)
+	}
+	for key, value := range data {
+		switch {
+		case value == nil:
+		case utf8.Valid(value):
+			text[key] = string(value)
+		default:
+			binary[key] = value
+		}
+	}
+	next.Data, next.BinaryData = text, binary
+	return next
+}
+
+// record makes data's keys owner's, and returns all that were or are.
+func record(meta *metav1.ObjectMeta, owner objects.ID, data Data) []string {
+	touched := slices.Collect(maps.Keys(data))
+	stored := map[string][]string{}
+	for key, id := range Owners(meta) {
+		if id == owner {
+			touched = append(touched, key)
+		} else if _, taken := data[key]; !taken {
+			stored[id.String()] = append(stored[id.String()], key)
+		}
+	}
+	for key, value := range data {
+		if value != nil {
+			stored[owner.String()] = append(stored[owner.String()], key)
+		}
+	}
+	for _, keys := range stored {
+		slices.Sort(keys)
+	}
+	text, err := json.Marshal(stored)
+	utilruntime.Must(err) // Strings always encode.
+	metav1.SetMetaDataAnnotation(meta, names.KeysAnnotation, string(text))
+	metav1.SetMetaDataLabel(meta, names.ManagedLabel, "true")
+	return touched
+}
+
+// semantic is equality.Semantic, which on its own compares data by reflection, byte by byte.
+var semantic = func() conversion.Equalities {
+	e := equality.Semantic.Copy()
+	utilruntime.Must(e.AddFunc(bytes.Equal))
+	return e
+}()
+
+// Save writes next unless it equals current, and reports whether it wrote.
+func Save[T informers.Object](ctx context.Context, store *informers.Store[T], current, next T) (bool, error) {
+	if semantic.DeepEqual(current, next) {
+		return false, nil
+	}
+	err := describe(current, next).Do(ctx, func() error {
+		_, err := store.Put(ctx, next)
+		return err
+	})
+	return err == nil, err
+}
+
+// describe makes two writes alike if they have the same data, both create the object, or both answer the same request.
+func describe(current, next informers.Object) workloop.Write {
+	write := workloop.Write{Name: next.GetName()}
+	var err error
+	switch obj := next.(type) {
+	case *corev1.Secret:
+		write.Kind = "Secret"
+		write.Content, err = (&corev1.Secret{Data: obj.Data}).Marshal()
+	case *corev1.ConfigMap:
+		write.Kind = "ConfigMap"
+		write.Content, err = (&corev1.ConfigMap{Data: obj.Data, BinaryData: obj.BinaryData}).Marshal()
+	}
+	utilruntime.Must(err) // Bytes always encode.
+	if next.GetResourceVersion() == "" {
+		write.Content = nil
+	} else if request := current.GetAnnotations()[names.RequestAnnotation]; request == names.RequestRenew {
+		// A GitOps tool can set it again each time.
+		write.Content = []byte(request)
+	}
+	return write
+}
