@@ -188,8 +188,8 @@ func (ca *CA) Unused() string {
 	return Summary(append(each(ca.unused, outside), ca.leftOut...))
 }
 
-// Issue returns a certificate for key that verifies, and that ends no later than the CA.
-func (ca *CA) Issue(r *Request, key crypto.Signer, urls URLs, now time.Time) (*Pair, error) {
+// Issue returns a certificate that verifies, and that ends no later than the CA. The Pair has no key.
+func (ca *CA) Issue(r *Request, key crypto.PublicKey, urls URLs, now time.Time) (*Pair, error) {
 	if r.IsCA && ca.Cert.MaxPathLenZero {
 		return nil, errors.New("the CA has pathlen:0, so it cannot sign another CA")
 	}
@@ -198,7 +198,7 @@ func (ca *CA) Issue(r *Request, key crypto.Signer, urls URLs, now time.Time) (*P
 			return nil, err
 		}
 	}
-	t, err := r.template(r.Subject, key.Public(), urls, now)
+	t, err := r.template(r.Subject, key, urls, now)
 	if err != nil {
 		return nil, err
 	}
@@ -210,7 +210,7 @@ func (ca *CA) Issue(r *Request, key crypto.Signer, urls URLs, now time.Time) (*P
 	if err != nil {
 		return nil, err
 	}
-	pair := &Pair{Key: key, Cert: cert, Chain: ca.Chain, Roots: ca.Roots}
+	pair := &Pair{Cert: cert, Chain: ca.Chain, Roots: ca.Roots}
 	// A CA's own constraints can rule out what it just signed.
 	// Go follows no SHA-1 signature, so the check ends below one.
 	anchors := slices.DeleteFunc(slices.Clone(ca.Chain), func(c *x509.Certificate) bool { return !signedWithSHA1(c) })

@@ -28,7 +28,7 @@ func TestCAChainInAnyOrder(t *testing.T) {
 	top := newRoot("root", 365*day)
 	middle := issue(asCA(top), caRequest("intermediate", 200*day))
 	root, own, stranger := top.Cert, middle.Cert, newRoot("root", 999*day).Cert
-	expired := must(asCA(top).Issue(caRequest("intermediate", time.Hour), middle.Key, URLs{}, now)).Cert
+	expired := must(asCA(top).Issue(caRequest("intermediate", time.Hour), middle.Key.Public(), URLs{}, now)).Cert
 	type certs = []*x509.Certificate
 	for name, c := range map[string]struct {
 		crt, ca  certs
@@ -92,7 +92,7 @@ func TestLeafEndsWithItsCA(t *testing.T) {
 func TestCAKeepsToItsConstraints(t *testing.T) {
 	r := caRequest("root", 365*day)
 	r.Constraints.Permitted.DNS = []string{"example.org"}
-	_, err := asCA(must(r.SelfSign(newKey(P256), URLs{}, now))).Issue(leafRequest(), newKey(P256), URLs{}, now)
+	_, err := asCA(must(r.SelfSign(newKey(P256), URLs{}, now))).Issue(leafRequest(), newKey(P256).Public(), URLs{}, now)
 	wantError(t, "another domain", err, "would not verify")
 }
 

@@ -70,8 +70,8 @@ func signerOf(algorithm x509.SignatureAlgorithm) x509.PublicKeyAlgorithm {
 	return x509.UnknownPublicKeyAlgorithm
 }
 
-// DiffersForACME is Differs for a CA that honours only the names and the key.
-func (r *Request) DiffersForACME(cert *x509.Certificate) string {
+// DiffersInNamesOrKey is Differs for a CA that honours only the names and the key.
+func (r *Request) DiffersInNamesOrKey(cert *x509.Certificate) string {
 	dnsNames, ips := r.Identifiers()
 	switch {
 	case TypeOf(cert.PublicKey) != r.Key:

@@ -33,7 +33,7 @@ func TestDiffersNamesTheField(t *testing.T) {
 		if got := r.Differs(cert, time.Time{}); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		if !slices.Contains([]string{"privateKey", "dnsNames", "ipAddresses", "subject"}, want) && r.DiffersForACME(cert) != "" {
+		if !slices.Contains([]string{"privateKey", "dnsNames", "ipAddresses", "subject"}, want) && r.DiffersInNamesOrKey(cert) != "" {
 			t.Errorf("%s counts for ACME, which does not honour it", want)
 		}
 	}

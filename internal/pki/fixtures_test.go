@@ -55,7 +55,12 @@ func asCA(p *Pair) *CA {
 	return must(ParseCA(keyPEM(p), EncodeCertificates(p.FullChain()...), EncodeCertificates(p.Roots...)))
 }
 
-func issue(ca *CA, r *Request) *Pair { return must(ca.Issue(r, newKey(r.Key), URLs{}, now)) }
+func issue(ca *CA, r *Request) *Pair {
+	key := newKey(r.Key)
+	pair := must(ca.Issue(r, key.Public(), URLs{}, now))
+	pair.Key = key
+	return pair
+}
 
 func keyPEM(p *Pair) []byte { return must(EncodeKey(p.Key, false)) }
 

@@ -10,10 +10,6 @@ import (
 	"github.com/certlet/certlet/internal/dates"
 )
 
-// MaxHistory is the most previous roots that a CA keeps at once. Each adds a
-// cross-certificate to every leaf, and Java follows five intermediates at most.
-const MaxHistory = 4
-
 // DER is a certificate that is stored as base64 in JSON.
 type DER struct{ *x509.Certificate }
 
@@ -56,12 +52,8 @@ func ParseHistory(data []byte, root *x509.Certificate) History {
 	return history
 }
 
-// Rotate returns the history of next, which takes over from old. Through it, a
-// leaf of next chains to old and to every root that old's leaves chained to.
-func (h History) Rotate(old *Pair, next *x509.Certificate, until time.Time) (History, error) {
-	if ID(old.Cert) == ID(next) {
-		return h, nil
-	}
+// CrossSign certifies the root next with the key of the root old.
+func CrossSign(old *Pair, next *x509.Certificate) (*x509.Certificate, error) {
 	t := &x509.Certificate{
 		RawSubject: next.RawSubject, SubjectKeyId: next.SubjectKeyId, PublicKey: next.PublicKey,
 		NotBefore: next.NotBefore, NotAfter: dates.Earliest(next.NotAfter, old.Cert.NotAfter),
@@ -73,19 +65,7 @@ func (h History) Rotate(old *Pair, next *x509.Certificate, until time.Time) (His
 	if err != nil {
 		return nil, fmt.Errorf("cross-signing the new root: %w", err)
 	}
-	return append(History{{Root: DER{old.Cert}, Cross: DER{cross}, Until: dates.Earliest(until, cross.NotAfter).UTC()}}, h...), nil
-}
-
-// Prune drops roots whose time is up, and returns when to prune next. It works
-// from the oldest on, since an older root is reached through the newer ones.
-func (h History) Prune(now time.Time) (History, time.Time) {
-	for len(h) > 0 {
-		if until := h[len(h)-1].Until; now.Before(until) {
-			return h, until
-		}
-		h = h[:len(h)-1]
-	}
-	return nil, time.Time{}
+	return cross, nil
 }
 
 // Roots returns current, and the roots of the history.

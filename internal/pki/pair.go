@@ -105,6 +105,15 @@ func Fingerprint(cert *x509.Certificate) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// Names returns the subject, unless it is empty, and every alternative name.
+func Names(cert *x509.Certificate) []string {
+	all := slices.Concat(cert.DNSNames, texts(cert.IPAddresses), texts(cert.URIs), cert.EmailAddresses, texts(OtherNames(cert)))
+	if len(cert.Subject.Names) > 0 {
+		return append([]string{cert.Subject.String()}, all...)
+	}
+	return all
+}
+
 // ID identifies a CA by subject and key. Certificates with one ID verify the same leaves.
 func ID(cert *x509.Certificate) string {
 	sum := sha256.Sum256(slices.Concat(cert.RawSubject, cert.RawSubjectPublicKeyInfo))

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"crypto"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,12 @@ func ByCA(id string) Signer { return Signer("ca:" + id) }
 // ByACME is the Signer for an ACME directory.
 func ByACME(server string) Signer { return Signer("acme:" + server) }
 
+// Type is the type of Issuer, as a spec spells it.
+func (s Signer) Type() string {
+	issuerType, _, _ := strings.Cut(string(s), ":")
+	return issuerType
+}
+
 // IsCA reports whether s came from ByCA.
 func (s Signer) IsCA() bool { return strings.HasPrefix(string(s), "ca:") }
 
@@ -40,6 +47,9 @@ type TLS struct {
 	Unusable error
 	// History is that of a self-signed CA.
 	History pki.History
+
+	// Annotations are the Secret's.
+	Annotations map[string]string
 
 	// Recorded means that certlet stored this very certificate. If not, the
 	// fields below describe another, and are left empty.
@@ -57,20 +67,38 @@ func ReadTLS(secret *corev1.Secret) TLS {
 	}
 	pair, err := pki.ParsePair(secret.Data[corev1.TLSPrivateKeyKey], secret.Data[corev1.TLSCertKey], secret.Data[names.CAKey])
 	if err != nil {
-		return TLS{Unusable: err}
+		return TLS{Unusable: err, Annotations: secret.Annotations}
 	}
 	history := pki.ParseHistory(secret.Data[names.HistoryKey], pair.Cert)
 	if secret.Annotations[names.FingerprintAnnotation] != pki.Fingerprint(pair.Cert) {
-		return TLS{Pair: pair, History: history}
+		return TLS{Pair: pair, History: history, Annotations: secret.Annotations}
 	}
 	return TLS{
 		Pair:        pair,
+		Annotations: secret.Annotations,
 		Recorded:    true,
 		Issuer:      secret.Annotations[names.IssuerNameAnnotation],
 		Signer:      Signer(secret.Annotations[names.SignerAnnotation]),
 		History:     history,
 		Compromised: secret.Annotations[names.CompromisedAnnotation],
 	}
+}
+
+// PrivateKey is nil if there is no pair.
+func (c TLS) PrivateKey() crypto.Signer {
+	if c.Pair == nil {
+		return nil
+	}
+	return c.Key
+}
+
+// WithKey returns a copy with another key, or none, whose chain and roots may be replaced too.
+func (c TLS) WithKey(key crypto.Signer) TLS {
+	if c.Pair != nil {
+		c.Pair = new(*c.Pair)
+		c.Key = key
+	}
+	return c
 }
 
 // IsRoot reports whether the content is a self-signed CA.
@@ -121,7 +149,12 @@ func Requested(secret *corev1.Secret) string {
 	if secret == nil {
 		return ""
 	}
-	return strings.ToLower(strings.TrimSpace(secret.Annotations[names.RequestAnnotation]))
+	return TLS{Annotations: secret.Annotations}.Requested()
+}
+
+// Requested returns what someone asked certlet to do with the Secret.
+func (c TLS) Requested() string {
+	return strings.ToLower(strings.TrimSpace(c.Annotations[names.RequestAnnotation]))
 }
 
 // Reissues reports whether a request asks for a new certificate.

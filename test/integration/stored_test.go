@@ -15,10 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/test/rig"
 )
 
@@ -55,7 +56,8 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 		for _, s := range rig.Must(core.Secrets(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items {
 			switch kind, _, _ := strings.Cut(s.Name, "."); kind {
 			case "certlet-issuer":
-				whole[authority.State](team, s.Name, s.Data["state.json"])
+				whole[acme.State](team, s.Name, s.Data["state.json"])
+				whole[rotation.Trust](team, s.Name, storage.ReadState[acme.State](&s).Trust)
 			case "certlet-order":
 				whole[acme.Order](team, s.Name, s.Data["state.json"])
 			case "certlet-challenge":

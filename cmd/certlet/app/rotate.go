@@ -14,7 +14,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
@@ -37,10 +37,10 @@ func newRotateCommand(c *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if issuer.Issuer == nil || issuer.Issuer.CA == nil {
+		if issuer.Issuer.CASecret() == "" {
 			return fmt.Errorf("%s is not a ca Issuer, so it has no CA to rotate", issuer.ID)
 		}
-		ca, err := e.secret(ctx, issuer.Issuer.CA.SecretName)
+		ca, err := e.secret(ctx, issuer.Issuer.CASecret())
 		if apierrors.IsNotFound(err) && *drop {
 			// The built-in CA, lost too often, is made again only once the earlier ones are dropped.
 			ca, err = nil, nil
@@ -80,7 +80,7 @@ func (e errand) rotate(ctx context.Context, ca *corev1.Secret, request string) (
 	case request == names.RequestCompromised && !stored.IsRoot():
 		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, which is trusted for as long as its root is; run: certlet rotate-ca --compromised %s", ca.Name, stored.Issuer)
 	}
-	if err := authority.MayRotate(ctx, stored, request, time.Now()); err != nil {
+	if err := rotation.CheckLimit(ctx, stored, request, time.Now()); err != nil {
 		return nil, err
 	}
 	return e.ask(ctx, ca, request, storage.Owners(ca)[corev1.TLSPrivateKeyKey])
@@ -97,19 +97,19 @@ func (e errand) dropPrevious(ctx context.Context, issuer *objects.Object, ca *co
 			return nil, err
 		}
 	}
-	state, err := e.secret(ctx, authority.StateName(issuer.ID.Name))
+	state, err := e.secret(ctx, storage.StateName(issuer.ID.Name))
 	if err == nil {
 		_, err = e.ask(ctx, state, names.RequestDropPrevious, issuer.ID)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return e.secret(ctx, issuer.Issuer.CA.SecretName)
+	return e.secret(ctx, issuer.Issuer.CASecret())
 }
 
 // awaitLeaves waits for the Issuer's certificates to come from ca, and counts them.
 func (e errand) awaitLeaves(ctx context.Context, issuer objects.ID, secret *corev1.Secret) (moved int, err error) {
-	ca, err := authority.ReadCA(secret)
+	ca, err := storage.ReadCA(secret)
 	if err != nil {
 		return 0, err
 	}

@@ -130,6 +130,9 @@ const (
 	BuiltinBundle = "certlet-ca-bundle"
 )
 
+// Ledger is the Secret that says until when each root has leaves.
+const Ledger = "certlet-ledger"
+
 // Prefixes of the Secrets in which certlet keeps its own records.
 const (
 	IssuerStatePrefix = "certlet-issuer."
@@ -141,7 +144,7 @@ const (
 
 // Reserved reports whether only certlet may choose this name for a Secret.
 func Reserved(secret string) bool {
-	return secret == BuiltinCA || slices.ContainsFunc(
+	return secret == BuiltinCA || secret == Ledger || slices.ContainsFunc(
 		[]string{IssuerStatePrefix, OrderPrefix, ChallengePrefix, DamagedCAPrefix, BackoffPrefix},
 		func(prefix string) bool { return strings.HasPrefix(secret, prefix) })
 }

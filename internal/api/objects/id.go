@@ -3,6 +3,8 @@ package objects
 import (
 	"slices"
 	"strings"
+
+	"github.com/certlet/certlet/internal/api/names"
 )
 
 // Kind is the value of the kind label, in its usual spelling.
@@ -41,6 +43,9 @@ type ID struct {
 	Kind Kind
 	Name string
 }
+
+// BuiltinIssuer is the Issuer of the built-in CA.
+var BuiltinIssuer = ID{Issuer, names.BuiltinCA}
 
 // ParseID reads what a user types for an object: Kind/name, the name of its
 // ConfigMap, or a bare name, which is of the usual kind.

@@ -44,12 +44,14 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 	}
 
 	ready := strconv.FormatBool(r.status.Condition(Ready).Status == metav1.ConditionTrue)
-	// Who wrote a status is no reason to write it again.
-	r.status.Instance = before.Instance
-	if same, err := json.Marshal(r.status); err != nil || string(same) == obj.status && (obj.CertManagers || obj.Labels[names.ReadyLabel] == ready) {
+	// Who wrote a status is no reason to write it again, and nor is it that an earlier release left out the certificate.
+	compared := r.status
+	if compared.Instance = before.Instance; before.Certificate == nil {
+		compared.Certificate = nil
+	}
+	if same, err := json.Marshal(compared); err != nil || string(same) == obj.status && (obj.CertManagers || obj.Labels[names.ReadyLabel] == ready) {
 		return err
 	}
-	r.status.Instance = s.instance
 	// Without the times, which are new whenever another writer has erased them.
 	write := workloop.Write{Kind: obj.Ref().Kind, Name: obj.Name, Content: []byte(obj.SpecHash)}
 	for _, c := range r.status.Conditions {

@@ -3,6 +3,7 @@ package objects
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -15,6 +16,7 @@ import (
 
 const (
 	maxMessage = 2048
+	maxNames   = 20
 	// WaitingDelay is how long an ordinary Waiting goes unreported.
 	WaitingDelay = 3 * time.Second
 	busyDelay    = 20 * time.Second
@@ -34,7 +36,11 @@ type Report struct {
 func (r *Report) Ready(reason, message string) { r.set(Ready, metav1.ConditionTrue, reason, message) }
 
 // Degraded says what the user should know about an object that works. Of several, the first gives the reason.
+// With no message, there is nothing to say.
 func (r *Report) Degraded(reason, message string) {
+	if message == "" {
+		return
+	}
 	if first := r.status.Condition(Degraded); first != nil {
 		reason, message = first.Reason, first.Message+". Also, "+message
 	}
@@ -44,6 +50,14 @@ func (r *Report) Degraded(reason, message string) {
 // Dates records when the result expires and when it will be renewed.
 func (r *Report) Dates(notAfter, renewal time.Time) {
 	r.status.NotAfter, r.status.RenewalTime = notAfter.Truncate(time.Second).UTC(), renewal.Truncate(time.Second).UTC()
+}
+
+// Certificate identifies the object's present certificate.
+func (r *Report) Certificate(facts Issuance) {
+	if more := len(facts.Names) - maxNames; more > 0 {
+		facts.Names = append(facts.Names[:maxNames:maxNames], fmt.Sprintf("and %d more", more))
+	}
+	r.status.Certificate = &facts
 }
 
 // Did announces a write. It stands in for the Event that says the object is Ready.

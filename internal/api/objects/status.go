@@ -3,6 +3,8 @@ package objects
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,10 +28,27 @@ type Status struct {
 	SpecHash    string    `json:"specHash"`
 	NotAfter    time.Time `json:"notAfter,omitzero"`
 	RenewalTime time.Time `json:"renewalTime,omitzero"`
+	Certificate *Issuance `json:"certificate,omitempty"`
 	// Instance is the --name of the certlet that wrote it.
 	Instance string `json:"instance"`
 	// NoLease means that it runs without leader election, so that no Lease tells whether it is alive.
 	NoLease bool `json:"noLease,omitempty"`
+}
+
+// Issuance identifies a certificate, as the audit line does.
+type Issuance struct {
+	// Serial and Fingerprint, a SHA-256, are in hexadecimal.
+	Serial      string   `json:"serial"`
+	Fingerprint string   `json:"fingerprint"`
+	Names       []string `json:"names"`
+	Issuer      string   `json:"issuer"`
+	Requester   string   `json:"requester"`
+}
+
+// String has the names last, since an Event may be cut short.
+func (i Issuance) String() string {
+	return fmt.Sprintf("serial %s, SHA-256 %s, Issuer %s, asked for by %s, names %s",
+		i.Serial, i.Fingerprint, i.Issuer, i.Requester, strings.Join(i.Names, " "))
 }
 
 // Condition returns the condition of this type, or nil.

@@ -34,15 +34,31 @@ type CA struct {
 // ParseIssuer reads an Issuer's spec.
 func ParseIssuer(text string) (*Issuer, error) { return parse(text, (*Issuer).check) }
 
-// KeySecret is the name of the Secret with the Issuer's own key, or "" if it has none.
-func (i *Issuer) KeySecret() string {
+// Type is the field that is set.
+func (i *Issuer) Type() string {
 	switch {
 	case i.CA != nil:
-		return i.CA.SecretName
+		return "ca"
 	case i.ACME != nil:
+		return "acme"
+	}
+	return "selfSigned"
+}
+
+// CASecret is the name of the Secret with the Issuer's CA, or "" if it has none. The Issuer may be nil.
+func (i *Issuer) CASecret() string {
+	if i == nil || i.CA == nil {
+		return ""
+	}
+	return i.CA.SecretName
+}
+
+// KeySecret is the name of the Secret with the Issuer's own key, or "" if it has none.
+func (i *Issuer) KeySecret() string {
+	if i.ACME != nil {
 		return i.ACME.PrivateKeySecretRef.Name
 	}
-	return ""
+	return i.CASecret()
 }
 
 // URLs are those to put on the certificates that it signs.

@@ -67,7 +67,7 @@ func checkSettles(t *testing.T, text string, c *Certificate) error {
 	t.Helper()
 	r, ca := c.Request(), testCA()
 	own, ownErr := r.SelfSign(testKeys()[r.Key], pki.URLs{}, now)
-	signed, signedErr := ca.Issue(r, testKeys()[r.Key], pki.URLs{}, now)
+	signed, signedErr := ca.Issue(r, testKeys()[r.Key].Public(), pki.URLs{}, now)
 	for end, pair := range map[time.Time]*pki.Pair{{}: own, ca.End: signed} {
 		if pair == nil {
 			continue
@@ -99,7 +99,7 @@ func TestNoValidSpecIsReissuedInALoop(t *testing.T) {
 func TestLongFirstNameIsNoCommonName(t *testing.T) {
 	r := must(ParseCertificate("{secretName: a, dnsNames: [" + longName + "]}")).Request()
 	key := testKeys()[r.Key]
-	for _, pair := range []*pki.Pair{must(r.SelfSign(key, pki.URLs{}, now)), must(testCA().Issue(r, key, pki.URLs{}, now))} {
+	for _, pair := range []*pki.Pair{must(r.SelfSign(key, pki.URLs{}, now)), must(testCA().Issue(r, key.Public(), pki.URLs{}, now))} {
 		if err := pair.Cert.VerifyHostname(longName); err != nil || pair.Cert.Subject.CommonName != "" {
 			t.Errorf("got subject %q, %v", pair.Cert.Subject, err)
 		}

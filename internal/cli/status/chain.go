@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -44,9 +45,9 @@ func (all Objects) dependencies(obj *objects.Object) (ids []objects.ID) {
 	for _, name := range obj.Issuers() {
 		ids = append(ids, objects.ID{Kind: objects.Issuer, Name: name})
 	}
-	if obj.Issuer != nil && obj.Issuer.CA != nil {
+	if secret := obj.Issuer.CASecret(); secret != "" {
 		for _, other := range all.Sorted() {
-			if other.Certificate != nil && other.Certificate.SecretName == obj.Issuer.CA.SecretName {
+			if other.Certificate != nil && other.Certificate.SecretName == secret {
 				ids = append(ids, other.ID)
 			}
 		}
@@ -64,7 +65,7 @@ func (n *Namespace) record(ctx context.Context, name string) (*corev1.Secret, er
 }
 
 func (n *Namespace) order(ctx context.Context, certificate string) (*Entry, error) {
-	secret, err := n.record(ctx, acme.OrderName(certificate))
+	secret, err := n.record(ctx, issuer.OrderName(certificate))
 	order := acme.ReadOrder(secret)
 	if err != nil || order == nil {
 		return nil, err

@@ -28,6 +28,7 @@ type Entry struct {
 	NotAfter    time.Time          `json:"notAfter,omitzero"`
 	RenewalTime time.Time          `json:"renewalTime,omitzero"`
 	Conditions  []metav1.Condition `json:"conditions,omitempty"`
+	Certificate *objects.Issuance  `json:"certificate,omitempty"`
 	// DependsOn is filled in only for an object that was asked about by name.
 	DependsOn []Entry `json:"dependsOn,omitempty"`
 }
@@ -52,7 +53,7 @@ func fromStatus(obj *objects.Object, now time.Time) Entry {
 			shown = ready
 		}
 		e.Ready, e.Reason, e.Message, e.Conditions = obj.IsReady(), shown.Reason, shown.Message, status.Conditions
-		e.NotAfter, e.RenewalTime = status.NotAfter, status.RenewalTime
+		e.NotAfter, e.RenewalTime, e.Certificate = status.NotAfter, status.RenewalTime, status.Certificate
 	}
 	return e
 }
@@ -106,6 +107,9 @@ func (e Entry) Tree(now time.Time) string {
 	text := e.Summary() + "\n"
 	if !e.RenewalTime.IsZero() {
 		text += "  renewal: " + dates.Format(e.RenewalTime) + " (" + until(e.RenewalTime, now) + ")\n"
+	}
+	if e.Certificate != nil {
+		text += "  certificate: " + plain(e.Certificate.String()) + "\n"
 	}
 	for _, below := range e.DependsOn {
 		for line := range strings.Lines(below.Tree(now)) {

@@ -52,6 +52,9 @@ func (o *Observer) Observe(ctx context.Context) context.Context {
 	return context.WithValue(ctx, observerKey{}, o)
 }
 
+// Ignore returns a context whose reads are not observed.
+func Ignore(ctx context.Context) context.Context { return context.WithValue(ctx, observerKey{}, nil) }
+
 // From returns the Observer of ctx, or nil.
 func From(ctx context.Context) *Observer {
 	o, _ := ctx.Value(observerKey{}).(*Observer)

@@ -1,5 +1,3 @@
-// Package acme is the stored state of ACME work: the Secrets through which
-// the certificates, orders and challenges controllers hand it to each other.
 package acme
 
 import (
@@ -15,6 +13,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/informers"
@@ -72,9 +71,6 @@ type Challenge struct {
 // Domain is the name without a wildcard.
 func (c *Challenge) Domain() string { return strings.TrimPrefix(c.Name, "*.") }
 
-// OrderName is the name of a Certificate's Order.
-func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }
-
 // Named is a source of the names of the records that begin with prefix.
 func Named(secrets *informers.Cache[*corev1.Secret], prefix string) informers.Source {
 	return secrets.Keys(func(secret *corev1.Secret) []string {
@@ -88,7 +84,7 @@ func Named(secrets *informers.Cache[*corev1.Secret], prefix string) informers.So
 // ReadOrder returns nil unless secret, which may be nil, is an Order.
 func ReadOrder(secret *corev1.Secret) *Order {
 	order := read[Order](secret, names.OrderPrefix)
-	if order == nil || OrderName(order.Certificate) != secret.Name {
+	if order == nil || issuer.OrderName(order.Certificate) != secret.Name {
 		return nil
 	}
 	return order

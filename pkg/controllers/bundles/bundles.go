@@ -11,8 +11,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/all"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -37,7 +38,7 @@ type controller struct {
 	objects    *objects.Store
 	secrets    *informers.Store[*corev1.Secret]
 	configMaps *informers.Store[*corev1.ConfigMap]
-	directory  *authority.Directory
+	issuers    *issuer.Registry
 	clock      clock.PassiveClock
 }
 
@@ -47,7 +48,7 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		objects:    store,
 		secrets:    env.Informers.Secrets(),
 		configMaps: env.Informers.ConfigMaps(),
-		directory:  authority.NewDirectory(env, store),
+		issuers:    all.NewRegistry(issuer.Env{Env: env, Objects: store}),
 		clock:      env.Clock,
 	}
 	return controllers.Controller{Loops: []controllers.Loop{store.Loop(objects.Handler{Kind: objects.Bundle, Sync: c.sync})}}, nil

@@ -69,7 +69,7 @@ func (b *bundle) add(i int, source spec.BundleSource, roots pki.Roots, now time.
 func (c *controller) read(ctx context.Context, source spec.BundleSource) (pki.Roots, error) {
 	switch {
 	case source.Issuer != "":
-		roots, err := c.directory.Roots(ctx, source.Issuer)
+		roots, err := c.issuers.Roots(ctx, source.Issuer)
 		return pki.Roots{Certificates: roots}, err
 	case source.Secret != nil:
 		return storage.RootsInSecret(ctx, c.secrets, *source.Secret)

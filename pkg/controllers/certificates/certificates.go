@@ -1,8 +1,7 @@
 // Package certificates keeps each Certificate's Secret filled and current.
 //
-// A sync reads the Secret and the Issuer (this file), decides whether a new
-// certificate is due (decide.go), gets one (issue.go, order.go), and writes the Secret
-// once (secret.go).
+// A sync (this file) checks that the Secret is this Certificate's (ownership.go), decides whether a new certificate
+// is due (decide.go), gets one through the gate (issue.go), writes the Secret once (secret.go), and reports (status.go).
 package certificates
 
 import (
@@ -10,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -18,10 +16,11 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/daemon/metrics"
 	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/all"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -51,7 +50,8 @@ type controller struct {
 	writersOf  func(ctx context.Context, secret string) []*objects.Object
 	issuersOn  func(ctx context.Context, secret string) []*objects.Object
 	secrets    *informers.Store[*corev1.Secret]
-	directory  *authority.Directory
+	issuers    *issuer.Registry
+	gate       *issuer.Gate
 	clock      clock.PassiveClock
 	ownSecrets bool
 	keys       *keyGenerator
@@ -65,7 +65,8 @@ func build(env controllers.Env, ownSecrets bool) controllers.Controller {
 		writersOf:  store.Index("certificateSecret", certificateSecret),
 		issuersOn:  store.Index("caSecret", caSecret),
 		secrets:    env.Informers.Secrets(),
-		directory:  authority.NewDirectory(env, store),
+		issuers:    all.NewRegistry(issuer.Env{Env: env, Objects: store}),
+		gate:       issuer.NewGate(env),
 		clock:      env.Clock,
 		ownSecrets: ownSecrets,
 		keys:       newKeyGenerator(),
@@ -84,9 +85,16 @@ func (c *controller) lacksSecret(ctx context.Context, name string) bool {
 	return obj != nil && obj.Certificate != nil && c.secrets.Own().Get(ctx, obj.Certificate.SecretName) == nil
 }
 
+func orderedBy(secret *corev1.Secret) []string {
+	if order := issuer.ReadOrder(secret); order != nil {
+		return []string{order.Certificate}
+	}
+	return nil
+}
+
 func (c *controller) gone(ctx context.Context, name string) error {
 	c.keys.forget(name)
-	return cmp.Or(c.dropOrder(ctx, name), c.restorer.forget(ctx, name))
+	return cmp.Or(c.gate.CancelOrder(ctx, name), c.restorer.forget(ctx, name))
 }
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
@@ -95,108 +103,104 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 		return err
 	}
 	if err := c.mayWrite(ctx, obj, secret); err != nil {
-		return cmp.Or(c.dropOrder(ctx, obj.ID.Name), err)
+		return cmp.Or(c.gate.CancelOrder(ctx, obj.ID.Name), err)
 	}
-	signer, unavailable := c.directory.Signer(ctx, obj.Certificate.IssuerRef.Name)
-	s := situation{spec: obj.Certificate, secret: secret, stored: storage.ReadTLS(secret), signer: signer, now: c.clock.Now()}
-
 	storage.WarnOfUnknownRequest(ctx, storage.Requested(secret), report)
-	cause := s.due()
-	var before *situation
-	var restore bool
-	if cause != "" && signer != nil {
-		before, restore = c.restorer.lost(ctx, obj.ID.Name, s)
+
+	signer, notReady := c.issuers.Get(ctx, obj.Certificate.IssuerRef.Name)
+	s := state{spec: obj.Certificate, issuer: signer, reviewer: c.issuers, now: c.clock.Now()}
+	if signer != nil {
+		s.reviewer = signer
 	}
-	s.wasLost = before != nil
-	if !c.wantsOrder(ctx, obj, s, cause != "" && !restore) {
-		// An order that cannot be deleted must not hold up the certificate.
-		if err := c.dropOrder(ctx, obj.ID.Name); workloop.Transient(ctx, err) {
-			return err
-		} else if err != nil {
-			report.Degraded(workloop.RequestFailed, err.Error())
-			controllers.WakeAt(ctx, s.now.Add(time.Minute))
-		}
+	s = s.with(ctx, secret, storage.ReadTLS(secret))
+
+	switch cause := s.reissueCause(); {
+	case notReady != nil:
+		return c.awaitIssuer(ctx, obj, s, notReady, report)
+	case cause == "":
+		return cmp.Or(c.cancelOrder(ctx, obj, report), c.save(ctx, obj, s, s.current(), "", report))
+	default:
+		return c.reissue(ctx, obj, s, cause, report)
 	}
-	if restore {
-		if err := s.mayReplace(); err != nil {
-			return err
-		}
-		return c.store(ctx, obj, s, before.kept(ctx), "", report)
-	}
-	if cause == "" {
-		c.keys.forget(obj.ID.Name)
-		if signer == nil && !s.stored.Recorded {
-			// It is not taken over, and so not Ready, until its Issuer can say whose it is.
-			return unavailable
-		}
-		if problem := controllers.AsProblem(unavailable); problem != nil && !errors.As(unavailable, &objects.Waiting{}) {
-			report.Degraded(problem.Reason, "the certificate works, but could not be renewed: "+problem.Message)
-		} else if problem == nil && unavailable != nil {
-			s.describe(ctx, report)
-			return unavailable
-		}
-		return c.store(ctx, obj, s, s.kept(ctx), "", report)
-	}
-	if unavailable != nil {
-		return c.makeDo(ctx, obj, s, report, unavailable)
-	}
-	issued, err := c.issue(ctx, obj, s)
-	if err != nil {
-		return c.makeDo(ctx, obj, s, report, err)
-	}
-	return c.store(ctx, obj, s, issued, cause, report)
 }
 
-// makeDo reports why there is no new certificate. The old one stays, is Ready
-// if it fits the spec, and goes on receiving its Issuer's roots.
-func (c *controller) makeDo(ctx context.Context, obj *objects.Object, s situation, report *objects.Report, why error) error {
-	if s.signer != nil && s.stored.Recorded && s.stored.Issuer == s.signer.Name {
-		if _, err := c.write(ctx, obj, s, s.kept(ctx), false); err != nil && controllers.AsProblem(err) == nil {
+// reissue replaces the certificate. If it cannot, the old one stays, and goes on receiving its Issuer's roots.
+func (c *controller) reissue(ctx context.Context, obj *objects.Object, s state, cause string, report *objects.Report) error {
+	last, restore := c.restorer.lost(ctx, obj.ID.Name, s)
+	if s.lost = last != nil; restore && s.mayReplace() == nil {
+		return cmp.Or(c.cancelOrder(ctx, obj, report), c.save(ctx, obj, s, last.current(), "", report))
+	}
+	issued, err := c.issue(ctx, obj, s, cause)
+	if err == nil {
+		for _, warning := range issued.Warnings {
+			report.Warn(ctx, warning.Reason, warning.Message)
+		}
+		return c.save(ctx, obj, s, issued.TLS, cause, report)
+	}
+	s.report(ctx, obj, report)
+	if s.stored.Recorded && s.stored.Issuer == s.issuer.Name {
+		if _, failed := c.write(ctx, obj, s, s.current(), false); failed != nil && controllers.AsProblem(failed) == nil {
+			return failed
+		}
+	}
+	return err
+}
+
+// awaitIssuer keeps what there is, while the Issuer cannot sign.
+func (c *controller) awaitIssuer(ctx context.Context, obj *objects.Object, s state, notReady error, report *objects.Report) error {
+	// An Issuer that is only not ready may be so again in a moment, and then its order is still of use.
+	order, name := issuer.ReadOrder(c.secrets.Own().Get(ctx, issuer.OrderName(obj.ID.Name))), s.spec.IssuerRef.Name
+	if order == nil || order.Request.Issuer != name || c.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: name}) == nil {
+		if err := c.cancelOrder(ctx, obj, report); err != nil {
 			return err
 		}
 	}
-	if s.unfit() == "" {
-		s.describe(ctx, report)
+	problem, due := controllers.AsProblem(notReady), s.reissueCause() != ""
+	switch {
+	case !due && !s.stored.Recorded:
+		// It is not taken over, and so not Ready, until its Issuer can say whose it is.
+		return notReady
+	case due || problem == nil:
+		s.report(ctx, obj, report)
+		return notReady
+	case !errors.As(notReady, &objects.Waiting{}):
+		report.Degraded(problem.Reason, "the certificate works, but could not be renewed: "+problem.Message)
 	}
-	return why
+	return c.save(ctx, obj, s, s.current(), "", report)
 }
 
-// store writes content, which is new if there is a cause for that, and reports on it.
-func (c *controller) store(ctx context.Context, obj *objects.Object, s situation, content storage.TLS, cause string, report *objects.Report) error {
+// cancelOrder does not let an order that cannot be deleted hold up the certificate.
+func (c *controller) cancelOrder(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	err := c.gate.CancelOrder(ctx, obj.ID.Name)
+	if err == nil || workloop.Transient(ctx, err) {
+		return err
+	}
+	report.Degraded(workloop.RequestFailed, err.Error())
+	controllers.WakeAt(ctx, c.clock.Now().Add(time.Minute))
+	return nil
+}
+
+// save writes content, which is new if there is a cause for that, and reports on it.
+func (c *controller) save(ctx context.Context, obj *objects.Object, s state, content storage.TLS, cause string, report *objects.Report) error {
 	saved, err := c.write(ctx, obj, s, content, cause != "")
-	if saved != nil && cause != "" {
-		c.keys.forget(obj.ID.Name)
-		metrics.Issued.WithLabelValues(string(obj.ID.Kind), content.Issuer).Inc()
-		report.Did(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s", content.Issuer, saved.Name, dates.Format(content.Cert.NotAfter), cause))
-		if s.now.Before(s.signer.Trust.LeavesMoveAt) {
-			report.Warn(ctx, "NewRootNotPropagated", fmt.Sprintf("the certificate could not wait, and comes from the new CA of Issuer %s; clients that have not reloaded their roots will refuse it", content.Issuer))
-		}
-	}
-	if err != nil {
-		if saved == nil && controllers.AsProblem(err) == nil && s.unfit() == "" {
-			s.describe(ctx, report)
+	if saved == nil {
+		// The Secret is as it was, and may well work.
+		if problem := controllers.AsProblem(err); problem == nil || problem.Reason == workloop.WriteConflict {
+			s.report(ctx, obj, report)
 		}
 		return err
 	}
-	s.secret, s.stored = saved, content
-	s.describe(ctx, report)
+	if c.keys.forget(obj.ID.Name); cause != "" {
+		metrics.Issued.WithLabelValues(string(obj.ID.Kind), content.Issuer).Inc()
+		report.Did(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s; %s",
+			content.Issuer, saved.Name, dates.Format(content.Cert.NotAfter), cause, issuer.Describe(obj, content.Issuer, content.Cert)))
+	}
+	if err != nil {
+		return err
+	}
+	if content.Annotations = saved.Annotations; saved != s.secret {
+		s = s.with(ctx, saved, content)
+	}
+	s.report(ctx, obj, report)
 	return c.restorer.observe(ctx, obj, s, report)
-}
-
-// describe reports a stored certificate that fits its spec, and sets the timers for it.
-func (s situation) describe(ctx context.Context, report *objects.Report) {
-	cert, renewal := s.stored.Cert, s.renewalTime()
-	if s.now.Before(renewal) {
-		controllers.WakeAt(ctx, renewal)
-	}
-	controllers.WakeAt(ctx, cert.NotAfter)
-	report.Dates(cert.NotAfter, renewal)
-	report.Ready("Ready", fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, dates.Format(cert.NotAfter)))
-	if missing := s.spec.MissingUsages(cert); len(missing) > 0 {
-		report.Degraded("UsageNotGranted", fmt.Sprintf("Issuer %s left %q out of the certificate; remove that from usages, or use another Issuer",
-			s.spec.IssuerRef.Name, strings.Join(missing, ", ")))
-	}
-	if s.endsWithCA() {
-		report.Degraded("EndsWithCA", fmt.Sprintf("the certificate ends with the CA of Issuer %s, at %s, and cannot be renewed beyond that; renew the CA, or ask for a shorter duration", s.signer.Name, dates.Format(s.signer.CA.End)))
-	}
 }

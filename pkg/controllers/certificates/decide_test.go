@@ -2,6 +2,8 @@ package certificates
 
 import (
 	"bytes"
+	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +13,12 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
-	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/issuer/ca"
+	"github.com/certlet/certlet/internal/issuer/rotation"
+	"github.com/certlet/certlet/internal/issuer/selfsigned"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
@@ -34,47 +41,58 @@ func specWith(fields string) *spec.Certificate {
 	return must(spec.ParseCertificate("{secretName: a, dnsNames: [Web.Example.COM], privateKey: {algorithm: ECDSA}, " + fields + "}"))
 }
 
-// newSigner returns the Issuer with a new CA in place of the one that trust is for.
-func newSigner(lifetime string, trust authority.Trust) *authority.Signer {
+// newCA returns the Issuer with a new CA in place of the one that trust is for.
+func newCA(lifetime string, trust rotation.Trust) *ca.Issuer {
 	root := must(specWith("isCA: true, commonName: root, duration: "+lifetime).Request().SelfSign(must(pki.P256.Generate()), pki.URLs{}, issuedAt))
-	ca := &authority.CA{CA: &pki.CA{Key: root.Key, Cert: root.Cert, Roots: root.Roots, End: root.Cert.NotAfter}}
-	trust = trust.Follow(ca, issuedAt, propagation, func() time.Time { return issuedAt.Add(90 * day) })
-	return &authority.Signer{Name: names.BuiltinCA, ID: storage.ByCA(pki.ID(ca.Cert)), CA: ca, Trust: trust}
+	stored := &storage.CA{CA: &pki.CA{Key: root.Key, Cert: root.Cert, Roots: root.Roots, End: root.Cert.NotAfter}}
+	trust = trust.Follow(stored, issuedAt, propagation, func() time.Time { return issuedAt.Add(90 * day) })
+	return &ca.Issuer{Name: names.BuiltinCA, CA: stored, Trust: trust}
 }
 
-func justIssued(fields, caLifetime string) situation {
-	s := situation{spec: specWith(fields), signer: newSigner(caLifetime, authority.Trust{}), now: issuedAt}
-	pair := must(s.signer.CA.Issue(s.spec.Request(), must(pki.P256.Generate()), pki.URLs{}, issuedAt))
-	s.hold(storage.TLS{Pair: pair, Issuer: s.signer.Name, Signer: s.signer.ID})
+func (s *state) use(signer issuer.Issuer) {
+	s.issuer, s.reviewer = &issuer.Named{Issuer: signer, Name: names.BuiltinCA}, signer
+}
+
+func (s *state) ca() *ca.Issuer { return s.issuer.Issuer.(*ca.Issuer) }
+
+func justIssued(fields, caLifetime string) state {
+	s, key := state{spec: specWith(fields), now: issuedAt}, must(pki.P256.Generate())
+	s.use(newCA(caLifetime, rotation.Trust{}))
+	pair := must(s.ca().CA.Issue(s.spec.Request(), key.Public(), pki.URLs{}, issuedAt))
+	s.hold(storage.TLS{Pair: pair, Issuer: s.issuer.Name, Signer: s.issuer.Signer()}.WithKey(key))
 	return s
 }
 
-func (s *situation) hold(content storage.TLS) {
+func (s *state) hold(content storage.TLS) {
 	s.secret = content.Secret(nil, "a", objects.ID{Kind: objects.Certificate, Name: "a"}, must(content.Data(false)))
-	s.stored = storage.ReadTLS(s.secret)
+	s.reread()
 }
 
-type change = func(*situation)
+func (s *state) reread() { *s = s.with(context.Background(), s.secret, storage.ReadTLS(s.secret)) }
 
-func after(wait time.Duration) change { return func(s *situation) { s.now = issuedAt.Add(wait) } }
-func edited(fields string) change     { return func(s *situation) { s.spec = specWith(fields) } }
+type change = func(*state)
+
+func after(wait time.Duration) change { return func(s *state) { s.now = issuedAt.Add(wait) } }
+func edited(fields string) change     { return func(s *state) { s.spec = specWith(fields) } }
 func annotated(key, value string) change {
-	return func(s *situation) { s.secret.Annotations[key] = value }
+	return func(s *state) { s.secret.Annotations[key] = value }
 }
-func unrecorded(s *situation) { delete(s.secret.Annotations, names.FingerprintAnnotation) }
-func noIssuer(s *situation)   { s.signer = nil }
-func otherCA(s *situation)    { s.signer = newSigner("365d", authority.Trust{}) }
-func replacedCA(s *situation) { s.signer = newSigner("365d", s.signer.Trust) }
+func unrecorded(s *state) { delete(s.secret.Annotations, names.FingerprintAnnotation) }
+func otherCA(s *state)    { s.use(newCA("365d", rotation.Trust{})) }
+func replacedCA(s *state) { s.use(newCA("365d", s.ca().Trust)) }
+func noIssuer(s *state) {
+	s.issuer, s.reviewer = nil, &issuer.Registry{Types: map[string]issuer.Type{"ca": new(ca.Type)}}
+}
 func movedTo(server string) change {
-	return func(s *situation) {
+	return func(s *state) {
 		s.secret.Annotations[names.SignerAnnotation] = string(storage.ByACME("staging"))
-		s.signer = &authority.Signer{Name: names.BuiltinCA, ID: storage.ByACME(server)}
+		s.use(&acme.Issuer{Config: &spec.ACME{Server: server}})
 	}
 }
 
 func TestDue(t *testing.T) {
-	overwriteKey := func(s *situation) {
-		s.secret.Data[corev1.TLSPrivateKeyKey] = must(pki.EncodeKey(s.signer.CA.Key, false))
+	overwriteKey := func(s *state) {
+		s.secret.Data[corev1.TLSPrivateKeyKey] = must(pki.EncodeKey(s.ca().CA.Key, false))
 	}
 	const sundays = "renewal: {windows: [{cron: '0 2 * * 0', windowDuration: 2h}]}"
 	for name, c := range map[string]struct {
@@ -91,15 +109,16 @@ func TestDue(t *testing.T) {
 		"expired":                     {"", "365d", []change{after(90 * day)}, "expired"},
 		"ends with its CA":            {"renewBefore: 45d", "30d", []change{after(29 * day)}, ""},
 		"cut short, Issuer gone":      {"", "30d", []change{noIssuer}, ""},
-		"Secret deleted":              {"", "365d", []change{func(s *situation) { s.secret = nil }}, "does not exist"},
+		"Secret deleted":              {"", "365d", []change{func(s *state) { s.secret = nil }}, "does not exist"},
 		"key overwritten":             {"", "365d", []change{overwriteKey}, "does not match"},
 		"spec edited":                 {"", "365d", []change{edited("duration: 30d")}, "match duration"},
 		"only the schedule edited":    {"", "365d", []change{edited("renewBefore: 1d")}, ""},
 		"another issuerRef":           {"", "365d", []change{edited("issuerRef: {name: b}")}, "issuerRef changed"},
 		"staging to production":       {"", "365d", []change{movedTo("production")}, "server changed"},
 		"what ACME does not honour":   {"", "365d", []change{movedTo("staging"), edited("duration: 30d, usages: [client auth]")}, ""},
+		"from a CA to selfSigned":     {"", "365d", []change{func(s *state) { s.use(selfsigned.Issuer{}) }}, "type or server changed"},
 		"CA replaced":                 {"", "30d", []change{replacedCA}, "CA changed"},
-		"CA re-signed to end sooner":  {"", "365d", []change{func(s *situation) { s.signer.CA.End = issuedAt.Add(day) }}, "ends before it"},
+		"CA re-signed to end sooner":  {"", "365d", []change{func(s *state) { s.ca().CA.End = issuedAt.Add(day) }}, "ends before it"},
 		"renewal requested":           {"", "365d", []change{annotated(names.RequestAnnotation, " Renew")}, "requested"},
 		"dropping roots requested":    {"", "365d", []change{annotated(names.RequestAnnotation, names.RequestDropPrevious)}, ""},
 		"foreign, from the Issuer":    {"", "365d", []change{unrecorded}, ""},
@@ -110,8 +129,8 @@ func TestDue(t *testing.T) {
 		for _, apply := range c.changes {
 			apply(&s)
 		}
-		s.stored = storage.ReadTLS(s.secret)
-		if got := s.due(); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+		s.reread()
+		if got := s.reissueCause(); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%s: due because %q, want %q", name, got, c.want)
 		}
 	}
@@ -120,16 +139,17 @@ func TestDue(t *testing.T) {
 func TestLeafWaitsForAReplacedRootToSpread(t *testing.T) {
 	s := justIssued("", "365d")
 	replacedCA(&s)
-	if got := s.holdUntil(); !got.Equal(issuedAt.Add(propagation)) {
-		t.Errorf("held until %v", got)
+	s.reread()
+	if held := s.ca().Trust.HoldLeaf(t.Context(), s.stored, s.now); !strings.Contains(fmt.Sprint(held), dates.Format(issuedAt.Add(propagation))) {
+		t.Errorf("held: %v", held)
 	}
-	if kept := s.kept(t.Context()); len(kept.Roots) != 2 || kept.Verify(kept.Roots, s.now) != nil || kept.Signer == s.signer.ID {
+	if kept := s.current(); len(kept.Roots) != 2 || kept.Verify(kept.Roots, s.now) != nil || kept.Signer == s.issuer.Signer() {
 		t.Errorf("meanwhile it has %d roots, and the signer %s", len(kept.Roots), kept.Signer)
 	}
 	for name, apply := range map[string]change{"after propagation": after(propagation), "without its root": otherCA} {
 		s := s
-		if apply(&s); s.now.Before(s.holdUntil()) {
-			t.Errorf("%s: held until %v", name, s.holdUntil())
+		if apply(&s); s.ca().Trust.HoldLeaf(t.Context(), s.stored, s.now) != nil {
+			t.Errorf("%s: it is still held", name)
 		}
 	}
 }
@@ -137,11 +157,11 @@ func TestLeafWaitsForAReplacedRootToSpread(t *testing.T) {
 func TestKeptPairSettles(t *testing.T) {
 	s := justIssued("", "365d")
 	want := s.secret
-	s.stored = storage.TLS{Pair: &pki.Pair{Key: s.stored.Key, Cert: s.stored.Cert}}
+	s = s.with(t.Context(), nil, storage.TLS{Pair: &pki.Pair{Key: s.stored.Key, Cert: s.stored.Cert}})
 	for range 2 {
-		s.hold(s.kept(t.Context()))
-		if !bytes.Equal(must(s.secret.Marshal()), must(want.Marshal())) || s.due() != "" {
-			t.Errorf("differs from the Secret as issued, or is due because %q", s.due())
+		s.hold(s.current())
+		if !bytes.Equal(must(s.secret.Marshal()), must(want.Marshal())) || s.reissueCause() != "" {
+			t.Errorf("differs from the Secret as issued, or is due because %q", s.reissueCause())
 		}
 	}
 }

@@ -78,7 +78,7 @@ func keysOf(c *spec.Certificate) []string {
 
 // addOutputs adds the spec's other encodings of pair to data. A keystore that
 // cannot be made is left as it was.
-func (c *controller) addOutputs(ctx context.Context, s situation, pair *pki.Pair, data storage.Data) (failed error) {
+func (c *controller) addOutputs(ctx context.Context, s state, pair *pki.Pair, data storage.Data) (failed error) {
 	if wantsFormat(s.spec, spec.FormatDER) {
 		block, _ := pem.Decode(data[corev1.TLSPrivateKeyKey])
 		data[keyDER] = block.Bytes

@@ -21,10 +21,10 @@ func certificateSecret(obj *objects.Object) []string {
 }
 
 func caSecret(obj *objects.Object) []string {
-	if obj.Issuer == nil || obj.Issuer.CA == nil {
+	if obj.Issuer.CASecret() == "" {
 		return nil
 	}
-	return []string{obj.Issuer.CA.SecretName}
+	return []string{obj.Issuer.CASecret()}
 }
 
 // mayWrite returns why obj may not have its Secret, which is nil if it does not exist.
@@ -52,17 +52,17 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 
 // mayReplace returns why the stored key, if it still works, is not given up on
 // the word of someone who can only write ConfigMaps.
-func (s situation) mayReplace() error {
+func (s state) mayReplace() error {
 	stored := s.stored
 	if stored.Pair == nil || !s.now.Before(stored.Cert.NotAfter) || storage.Adoptable(s.secret) {
 		return nil
 	}
 	remedy := "and was left untouched; choose another secretName, or let certlet overwrite it: " + storage.AdoptCommand("Secret", s.secret)
-	succession := s.spec.IsCA && (stored.Recorded && stored.Issuer == s.signer.Name && stored.Signer.IsCA() == s.signer.ID.IsCA() || s.unfit() == "")
+	continues := s.spec.IsCA && (stored.Recorded && stored.Issuer == s.issuer.Name && s.review.Ours || s.mismatch() == "")
 	switch {
-	case stored.Cert.IsCA && !succession:
+	case stored.Cert.IsCA && !continues:
 		return controllers.Problemf("SecretIsCA", "Secret %s holds a CA's key that this spec would not carry on, %s", s.secret.Name, remedy)
-	case !stored.Recorded && !s.fromIssuer() && s.secret.Annotations[names.CertManagerCertificateName] == "":
+	case !stored.Recorded && !s.adoptable() && s.secret.Annotations[names.CertManagerCertificateName] == "":
 		return controllers.Problemf("TargetNotOurs", "Secret %s holds a working certificate that someone else put there, %s", s.secret.Name, remedy)
 	}
 	return nil
@@ -88,11 +88,11 @@ func (c *controller) checkCycle(ctx context.Context, obj *objects.Object) error 
 	var path []string
 	for at := obj; !slices.Contains(path, at.ID.String()); {
 		issuer := c.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: at.Certificate.IssuerRef.Name})
-		if issuer == nil || len(caSecret(issuer)) == 0 {
+		if issuer == nil || issuer.Issuer.CASecret() == "" {
 			return nil
 		}
 		path = append(path, at.ID.String(), issuer.ID.String())
-		secret := caSecret(issuer)[0]
+		secret := issuer.Issuer.CASecret()
 		switch writers := c.writersOf(ctx, secret); {
 		case secret == obj.Certificate.SecretName && at == obj:
 			return controllers.Problemf("SecretIsCA", "secretName is the CA Secret of the certificate's own Issuer, %s; choose another name", issuer.ID.Name)

@@ -68,7 +68,7 @@ func restoredFor(secret *corev1.Secret) []string {
 }
 
 // lost returns the state before a loss, if the certificate of that state would still do. It also reports whether to put that back.
-func (r *restorer) lost(ctx context.Context, certificate string, s situation) (before *situation, restore bool) {
+func (r *restorer) lost(ctx context.Context, certificate string, s state) (before *state, restore bool) {
 	r.mu.Lock()
 	secret := r.last[certificate].secret
 	r.mu.Unlock()
@@ -76,17 +76,17 @@ func (r *restorer) lost(ctx context.Context, certificate string, s situation) (b
 	if secret == nil && record != nil {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: record.SecretName, Annotations: record.Annotations}, Data: record.Data}
 	}
-	if secret == nil || secret.Name != s.spec.SecretName || storage.Reissues(storage.Requested(s.secret)) {
+	if secret == nil || secret.Name != s.spec.SecretName || storage.Reissues(s.stored.Requested()) {
 		return nil, false
 	}
-	if s.secret, s.stored = secret, storage.ReadTLS(secret); !s.stored.Recorded || s.due() != "" {
+	if s = s.with(ctx, secret, storage.ReadTLS(secret)); !s.stored.Recorded || s.reissueCause() != "" {
 		return nil, false
 	}
 	return &s, record != nil && s.now.Before(record.Until)
 }
 
 // observe notes a Secret that is as it should be, and was written just now if it had been lost.
-func (r *restorer) observe(ctx context.Context, obj *objects.Object, s situation, report *objects.Report) error {
+func (r *restorer) observe(ctx context.Context, obj *objects.Object, s state, report *objects.Report) error {
 	name := obj.ID.Name
 	current := r.secrets.Own().Get(ctx, recordName(name))
 	record := readRecord(current)
@@ -94,7 +94,7 @@ func (r *restorer) observe(ctx context.Context, obj *objects.Object, s situation
 	if record != nil {
 		until = record.Until
 	}
-	if r.count(name, s, s.wasLost && record == nil) || s.wasLost && record != nil {
+	if r.count(name, s, s.lost && record == nil) || s.lost && record != nil {
 		// By the hour, so that a fight does not write the record each time too.
 		until = s.now.Add(lossWindow).Truncate(time.Hour).UTC()
 	}
@@ -120,7 +120,7 @@ func (r *restorer) observe(ctx context.Context, obj *objects.Object, s situation
 }
 
 // count reports whether this loss is the last that is reissued.
-func (r *restorer) count(certificate string, s situation, wasLost bool) (reachedLimit bool) {
+func (r *restorer) count(certificate string, s state, wasLost bool) (reachedLimit bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last := r.last[certificate]

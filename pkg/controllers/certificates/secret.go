@@ -15,43 +15,14 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
-	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// kept is the stored certificate, with its Issuer's present chain and roots.
-func (s situation) kept(ctx context.Context) storage.TLS {
-	content, pair := s.stored, *s.stored.Pair
-	content.Pair = &pair
-	if !content.Recorded {
-		content.Issuer, content.Signer = s.signer.Name, s.signer.ID
-		if s.signer.CA != nil && !s.signedByCA() && s.stored.Verify(s.signer.Trust.Roots(), s.now) == nil {
-			// It is of an earlier CA whose root is on its way out, so it moves like any other leaf.
-			content.Signer = storage.ByCA("unknown")
-		}
-	}
-	switch {
-	case content.Signer == storage.SelfSigned && content.IsRoot():
-		authority.Tidy(ctx, &content, storage.Requested(s.secret), s.now)
-	case content.Signer == storage.SelfSigned && pki.SelfSigned(pair.Cert):
-		pair.Roots = pair.FullChain()[:1]
-	case s.signedByCA():
-		pair.Chain, pair.Roots = s.signer.CA.Chain, s.signer.Trust.Roots()
-	case s.caChanged():
-		pair.Roots = s.signer.Trust.Roots()
-	}
-	if pair.Cert.IsCA && s.signer != nil && s.signer.CA != nil {
-		content.Compromised = s.signer.CA.Compromised
-	}
-	return content
-}
-
 // write brings the Secret in line with content in one request, and returns it.
 // A Problem with a keystore or the template comes back beside the Secret: neither
 // may hold up a renewal.
-func (c *controller) write(ctx context.Context, obj *objects.Object, s situation, content storage.TLS, isNew bool) (*corev1.Secret, error) {
+func (c *controller) write(ctx context.Context, obj *objects.Object, s state, content storage.TLS, isNew bool) (*corev1.Secret, error) {
 	data, err := content.Data(s.spec.PrivateKey.PKCS8())
 	if err != nil {
 		return nil, err

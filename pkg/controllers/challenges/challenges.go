@@ -82,6 +82,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if r.record == nil {
 		return nil
 	}
+	workloop.SetSubject(ctx, controllers.Ref("v1", "Secret", r.record))
 	r.Challenge = acme.ReadChallenge(r.record)
 	next := nextAction(r.Challenge, len(c.ordersFor(ctx, name)) > 0, func() []*acme.Challenge { return c.obsolete(ctx, r.Domain()) })
 	switch next {

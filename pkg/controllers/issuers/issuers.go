@@ -1,4 +1,4 @@
-// Package issuers checks Issuers, publishes their roots, registers ACME accounts, and keeps the built-in CA.
+// Package issuers has each Issuer reconciled by its type, and creates the built-in one when it is first used.
 package issuers
 
 import (
@@ -14,9 +14,10 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/daemon/workloop"
-	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/all"
+	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -45,42 +46,34 @@ func Descriptor() controllers.Descriptor {
 	}
 }
 
+const builtinSpec = "ca:\n  secretName: " + names.BuiltinCA + "\n"
+
 type controller struct {
-	objects     *objects.Store
-	usersOf     func(ctx context.Context, issuer string) []*objects.Object
-	secrets     *informers.Store[*corev1.Secret]
-	configMaps  *informers.Store[*corev1.ConfigMap]
-	directory   *authority.Directory
-	servers     protocol.Servers
-	clock       clock.PassiveClock
-	namespace   string
-	propagation time.Duration
-	// lastBuiltin is the built-in CA as it was last stored. Only that Issuer's sync uses it.
-	lastBuiltin storage.TLS
+	objects  *objects.Store
+	usersOf  func(ctx context.Context, issuer string) []*objects.Object
+	secrets  *informers.Store[*corev1.Secret]
+	registry *issuer.Registry
+	clock    clock.PassiveClock
 }
 
 func build(env controllers.Env, propagation time.Duration) controllers.Controller {
 	store := objects.NewStore(env)
 	c := &controller{
-		objects:     store,
-		usersOf:     store.Index("issuer", (*objects.Object).Issuers),
-		secrets:     env.Informers.Secrets(),
-		configMaps:  env.Informers.ConfigMaps(),
-		directory:   authority.NewDirectory(env, store),
-		servers:     protocol.NewServers(),
-		clock:       env.Clock,
-		namespace:   env.Namespace,
-		propagation: propagation,
+		objects:  store,
+		usersOf:  store.Index("issuer", (*objects.Object).Issuers),
+		secrets:  env.Informers.Secrets(),
+		registry: all.NewRegistry(issuer.Env{Env: env, Objects: store, CAPropagation: propagation}),
+		clock:    env.Clock,
 	}
 	firstUse := store.Keys(func(obj *objects.Object) []string {
-		if store.Get(context.Background(), builtin) == nil && slices.Contains(obj.Issuers(), builtin.Name) {
-			return []string{builtin.Name}
+		if store.Get(context.Background(), objects.BuiltinIssuer) == nil && slices.Contains(obj.Issuers(), names.BuiltinCA) {
+			return []string{names.BuiltinCA}
 		}
 		return nil
 	})
 	records := c.secrets.Own().Keys(func(secret *corev1.Secret) []string {
 		if secret.Name == names.BuiltinCA {
-			return []string{builtin.Name}
+			return []string{names.BuiltinCA}
 		}
 		if strings.HasPrefix(secret.Name, names.IssuerStatePrefix) {
 			return []string{storage.Owners(secret)[names.StateKey].Name}
@@ -92,29 +85,22 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 	return controllers.Controller{Loops: []controllers.Loop{loop}}
 }
 
-func (c *controller) sync(ctx context.Context, issuer *objects.Object, report *objects.Report) error {
-	if issuer.Issuer.CA != nil {
-		return c.syncCA(ctx, issuer, report)
-	}
-	if issuer.Issuer.ACME != nil {
-		return c.syncACME(ctx, issuer, report)
-	}
-	report.Ready("Ready", "signs each certificate with that certificate's own key")
-	return nil
+func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	return c.registry.Types[obj.Issuer.Type()].Reconcile(ctx, obj, report)
 }
 
 // gone makes the built-in Issuer once it is wanted, and forgets any other.
 func (c *controller) gone(ctx context.Context, name string) error {
-	if name == builtin.Name && (c.secrets.Own().Get(ctx, names.BuiltinCA) != nil || len(c.usersOf(ctx, name)) > 0) {
-		return c.objects.Create(ctx, builtin, []byte(builtinSpec), nil)
+	if name == names.BuiltinCA && (c.secrets.Own().Get(ctx, names.BuiltinCA) != nil || len(c.usersOf(ctx, name)) > 0) {
+		return c.objects.Create(ctx, objects.BuiltinIssuer, []byte(builtinSpec), nil)
 	}
-	record := c.secrets.Own().Get(ctx, authority.StateName(name))
+	record := c.secrets.Own().Get(ctx, storage.StateName(name))
 	if record == nil {
 		return nil
 	}
 	// Replaced roots are recorded nowhere else, and the Issuer may come back.
-	if trust := authority.ReadState(record).Trust; trust != nil {
-		if next := trust.Prune(c.clock.Now()).NextPrune(); !next.IsZero() {
+	if trust := rotation.ReadTrust(record); trust != nil {
+		if next := trust.Retire(c.clock.Now()).NextRetirement(); !next.IsZero() {
 			controllers.WakeAt(ctx, next)
 			return nil
 		}

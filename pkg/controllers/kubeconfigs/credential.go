@@ -14,7 +14,7 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
-	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -38,6 +38,15 @@ func (c *credential) seal(who identity) string {
 	return names.Hash(slices.Concat([]byte(who.id), c.token, c.cert, c.key))
 }
 
+// describe returns nil for a token.
+func (c *credential) describe(obj *objects.Object) *objects.Issuance {
+	chain, err := pki.ParseCertificates(c.cert)
+	if err != nil || obj.Kubeconfig.ClientCertificate == nil {
+		return nil
+	}
+	return new(issuer.Describe(obj, obj.Kubeconfig.ClientCertificate.IssuerRef.Name, chain[0]))
+}
+
 // renewal is at 80% of the life that was really granted.
 func (c *credential) renewal() time.Time {
 	return c.Issued.Add(c.Expires.Sub(c.Issued) / 5 * 4).Truncate(time.Second)
@@ -46,14 +55,14 @@ func (c *credential) renewal() time.Time {
 // current reports whether a new credential would be made as this one was.
 func (c *controller) current(ctx context.Context, obj *objects.Object, stored *credential) bool {
 	if client := obj.Kubeconfig.ClientCertificate; client != nil {
-		if signer, err := c.directory.Signer(ctx, client.IssuerRef.Name); err != nil || string(signer.ID) != stored.Signer {
+		if signer, err := c.issuers.Get(ctx, client.IssuerRef.Name); err != nil || string(signer.Signer()) != stored.Signer {
 			return false
 		}
 	}
 	return stored.Validity == obj.Kubeconfig.Validity
 }
 
-func (c *controller) mint(ctx context.Context, obj *objects.Object, who identity) (*credential, error) {
+func (c *controller) newCredential(ctx context.Context, obj *objects.Object, who identity) (*credential, error) {
 	cred := &credential{Issued: c.env.Clock.Now().Truncate(time.Second).UTC(), Validity: obj.Kubeconfig.Validity}
 	fill := c.requestToken
 	if obj.Kubeconfig.ClientCertificate != nil {
@@ -80,30 +89,28 @@ func (c *controller) requestToken(ctx context.Context, obj *objects.Object, cred
 
 func (c *controller) signCertificate(ctx context.Context, obj *objects.Object, cred *credential) error {
 	client := obj.Kubeconfig.ClientCertificate
-	signer, err := c.directory.Signer(ctx, client.IssuerRef.Name)
+	signer, err := c.issuers.Get(ctx, client.IssuerRef.Name)
 	if err != nil {
 		return err
 	}
-	if signer.CA == nil {
+	// The API server has to be given roots to trust.
+	if _, err := c.issuers.Roots(ctx, signer.Name); controllers.AsProblem(err) != nil {
 		return controllers.Problemf("CannotSign", "Issuer %s is not a ca Issuer; name one whose CA the API server trusts for clients", signer.Name)
-	}
-	if left := signer.CA.End.Sub(cred.Issued); left < recheckWorking {
-		return controllers.Problemf("CannotSign", "the CA of Issuer %s ends at %s; replace it", signer.Name, dates.Format(signer.CA.End))
 	}
 	key, err := pki.P256.Generate()
 	if err != nil {
 		return err
 	}
-	pair, err := signer.CA.Issue(&pki.Request{
+	issued, err := c.gate.Issue(ctx, signer, issuer.Request{Requester: obj, MinLifetime: recheckWorking, Template: &pki.Request{
 		Subject:  pkix.Name{CommonName: client.Username, Organization: client.Groups}.ToRDNSequence(),
 		Lifetime: time.Duration(cred.Validity) + pki.Backdate, Key: pki.P256,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}, key, signer.Spec.URLs(), cred.Issued)
+	}}, key)
 	if err != nil {
-		return controllers.Problemf("CannotSign", "Issuer %s cannot sign a client certificate: %v; use another Issuer", signer.Name, err)
+		return err
 	}
-	cred.cert, cred.Expires = pki.EncodeCertificates(pair.FullChain()...), pair.Cert.NotAfter
-	cred.Signer, cred.issuer = string(signer.ID), signer.Name
+	cred.cert, cred.Expires = pki.EncodeCertificates(issued.FullChain()...), issued.Cert.NotAfter
+	cred.Signer, cred.issuer = string(issued.Signer), signer.Name
 	cred.key, err = pki.EncodeKey(key, false)
 	return err
 }

@@ -18,10 +18,11 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/daemon/metrics"
 	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/all"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
@@ -40,7 +41,8 @@ type controller struct {
 	env       controllers.Env
 	limits    grantable
 	objects   *objects.Store
-	directory *authority.Directory
+	issuers   *issuer.Registry
+	gate      *issuer.Gate
 	secrets   *informers.Store[*corev1.Secret]
 	usersOf   func(ctx context.Context, username string) []*objects.Object
 	secretsOf func(ctx context.Context, kubeconfig string) []*corev1.Secret
@@ -49,12 +51,13 @@ type controller struct {
 func build(env controllers.Env, limits grantable) controllers.Controller {
 	store := objects.NewStore(env)
 	c := &controller{
-		access:    newAccess(env),
-		env:       env,
-		limits:    limits,
-		objects:   store,
-		directory: authority.NewDirectory(env, store),
-		secrets:   env.Informers.Secrets(),
+		access:  newAccess(env),
+		env:     env,
+		limits:  limits,
+		objects: store,
+		issuers: all.NewRegistry(issuer.Env{Env: env, Objects: store}),
+		gate:    issuer.NewGate(env),
+		secrets: env.Informers.Secrets(),
 	}
 	c.usersOf = store.Index("username", func(obj *objects.Object) []string {
 		if obj.Kubeconfig == nil || obj.Kubeconfig.ClientCertificate == nil {
@@ -132,12 +135,12 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 	}
 	var next *credential
 	// Each is new, so the write of the Secret cannot tell that another writer keeps wiping the last.
-	mint := workloop.Write{Kind: "the credential in Secret", Name: obj.Kubeconfig.SecretName, Content: []byte(who.id + obj.SpecHash)}
+	write := workloop.Write{Kind: "the credential in Secret", Name: obj.Kubeconfig.SecretName, Content: []byte(who.id + obj.SpecHash)}
 	if stored != nil {
-		mint.Content = []byte(stored.Seal)
+		write.Content = []byte(stored.Seal)
 	}
-	err := mint.Do(ctx, func() (err error) {
-		if next, err = c.mint(ctx, obj, who); err != nil {
+	err := write.Do(ctx, func() (err error) {
+		if next, err = c.newCredential(ctx, obj, who); err != nil {
 			return err
 		}
 		if err := c.prove(ctx, obj, next, who); err != nil {
@@ -151,7 +154,11 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 		return err
 	}
 	metrics.Issued.WithLabelValues(string(obj.ID.Kind), next.issuer).Inc()
-	report.Did(ctx, "Issued", fmt.Sprintf("wrote a credential for %s into Secret %s, valid until %s", who.username, obj.Kubeconfig.SecretName, dates.Format(next.Expires)))
+	issued := fmt.Sprintf("wrote a credential for %s into Secret %s, valid until %s", who.username, obj.Kubeconfig.SecretName, dates.Format(next.Expires))
+	if facts := next.describe(obj); facts != nil {
+		issued += "; " + facts.String()
+	}
+	report.Did(ctx, "Issued", issued)
 	if obj.Kubeconfig.SelfRefresh && !who.readsSecret {
 		return objects.Waitingf("RightsPending", "the credential has yet to be given its own Secret")
 	}
@@ -180,6 +187,10 @@ func (c *controller) announce(ctx context.Context, obj *objects.Object, cred *cr
 		message += "; the server " + server + " is unverified, since certlet sends no credential to an address that a spec names"
 	}
 	report.Dates(cred.Expires, cred.renewal())
+	if facts := cred.describe(obj); facts != nil {
+		report.Certificate(*facts)
+	}
 	report.Ready("Ready", message)
+	report.Degraded("InvalidCABundle", obj.Kubeconfig.Warning())
 	return nil
 }

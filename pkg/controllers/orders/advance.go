@@ -63,7 +63,7 @@ func (r *run) advance(ctx context.Context, session *protocol.Session, config str
 
 // fetch returns the order, after placing it if need be.
 func (r *run) fetch(ctx context.Context, session *protocol.Session) (order protocol.Order, err error) {
-	account := r.signer.Account
+	account := r.account
 	switch {
 	case r.Account != account.URL:
 		// Noted first, so that a successor knows to look for an order whose URL was never stored.
@@ -155,7 +155,7 @@ func (r *run) poll(ctx context.Context, retryAfter time.Duration, order protocol
 
 // download takes the certificate, if it is what was asked for.
 func (r *run) download(ctx context.Context, session *protocol.Session, order protocol.Order) error {
-	chain, err := session.Download(ctx, order, r.signer.Spec.ACME.PreferredChain)
+	chain, err := session.Download(ctx, order, r.account.Config.PreferredChain)
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func (r *run) download(ctx context.Context, session *protocol.Session, order pro
 	}
 	asked := pki.Request{DNSNames: r.Request.DNSNames, IPAddresses: r.Request.IPAddresses, Key: pki.TypeOf(csr.PublicKey)}
 	leaf := chain[0]
-	if !pki.SameKey(csr.PublicKey, leaf.PublicKey) || asked.DiffersForACME(leaf) != "" || !r.clock.Now().Before(leaf.NotAfter) {
+	if !pki.SameKey(csr.PublicKey, leaf.PublicKey) || asked.DiffersInNamesOrKey(leaf) != "" || !r.clock.Now().Before(leaf.NotAfter) {
 		r.abandon()
 		return &protocol.Failure{
 			Type:   "that the order is done",

@@ -9,6 +9,7 @@ import (
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -62,7 +63,7 @@ func (r *run) validate(ctx context.Context, session *protocol.Session, order pro
 
 // createChallenges hands work to the challenges controller, and returns the CA's side of it.
 func (r *run) createChallenges(ctx context.Context) ([]*protocol.Challenge, error) {
-	plan, err := planChallenges(r.signer.Spec.ACME, r.Request, protocol.Thumbprint(r.signer.Account.Key), r.authorizations.Unvalidated())
+	plan, err := planChallenges(r.account.Config, r.Request, protocol.Thumbprint(r.account.Key), r.authorizations.Unvalidated())
 	r.Challenges, r.Queued = slices.Sorted(maps.Keys(plan.records)), plan.queued
 	if err != nil {
 		return nil, err
@@ -73,7 +74,7 @@ func (r *run) createChallenges(ctx context.Context) ([]*protocol.Challenge, erro
 	}
 	for name, record := range plan.records {
 		if r.secrets.Own().Get(ctx, name) == nil {
-			if _, err := r.secrets.Put(ctx, acme.Secret(nil, name, record)); err != nil {
+			if _, err := storage.Save(ctx, r.secrets, nil, acme.Secret(nil, name, record)); err != nil {
 				return nil, storeError{err}
 			}
 		}

@@ -15,8 +15,9 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
+	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/storage"
@@ -42,7 +43,7 @@ type controller struct {
 	secrets     *informers.Store[*corev1.Secret]
 	placedAs    func(ctx context.Context, url string) []*corev1.Secret
 	rateLimited func(ctx context.Context, accountURL string) []*corev1.Secret
-	directory   *authority.Directory
+	issuers     *acme.Type
 	servers     protocol.Servers
 	clock       clock.PassiveClock
 	mayWrite    func() error
@@ -58,7 +59,7 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		objects:       store,
 		events:        env.Events,
 		secrets:       env.Informers.Secrets(),
-		directory:     authority.NewDirectory(env, store),
+		issuers:       acme.New(issuer.Env{Env: env, Objects: store}),
 		servers:       protocol.NewServers(),
 		clock:         env.Clock,
 		mayWrite:      env.MayWrite,
@@ -86,8 +87,10 @@ func build(env controllers.Env) (controllers.Controller, error) {
 type run struct {
 	*controller
 	*acme.Order
-	record *corev1.Secret
-	signer *authority.Signer
+	record  *corev1.Secret
+	account *acme.Account
+	// owner is the Certificate, if that still exists.
+	owner *objects.Object
 	// authorizations are those that have been read so far.
 	authorizations protocol.Authorizations
 }
@@ -97,21 +100,25 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if r.Order = acme.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
 		return nil
 	}
+	// Not observed: a change to the Certificate is no reason to ask the CA again.
+	if r.owner = c.objects.Get(observe.Ignore(ctx), objects.ID{Kind: objects.Certificate, Name: r.Certificate}); r.owner != nil {
+		workloop.SetSubject(ctx, r.owner.Ref())
+	}
 	if r.Follows != "" && len(c.placedAs(ctx, r.Follows)) > 0 {
 		return nil
 	}
 	var err error
 	// The Certificate reports an Issuer that is not ready, and replaces an order that no longer fits.
-	r.signer, err = c.directory.Signer(ctx, r.Request.Issuer)
-	if err != nil || r.signer.Account == nil || r.signer.Account.Server != r.Request.Server {
+	r.account, err = c.issuers.Account(ctx, r.Request.Issuer)
+	if err != nil || r.account == nil || r.account.Server != r.Request.Server {
 		return err
 	}
-	config := r.signer.SpecHash + names.Hash([]byte(r.signer.Account.URL))
+	config := r.account.SpecHash + names.Hash([]byte(r.account.URL))
 	if r.Backoff.Holds(ctx, c.clock.Now(), config) || r.Config == config && r.awaitsChallenges(ctx) {
 		return nil
 	}
 
-	session, err := c.servers.Open(ctx, r.signer.Spec.ACME, r.signer.Account.Key, r.signer.Account.URL)
+	session, err := c.servers.Open(ctx, r.account.Config, r.account.Key, r.account.URL)
 	if err == nil {
 		// Held until the outcome is stored, so that the next in line sees a rate limit.
 		defer session.Close()
@@ -127,7 +134,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		c.unfinished.Add(r.URL, r.authorizations)
 	}
 	if err != nil {
-		next := afterError(r.Order, err, r.signer.Account.URL, c.clock.Now(), config)
+		next := afterError(r.Order, err, r.account.URL, c.clock.Now(), config)
 		r.Backoff = next.backoff
 		if next.abandon {
 			r.abandon()
@@ -144,7 +151,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 
 // awaitsRateLimit takes on the wait that the CA gave another order for the whole account, if there is one.
 func (r *run) awaitsRateLimit(ctx context.Context) bool {
-	for _, record := range r.rateLimited(ctx, r.signer.Account.URL) {
+	for _, record := range r.rateLimited(ctx, r.account.URL) {
 		if limit := acme.ReadOrder(record).Backoff; limit.Holds(ctx, r.clock.Now(), "") {
 			r.Backoff.Problem, r.Backoff.Until, r.Backoff.Config, r.Backoff.Account = limit.Problem, limit.Until, "", ""
 			return true
@@ -171,9 +178,8 @@ func (r *run) awaitsChallenges(ctx context.Context) bool {
 }
 
 func (r *run) announce(ctx context.Context, reason, message string) {
-	// Not observed: a change to the Certificate is no reason to ask the CA again.
-	if obj := r.objects.Get(context.Background(), objects.ID{Kind: objects.Certificate, Name: r.Certificate}); obj != nil {
-		r.events.Normal(ctx, obj.Ref(), reason, message)
+	if r.owner != nil {
+		r.events.Normal(ctx, r.owner.Ref(), reason, message)
 	}
 }
 
@@ -191,7 +197,7 @@ func (r *run) save(ctx context.Context) (err error) {
 
 // registerAgain tells the issuers controller that the CA may no longer accept the account.
 func (r *run) registerAgain(ctx context.Context) error {
-	state := r.secrets.Own().Get(ctx, authority.StateName(r.Request.Issuer))
+	state := r.secrets.Own().Get(ctx, storage.StateName(r.Request.Issuer))
 	if state == nil {
 		return nil
 	}

@@ -54,14 +54,14 @@ func (c *controller) syncRenewalInfo(ctx context.Context, name string) error {
 		controllers.WakeAt(ctx, due)
 		return nil
 	}
-	signer, err := c.directory.Signer(ctx, stored.Issuer)
-	if err != nil || signer.ID != stored.Signer {
+	account, err := c.issuers.Account(ctx, stored.Issuer)
+	if err != nil || account == nil || storage.ByACME(account.Server) != stored.Signer {
 		return err
 	}
 
 	info, interval := before, usualInterval
 	var start, end time.Time
-	session, err := c.servers.Open(ctx, signer.Spec.ACME, nil, "")
+	session, err := c.servers.Open(ctx, account.Config, nil, "")
 	if err == nil {
 		start, end, err = session.RenewalWindow(ctx, stored.Cert)
 		session.Close()
@@ -90,7 +90,7 @@ func (c *controller) syncRenewalInfo(ctx context.Context, name string) error {
 	if info.String() != before.String() {
 		next := secret.DeepCopy()
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.RenewalInfoAnnotation, info.String())
-		if _, err := c.secrets.Put(ctx, next); err != nil {
+		if _, err := storage.Save(ctx, c.secrets, secret, next); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -174,6 +175,8 @@ func (c *controller) record(ctx context.Context, w *workload, content digests, r
 	if err != nil {
 		return err
 	}
-	return c.env.Client.AppsV1().RESTClient().Patch(types.MergePatchType).
-		Namespace(w.Namespace).Resource(c.resource).Name(w.Name).Body(body).Do(ctx).Error()
+	return workloop.Write{Kind: c.kind, Name: w.Name, Content: text}.Do(ctx, func() error {
+		return c.env.Client.AppsV1().RESTClient().Patch(types.MergePatchType).
+			Namespace(w.Namespace).Resource(c.resource).Name(w.Name).Body(body).Do(ctx).Error()
+	})
 }

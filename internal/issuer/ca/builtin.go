@@ -1,4 +1,4 @@
-package issuers
+package ca
 
 import (
 	"context"
@@ -15,91 +15,93 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
 	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
 const (
-	builtinSpec     = "ca:\n  secretName: " + names.BuiltinCA + "\n"
 	builtinPrefix   = names.BuiltinCA + " "
 	builtinLifetime = 10 * 365 * 24 * time.Hour
 )
 
-var builtin = objects.ID{Kind: objects.Issuer, Name: names.BuiltinCA}
-
-// keepBuiltin makes, rotates and tidies the built-in CA, and returns when it next rotates.
-func (c *controller) keepBuiltin(ctx context.Context, report *objects.Report, before authority.Trust) (time.Time, error) {
-	secret, err := c.secrets.Get(ctx, names.BuiltinCA)
+// reconcileBuiltin makes and rotates the built-in CA, and returns when it next rotates.
+func (t *Type) reconcileBuiltin(ctx context.Context, obj *objects.Object, report *objects.Report, before rotation.Trust) (time.Time, error) {
+	secret, err := t.secrets.Get(ctx, names.BuiltinCA)
 	if err != nil {
 		return time.Time{}, err
 	}
-	root, request, now := storage.ReadTLS(secret), storage.Requested(secret), c.clock.Now()
+	root, request, now := storage.ReadTLS(secret), storage.Requested(secret), t.env.Clock.Now()
 	if root.IsRoot() && strings.HasPrefix(root.Cert.Subject.CommonName, builtinPrefix) {
 		// It is certlet's even if a restore has lost the annotations.
 		root.Recorded, root.Signer = true, storage.SelfSigned
 	}
 	if secret != nil && !root.Recorded {
 		// A CA that a user put here is theirs: certlet signs with it and changes nothing.
-		if _, err := authority.ReadCA(secret); err == nil || !slices.Contains(storage.OwnedKeys(secret, builtin), corev1.TLSPrivateKeyKey) {
+		if _, err := storage.ReadCA(secret); err == nil || !slices.Contains(storage.OwnedKeys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
 			report.Degraded("NotRotated", "certlet did not make what is in Secret "+names.BuiltinCA+", and will not rotate it; replace it before it expires, or delete it to get the built-in CA back")
 			return time.Time{}, nil
 		}
 	}
-	if before = before.Prune(now); !root.Recorded && len(before.Replaced) >= pki.MaxHistory {
+	if before = before.Retire(now); !root.Recorded && len(before.Replaced) >= rotation.MaxPrevious {
 		// Each loss adds a root that must stay trusted, so they are limited as rotations are.
-		controllers.WakeAt(ctx, before.NextPrune())
-		if root = c.lastBuiltin; root.Pair == nil || pki.ID(root.Cert) != before.CA || holdsOtherKey(secret, root) {
+		controllers.WakeAt(ctx, before.NextRetirement())
+		if root = t.lastBuiltin; root.Pair == nil || pki.ID(root.Cert) != before.CA || holdsOtherKey(secret, root) {
 			return time.Time{}, controllers.Problemf("TooManyRoots", "the CA in Secret %s is lost, and %d earlier ones are still trusted, which is the limit; "+
 				"restore it from a backup or, to drop those and get a new one, run certlet rotate-ca --drop-previous", names.BuiltinCA, len(before.Replaced))
 		}
 		report.Warn(ctx, workloop.WriteConflict, fmt.Sprintf("%s keeps deleting or damaging Secret %s, so certlet puts the same CA back; make it stop",
 			workloop.OtherWriter(ctx, names.BuiltinCA, ""), names.BuiltinCA))
 	} else if secret != nil && !root.Recorded {
-		if err := c.setAside(ctx, secret, report); err != nil {
+		if err := t.saveDamaged(ctx, secret, report); err != nil {
 			return time.Time{}, err
 		}
 	}
 
 	storage.WarnOfUnknownRequest(ctx, request, report)
 	rotate := !root.Recorded || storage.Reissues(request) || !now.Before(pki.Renewal{}.Time(root.Cert))
-	if held := controllers.AsProblem(authority.MayRotate(ctx, root, request, now)); rotate && held != nil {
+	if held := controllers.AsProblem(rotation.CheckLimit(ctx, root, request, now)); rotate && held != nil {
 		report.Degraded(held.Reason, held.Message)
 		return time.Time{}, nil
 	}
-	next := root
+	// A root that is put back has the annotations of its day.
+	root.Annotations = map[string]string{names.RequestAnnotation: request}
+	next := root.WithKey(root.PrivateKey())
 	if rotate {
-		if next, err = c.newRoot(ctx, root, request); err != nil {
+		if next, err = t.newRoot(ctx, obj, root); err != nil {
 			return time.Time{}, err
 		}
 	}
-	authority.Tidy(ctx, &next, request, now)
+	rotation.Retire(ctx, &next, request, now)
 	data, err := next.Data(false)
 	if err != nil {
 		return time.Time{}, err
 	}
-	if _, err := storage.Save(ctx, c.secrets, secret, next.Secret(secret, names.BuiltinCA, builtin, data)); err != nil {
+	if _, err := storage.Save(ctx, t.secrets, secret, next.Secret(secret, names.BuiltinCA, obj.ID, data)); err != nil {
 		return time.Time{}, err
 	}
 
-	c.lastBuiltin = next
+	t.lastBuiltin = next
+	facts := issuer.Describe(obj, "", next.Cert)
+	report.Certificate(facts)
 
 	switch {
 	case !rotate:
 	case request == names.RequestCompromised:
 		report.Warn(ctx, "RotatedCompromised", "made a new CA and dropped every previous root; connections fail until clients and servers have reloaded")
 	case root.Recorded:
-		report.Did(ctx, "Rotated", "made a new CA, cross-signed by the old one; every certificate is being reissued")
+		report.Did(ctx, "Rotated", "made a new CA, cross-signed by the old one; every certificate is being reissued; "+facts.String())
 	case len(before.Current) > 0:
 		report.Warn(ctx, "CALost", "the key of the built-in CA is lost: its Secret was deleted or damaged. certlet made a new CA, and keeps the old root published so that existing certificates work on. To change the CA on purpose, use certlet rotate-ca")
 	default:
-		report.Did(ctx, "Created", "made the built-in CA; its roots are in the ConfigMap "+names.BuiltinBundle)
+		report.Did(ctx, "Created", "made the built-in CA; its roots are in the ConfigMap "+names.BuiltinBundle+"; "+facts.String())
 	}
-	rotation := pki.Renewal{}.Time(next.Cert)
-	controllers.WakeAt(ctx, rotation)
-	return rotation, nil
+	due := pki.Renewal{}.Time(next.Cert)
+	controllers.WakeAt(ctx, due)
+	return due, nil
 }
 
 // holdsOtherKey reports whether writing root over the Secret, which may be nil, would lose a key.
@@ -111,32 +113,28 @@ func holdsOtherKey(secret *corev1.Secret, root storage.TLS) bool {
 	return err == nil && !pki.SameKey(key.Public(), root.Cert.PublicKey)
 }
 
-func (c *controller) newRoot(ctx context.Context, old storage.TLS, request string) (storage.TLS, error) {
+func (t *Type) newRoot(ctx context.Context, obj *objects.Object, old storage.TLS) (storage.TLS, error) {
 	key, err := pki.P256.Generate()
 	if err != nil {
 		return storage.TLS{}, err
 	}
 	// Each root has a name of its own, for verifiers that pick a root by name alone.
-	subject := pkix.Name{CommonName: builtinPrefix + rand.Text()[:8], OrganizationalUnit: []string{c.namespace}}
+	subject := pkix.Name{CommonName: builtinPrefix + rand.Text()[:8], OrganizationalUnit: []string{t.env.Namespace}}
 	wanted := pki.Request{
 		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
 	}
-	root := storage.TLS{Signer: storage.SelfSigned, Recorded: true}
-	if root.Pair, err = wanted.SelfSign(key, pki.URLs{}, c.clock.Now()); err != nil {
-		return root, err
-	}
-	err = c.directory.Succeed(ctx, old, &root, request)
-	return root, err
+	root, err := t.gate.Issue(ctx, t.selfSigned, issuer.Request{Requester: obj, Template: &wanted, Previous: old}, key)
+	return root.TLS, err
 }
 
-// setAside copies a damaged CA before it is overwritten, since its key may be whole.
-func (c *controller) setAside(ctx context.Context, damaged *corev1.Secret, report *objects.Report) error {
+// saveDamaged copies a damaged CA before it is overwritten, since its key may be whole.
+func (t *Type) saveDamaged(ctx context.Context, damaged *corev1.Secret, report *objects.Report) error {
 	name := names.DamagedCAPrefix + names.Hash([]byte(string(damaged.UID)+damaged.ResourceVersion))
-	if c.secrets.Version(ctx, name) != "" {
+	if t.secrets.Version(ctx, name) != "" {
 		return nil
 	}
-	if _, err := c.secrets.Put(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: damaged.Data}); err != nil {
+	if _, err := t.secrets.Put(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: damaged.Data}); err != nil {
 		return err
 	}
 	report.Warn(ctx, "CADamaged", fmt.Sprintf("Secret %s no longer holds a working CA. What it held is now in Secret %s; delete that when you have no use for it", damaged.Name, name))

@@ -1,4 +1,4 @@
-package issuers
+package acme
 
 import (
 	"context"
@@ -6,8 +6,7 @@ import (
 	"fmt"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/authority"
-	"github.com/certlet/certlet/internal/issuer/acme"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/issuer/acme/protocol"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
@@ -17,33 +16,29 @@ import (
 // accountKeyType is the only one that cert-manager reads, so that one can go back to it.
 var accountKeyType = pki.KeyType{Algorithm: pki.RSA, Size: 2048}
 
-// syncACME registers the account. It asks the CA nothing while the stored registration fits.
-func (c *controller) syncACME(ctx context.Context, issuer *objects.Object, report *objects.Report) error {
-	record, err := c.secrets.Get(ctx, authority.StateName(issuer.ID.Name))
+// Reconcile registers the account. It asks the CA nothing while the stored registration fits.
+func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	record, err := t.secrets.Get(ctx, storage.StateName(obj.ID.Name))
 	if err != nil {
 		return err
 	}
-	config, state := issuer.Issuer.ACME, authority.ReadState(record)
+	config, state := obj.Issuer.ACME, storage.ReadState[State](record)
 	if storage.Requested(record) != "" {
 		// The orders controller has found that the CA no longer knows the account.
 		state.Account = nil
 	}
-	key, err := c.accountKey(ctx, issuer, report)
+	key, err := t.accountKey(ctx, obj, report)
 	switch {
 	case controllers.AsProblem(err) != nil:
-		state.Backoff = state.Backoff.After(err, "", c.clock.Now(), issuer.SpecHash)
+		state.Backoff = state.Backoff.After(err, "", t.env.Clock.Now(), obj.SpecHash)
 	case err != nil:
 		return err
 	case state.Account.Is(config.Server, protocol.KeyID(key)) && state.Account.Email == config.Email:
-		state.Backoff = acme.Backoff{}
+		state.Backoff = Backoff{}
 	default:
-		c.register(ctx, issuer, key, &state)
+		t.register(ctx, obj, key, &state)
 	}
-	next, err := state.Secret(record, issuer.ID)
-	if err != nil {
-		return err
-	}
-	if _, err := storage.Save(ctx, c.secrets, record, next); err != nil {
+	if err := storage.SaveState(ctx, t.secrets, record, obj.ID, state); err != nil {
 		return err
 	}
 
@@ -54,45 +49,46 @@ func (c *controller) syncACME(ctx context.Context, issuer *objects.Object, repor
 	if problem := controllers.AsProblem(state.Backoff.Err()); problem != nil {
 		report.Degraded(problem.Reason, "the account's email address was not changed: "+problem.Message)
 	}
+	report.Degraded("InvalidCABundle", config.Warning())
 	return nil
 }
 
 // register sets the state's account, or else its back-off.
-func (c *controller) register(ctx context.Context, issuer *objects.Object, key crypto.Signer, state *authority.State) {
-	config := issuer.Issuer.ACME
-	tried := issuer.SpecHash + protocol.KeyID(key)
+func (t *Type) register(ctx context.Context, obj *objects.Object, key crypto.Signer, state *State) {
+	config := obj.Issuer.ACME
+	tried := obj.SpecHash + protocol.KeyID(key)
 	if binding := config.ExternalAccountBinding; binding != nil {
-		tried += c.secrets.Version(ctx, binding.KeySecretRef.Name)
+		tried += t.secrets.Version(ctx, binding.KeySecretRef.Name)
 	}
 	if state.Server != config.Server {
-		state.Server, state.Backoff = config.Server, acme.Backoff{}
+		state.Server, state.Backoff = config.Server, Backoff{}
 	}
-	if state.Backoff.Holds(ctx, c.clock.Now(), tried) {
+	if state.Backoff.Holds(ctx, t.env.Clock.Now(), tried) {
 		return
 	}
 	var account *protocol.Account
-	session, err := c.servers.Open(ctx, config, key, "")
+	session, err := t.servers.Open(ctx, config, key, "")
 	if err == nil {
 		defer session.Close()
 		account, err = session.Register(ctx, config, func() ([]byte, error) {
-			return storage.ReadCredential(ctx, c.secrets, config.ExternalAccountBinding.KeySecretRef, config.Host())
+			return storage.ReadCredential(ctx, t.secrets, config.ExternalAccountBinding.KeySecretRef, config.Host())
 		})
 	}
 	if err != nil {
 		err = fmt.Errorf("registering with %s: %w", config.Server, err)
-		state.Backoff = state.Backoff.After(err, "RegistrationFailed", c.clock.Now(), tried)
+		state.Backoff = state.Backoff.After(err, "RegistrationFailed", t.env.Clock.Now(), tried)
 		return
 	}
-	state.Account, state.Backoff = account, acme.Backoff{}
+	state.Account, state.Backoff = account, Backoff{}
 }
 
 // accountKey returns the stored key, after making one if there is none.
-func (c *controller) accountKey(ctx context.Context, issuer *objects.Object, report *objects.Report) (crypto.Signer, error) {
-	ref := issuer.Issuer.ACME.PrivateKeySecretRef
-	if key, err := c.directory.AccountKey(ctx, ref); key != nil || err != nil {
+func (t *Type) accountKey(ctx context.Context, obj *objects.Object, report *objects.Report) (crypto.Signer, error) {
+	ref := obj.Issuer.ACME.PrivateKeySecretRef
+	if key, err := t.storedKey(ctx, ref); key != nil || err != nil {
 		return key, err
 	}
-	if issuer.Issuer.ACME.DisableAccountKeyGeneration {
+	if obj.Issuer.ACME.DisableAccountKeyGeneration {
 		return nil, controllers.Problemf("AccountKeyNotFound",
 			"there is no Secret %s with a key %s, and disableAccountKeyGeneration is set; create it", ref.Name, ref.Key)
 	}
@@ -104,27 +100,32 @@ func (c *controller) accountKey(ctx context.Context, issuer *objects.Object, rep
 	if err != nil {
 		return nil, err
 	}
-	current, err := c.secrets.Get(ctx, ref.Name)
+	current, err := t.secrets.Get(ctx, ref.Name)
 	if err != nil {
 		return nil, err
 	}
 	if current != nil && len(current.Data[ref.Key]) > 0 {
 		// Another Issuer was quicker.
-		return c.directory.AccountKey(ctx, ref)
+		return t.storedKey(ctx, ref)
 	}
-	if err := (storage.Claim{Owner: issuer.ID, Keys: []string{ref.Key}}).CheckSecret(current); err != nil {
+	if err := (storage.Claim{Owner: obj.ID, Keys: []string{ref.Key}}).CheckSecret(current); err != nil {
 		return nil, err
 	}
 	// Keys that the Issuer made earlier stay, since each is an account.
 	data := storage.Data{ref.Key: text}
 	if current != nil {
-		for _, earlier := range storage.OwnedKeys(current, issuer.ID) {
+		for _, earlier := range storage.OwnedKeys(current, obj.ID) {
 			if earlier != ref.Key {
 				data[earlier] = current.Data[earlier]
 			}
 		}
 	}
-	if _, err := c.secrets.Put(ctx, storage.SecretWith(current, ref.Name, issuer.ID, data)); err != nil {
+	// Each new key is a new account, and CAs limit those.
+	write := workloop.Write{Kind: "Secret", Name: ref.Name, Content: []byte(ref.Key), Backoff: workloop.Costly}
+	if err := write.Do(ctx, func() error {
+		_, err := t.secrets.Put(ctx, storage.SecretWith(current, ref.Name, obj.ID, data))
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	report.Did(ctx, "AccountKeyCreated", "made an ACME account key in Secret "+ref.Name)

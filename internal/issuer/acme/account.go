@@ -1,0 +1,94 @@
+package acme
+
+import (
+	"context"
+	"crypto"
+	"encoding/json"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// State is what an acme Issuer keeps in its Secret of state.
+type State struct {
+	// Trust is left from a time as a ca Issuer, and is kept in case that comes back.
+	Trust   json.RawMessage   `json:"trust,omitempty"`
+	Account *protocol.Account `json:"account,omitempty"`
+	// Backoff is that of registering with Server.
+	Backoff Backoff `json:"backoff,omitzero"`
+	Server  string  `json:"server,omitempty"`
+}
+
+// Account is a registered account, with its key and its Issuer's spec.
+type Account struct {
+	*protocol.Account
+	Key      crypto.Signer
+	Config   *spec.ACME
+	SpecHash string
+}
+
+// Account returns that of the named Issuer, or why it is not ready. It is nil for an Issuer of another type.
+func (t *Type) Account(ctx context.Context, name string) (*Account, error) {
+	obj, err := issuer.Lookup(ctx, t.env.Objects, name)
+	if err != nil || obj.Issuer.ACME == nil {
+		return nil, err
+	}
+	return t.account(ctx, obj)
+}
+
+func (t *Type) account(ctx context.Context, obj *objects.Object) (*Account, error) {
+	name, config := obj.ID.Name, obj.Issuer.ACME
+	state, err := t.states.Get(ctx, storage.StateName(name))
+	if err != nil {
+		return nil, err
+	}
+	key, err := t.storedKey(ctx, config.PrivateKeySecretRef)
+	switch {
+	case err != nil:
+		return nil, issuer.NotReady(name, err)
+	case key != nil && state.Account.Is(config.Server, protocol.KeyID(key)):
+		return &Account{state.Account, key, config, obj.SpecHash}, nil
+	case state.Backoff.Problem != nil:
+		return nil, issuer.NotReady(name, state.Backoff.Err())
+	}
+	return nil, issuer.NotReconciled(name)
+}
+
+// accountKeys parses each key of a Secret that is not empty, when that is first asked for.
+type accountKeys map[string]func() (crypto.Signer, error)
+
+func readAccountKeys(secret *corev1.Secret) (accountKeys, error) {
+	keys := accountKeys{}
+	for name, text := range secret.Data {
+		if len(text) > 0 {
+			keys[name] = sync.OnceValues(func() (crypto.Signer, error) { return pki.ParseKey(text) })
+		}
+	}
+	return keys, nil
+}
+
+// storedKey returns the key that ref names, or nil if nothing is there.
+func (t *Type) storedKey(ctx context.Context, ref spec.KeyRef) (crypto.Signer, error) {
+	keys, err := t.keys.Get(ctx, ref.Name)
+	if keys[ref.Key] == nil {
+		return nil, err
+	}
+	key, err := keys[ref.Key]()
+	switch {
+	case err != nil:
+		return nil, controllers.Problemf("InvalidAccountKey",
+			"%s in Secret %s %v; put the account's key there, or name another Secret", ref.Key, ref.Name, err)
+	case pki.TypeOf(key.Public()).Algorithm == pki.Ed25519:
+		return nil, controllers.Problemf("InvalidAccountKey",
+			"%s in Secret %s is an Ed25519 key; an ACME account needs RSA or ECDSA", ref.Key, ref.Name)
+	}
+	return key, nil
+}

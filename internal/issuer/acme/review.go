@@ -1,0 +1,50 @@
+package acme
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Review implements issuer.Reviewer.
+func (i *Issuer) Review(ctx context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
+	review := i.shared.Review(ctx, stored, wanted, now)
+	review.Ours = stored.Signer == i.Signer()
+	return review
+}
+
+// Review implements issuer.Reviewer. The CA chooses all but the names and the key, so nothing else is a mismatch.
+func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, _ time.Time) issuer.Review {
+	review := issuer.Review{
+		Ours: true, Mismatch: wanted.Request().DiffersInNamesOrKey(stored.Cert), Renewal: renewalTime(stored, wanted.Schedule()), Current: stored,
+	}
+	if missing := wanted.MissingUsages(stored.Cert); len(missing) > 0 {
+		review.Warnings = append(review.Warnings, controllers.Problem{Reason: "UsageNotGranted", Message: fmt.Sprintf(
+			"Issuer %s left %q out of the certificate; remove that from usages, or use another Issuer", wanted.IssuerRef.Name, strings.Join(missing, ", "))})
+	}
+	return review
+}
+
+// renewalTime is within the window that the CA suggests, though no later than the spec asks.
+func renewalTime(stored storage.TLS, schedule pki.Renewal) time.Time {
+	cert := stored.Cert
+	renewal := schedule.Time(cert)
+	if renewal.IsZero() {
+		return renewal
+	}
+	if info := ReadRenewalInfo(stored.Annotations, cert); !info.Start.IsZero() && info.End.Before(cert.NotAfter) {
+		if suggested := schedule.Between(cert, info.Start, info.End); suggested.Before(renewal) || schedule.Before == 0 && schedule.Percent == 0 {
+			renewal = suggested
+		}
+	}
+	// CAs backdate by up to an hour, and nothing may make a new certificate due at once.
+	return dates.Latest(renewal, cert.NotBefore.Add(min(2*time.Hour, cert.NotAfter.Sub(cert.NotBefore)/2)))
+}

@@ -1,0 +1,109 @@
+package ca
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/rotation"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Issuer is a CA whose roots are published. Its key is a crypto.Signer, and no more.
+type Issuer struct {
+	Name  string
+	CA    *storage.CA
+	Trust rotation.Trust
+
+	urls   pki.URLs
+	ledger *rotation.Ledger
+}
+
+// Signer implements issuer.Issuer.
+func (i *Issuer) Signer() storage.Signer { return storage.ByCA(pki.ID(i.CA.Cert)) }
+
+// Sign implements issuer.Issuer.
+func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
+	if i.fromEarlierCA(r.Previous) && r.Previous.Issuer == i.Name {
+		if err := i.Trust.HoldLeaf(ctx, r.Previous, r.Now); err != nil {
+			return response, err
+		}
+	}
+	if i.CA.End.Sub(r.Now) < r.MinLifetime {
+		return response, controllers.Problemf("CannotSign", "the CA of Issuer %s ends at %s; replace it", i.Name, dates.Format(i.CA.End))
+	}
+	if response.Pair, err = i.CA.Issue(r.Template, r.PublicKey, i.urls, r.Now); err != nil {
+		return response, issuer.CannotSign(i.Name, err)
+	}
+	if response.Roots = i.Trust.Roots(); r.Template.IsCA {
+		response.Compromised = i.CA.Compromised
+	}
+	if r.Now.Before(i.Trust.LeavesMoveAt) {
+		response.Warnings = append(response.Warnings, controllers.Problem{Reason: "NewRootNotPropagated", Message: fmt.Sprintf(
+			"the certificate could not wait, and comes from the new CA of Issuer %s; clients that have not reloaded their roots will refuse it", i.Name)})
+	}
+	// A full quota must not stop a renewal.
+	if err := i.ledger.Record(ctx, i.CA, response.Cert); workloop.Transient(ctx, err) {
+		return issuer.Response{}, err
+	} else if err != nil {
+		response.Warnings = append(response.Warnings, *workloop.Explain(err))
+	}
+	return response, nil
+}
+
+// Review implements issuer.Reviewer.
+func (i *Issuer) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
+	cert, end := stored.Cert, i.CA.End
+	review := issuer.Review{Ours: stored.Signer.IsCA(), Renewal: wanted.Schedule().Time(cert), Current: stored}
+	switch {
+	case i.signed(stored):
+		review.Ours = review.Ours || !stored.Recorded
+		review.Current.Chain, review.Current.Roots = i.CA.Chain, i.Trust.Roots()
+		// cert-manager's leaves may outlive their CA, and are taken over as they are.
+		if cert.NotAfter.After(end) && stored.Annotations[names.CertManagerCertificateName] == "" {
+			review.Outdated = "the CA now ends before it"
+		}
+	case !stored.Recorded && stored.Verify(i.Trust.Roots(), now) == nil:
+		// It is of an earlier CA whose root is on its way out, so it moves like any other leaf.
+		review.Ours, review.Current.Signer = true, storage.ByCA("unknown")
+	case i.fromEarlierCA(stored):
+		review.Current.Roots = i.Trust.Roots()
+	}
+	if i.fromEarlierCA(stored) {
+		// That CA may have cut it short.
+		review.Outdated, end = "the Issuer's CA changed", cert.NotAfter
+	} else if !cert.NotAfter.Before(end) {
+		review.Renewal = time.Time{}
+		review.Warnings = append(review.Warnings, controllers.Problem{Reason: "EndsWithCA", Message: fmt.Sprintf(
+			"the certificate ends with the CA of Issuer %s, at %s, and cannot be renewed beyond that; renew the CA, or ask for a shorter duration",
+			i.Name, dates.Format(end))})
+	}
+	if warning := i.CA.Warning(); warning != "" {
+		review.Warnings = append(review.Warnings, controllers.Problem{Reason: "CANotPortable", Message: warning})
+	}
+	if warning := wanted.Request().Warning(cert); warning != "" {
+		review.Warnings = append(review.Warnings, controllers.Problem{Reason: "SignatureAlgorithmIgnored", Message: warning})
+	}
+	if review.Mismatch = wanted.Request().Differs(cert, end); cert.IsCA {
+		review.Current.Compromised = i.CA.Compromised
+	}
+	return review
+}
+
+// signed reports whether the present CA signed a certificate. What certlet itself recorded needs no check of the signature.
+func (i *Issuer) signed(stored storage.TLS) bool {
+	keyID := stored.Cert.AuthorityKeyId
+	return stored.Signer == i.Signer() && len(keyID) > 0 && bytes.Equal(keyID, i.CA.Cert.SubjectKeyId) || pki.SignedBy(stored.Cert, i.CA.Cert)
+}
+
+func (i *Issuer) fromEarlierCA(stored storage.TLS) bool {
+	return stored.Signer.IsCA() && stored.Signer != i.Signer()
+}

@@ -1,0 +1,96 @@
+package ca
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer/rotation"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Reconcile writes the CA's Secret, the bundle and the Issuer's Trust, in that
+// order. Leaves follow only the last, so none comes from an unpublished root.
+func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	record, err := t.secrets.Get(ctx, storage.StateName(obj.ID.Name))
+	if err != nil {
+		return err
+	}
+	var before rotation.Trust
+	if stored := rotation.ReadTrust(record); stored != nil {
+		before = *stored
+	} else {
+		before = t.ledger.Recall(ctx, obj.ID.Name)
+	}
+
+	dropPrevious := storage.Requested(record) == names.RequestDropPrevious
+	if dropPrevious {
+		before.Replaced = nil
+	}
+
+	var nextRotation time.Time
+	secretName := obj.Issuer.CA.SecretName
+	if obj.ID == objects.BuiltinIssuer && secretName == names.BuiltinCA {
+		if nextRotation, err = t.reconcileBuiltin(ctx, obj, report, before); err != nil {
+			return err
+		}
+	}
+	ca, err := t.load(ctx, secretName)
+	if err != nil {
+		return err
+	}
+
+	now := t.env.Clock.Now()
+	trust := before.Follow(ca, now, t.env.CAPropagation, func() time.Time { return t.ledger.LastLeaf(ctx, obj.ID.Name, before) })
+	if dropPrevious {
+		trust.Replaced, trust.LeavesMoveAt = nil, time.Time{}
+	}
+	if obj.ID == objects.BuiltinIssuer {
+		if err := t.publishBundle(ctx, trust, report); err != nil {
+			return err
+		}
+	}
+	if err := storage.SaveState(ctx, t.secrets, record, obj.ID, rotation.State{Trust: &trust}); err != nil {
+		return err
+	}
+
+	controllers.WakeAt(ctx, trust.NextRetirement())
+	report.Dates(ca.End, nextRotation)
+	summary := fmt.Sprintf("signs as %q until %s; roots published: %d", ca.Cert.Subject, dates.Format(ca.End), len(trust.Roots()))
+	if unused := ca.Unused(); unused != "" {
+		summary += ". Left out: " + unused
+	}
+	report.Ready("Ready", summary)
+	if now.Before(trust.LeavesMoveAt) {
+		controllers.WakeAt(ctx, trust.LeavesMoveAt)
+		report.Degraded("CAReplaced", fmt.Sprintf("Secret %s holds a new CA that the old one did not sign. Both roots are published, and existing certificates move to the new one at %s; see that every client has reloaded its roots by then",
+			secretName, dates.Format(trust.LeavesMoveAt)))
+	}
+	report.Degraded("CANotPortable", ca.Warning())
+	return nil
+}
+
+// publishBundle keeps the built-in CA's ConfigMap. If someone else has taken
+// its name, that is reported, and certificates are issued all the same.
+func (t *Type) publishBundle(ctx context.Context, trust rotation.Trust, report *objects.Report) error {
+	current, err := t.configMaps.Get(ctx, names.BuiltinBundle)
+	if err != nil {
+		return err
+	}
+	refusal := storage.Claim{Owner: objects.BuiltinIssuer, Keys: []string{names.CAKey}}.CheckConfigMap(current)
+	if current == nil && t.env.Objects.Carries(ctx, names.BuiltinBundle) {
+		refusal = controllers.Problemf("TargetNotOurs", "the ConfigMap %s has the label %s, so the roots cannot be published there; rename it", names.BuiltinBundle, names.KindLabel)
+	}
+	if problem := controllers.AsProblem(refusal); problem != nil {
+		report.Degraded(problem.Reason, problem.Message)
+		return nil
+	}
+	roots := storage.Data{names.CAKey: pki.EncodeCertificates(trust.Roots()...)}
+	_, err = storage.Save(ctx, t.configMaps, current, storage.ConfigMapWith(current, names.BuiltinBundle, objects.BuiltinIssuer, roots))
+	return err
+}

@@ -1,0 +1,119 @@
+// Package issuer is how certlet gets a certificate signed: the interface that each type of Issuer
+// implements (this file), the look-up by name (registry.go), and the one gate to a signature (gate.go).
+//
+// The types are in the packages below this one, and package all lists them.
+package issuer
+
+import (
+	"context"
+	"crypto"
+	"crypto/x509"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Type is one type of Issuer, such as ca.
+type Type interface {
+	// Reconcile is the issuers controller's sync: it publishes roots, registers an account, and so on.
+	Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error
+	// Open returns an Issuer that is ready to sign, or why it is not.
+	Open(ctx context.Context, obj *objects.Object) (Issuer, error)
+	// Reviewer judges a certificate of this type whose Issuer is not ready.
+	Reviewer
+}
+
+// RootSource is a Type whose Issuers have roots of their own.
+type RootSource interface {
+	// Roots returns all by which an Issuer's certificates are now trusted, even while it cannot sign.
+	Roots(ctx context.Context, obj *objects.Object) ([]*x509.Certificate, error)
+}
+
+// Issuer signs certificates.
+type Issuer interface {
+	// Signer identifies what signs. It is stored with each certificate.
+	Signer() storage.Signer
+	// Sign returns a certificate, an objects.Waiting if that is pending, or a Problem. Only the Gate calls it.
+	Sign(ctx context.Context, request *Request) (Response, error)
+	Reviewer
+}
+
+// SelfSigner is the one Issuer that gets private keys: the new certificate's and, if there is one, the previous one's.
+type SelfSigner interface {
+	WithKeys(next, previous crypto.Signer) Issuer
+}
+
+// Request asks for a certificate.
+type Request struct {
+	// Requester is the object that asks.
+	Requester *objects.Object
+	Template  *pki.Request
+	// MinLifetime is the least that is of use, should the CA end early.
+	MinLifetime time.Duration
+	// Previous is what the certificate replaces. An Issuer sees it without its key.
+	Previous storage.TLS
+	// Renewal means that Previous has had its time.
+	Renewal bool
+
+	// The Gate sets the rest.
+	PublicKey crypto.PublicKey
+	CSR       func() ([]byte, error)
+	// Order is that of the last Response for this Requester.
+	Order []byte
+	Now   time.Time
+}
+
+// Response is an Issuer's answer.
+type Response struct {
+	// TLS has no key until it has passed the Gate.
+	storage.TLS
+	// Order is the state of a request that takes a while, and comes with an error until that is done.
+	// The Gate stores it, along with the private key.
+	Order []byte
+	// Warnings are for the Requester's Events.
+	Warnings []controllers.Problem
+}
+
+// Reviewer judges a stored certificate, whose key it does not see.
+type Reviewer interface {
+	Review(ctx context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) Review
+}
+
+// Review is how a stored certificate stands.
+type Review struct {
+	// Ours means that it is from this Issuer, or from an earlier CA of it.
+	Ours bool
+	// Mismatch is the first field of the spec that it does not satisfy, of those that the Issuer honours.
+	Mismatch string
+	// Outdated is why the Issuer would replace it, though it works.
+	Outdated string
+	// Renewal is when it is due, or the zero time for never.
+	Renewal time.Time
+	// Current is the certificate with the chain and roots that now go with it.
+	Current storage.TLS
+	// Warnings are for its status.
+	Warnings []controllers.Problem
+}
+
+// CannotSign is the Problem for a request that an Issuer's key or constraints rule out.
+func CannotSign(issuer string, cause error) error {
+	return controllers.Problemf("CannotSign", "Issuer %s cannot sign this spec: %v; change the spec, or use another Issuer", issuer, cause)
+}
+
+// NotReady passes an Issuer's Problem on to its users.
+func NotReady(issuer string, err error) error {
+	if problem := controllers.AsProblem(err); problem != nil {
+		return controllers.Problemf("IssuerNotReady", "Issuer %s is not ready: %s", issuer, problem.Message)
+	}
+	return err
+}
+
+// NotReconciled is the wait for Type.Reconcile.
+func NotReconciled(issuer string) error {
+	return objects.Waitingf("WaitingForIssuer",
+		"the issuers controller has yet to prepare Issuer %s; see that Issuer's status, and that some certlet runs the issuers controller", issuer)
+}

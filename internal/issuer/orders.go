@@ -1,0 +1,99 @@
+package issuer
+
+import (
+	"bytes"
+	"context"
+	"crypto"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+// OrderName is that of the Secret that holds a Certificate's pending order, and its private key.
+func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }
+
+// Order is what the state of every order begins with. The rest is its Issuer's.
+type Order struct {
+	Certificate string `json:"certificate"`
+	Request     struct {
+		Issuer string `json:"issuer"`
+	} `json:"request"`
+}
+
+// ReadOrder returns nil unless secret, which may be nil, holds one.
+func ReadOrder(secret *corev1.Secret) *Order {
+	var order Order
+	if state := stateOf(secret); state == nil || json.Unmarshal(state, &order) != nil || OrderName(order.Certificate) != secret.Name {
+		return nil
+	}
+	return &order
+}
+
+func stateOf(order *corev1.Secret) []byte {
+	if order == nil {
+		return nil
+	}
+	return order.Data[names.StateKey]
+}
+
+// order returns nil if there is none. Only Certificates have orders.
+func (g *Gate) order(ctx context.Context, requester *objects.Object) (*corev1.Secret, error) {
+	if requester.ID.Kind != objects.Certificate {
+		return nil, nil
+	}
+	return g.secrets.Get(ctx, OrderName(requester.ID.Name))
+}
+
+// PendingKey returns the private key of an object's order, or nil.
+func (g *Gate) PendingKey(ctx context.Context, requester *objects.Object) (crypto.Signer, error) {
+	order, err := g.order(ctx, requester)
+	if order == nil {
+		return nil, err
+	}
+	// Without its key an order is of no use, and another takes its place.
+	key, _ := pki.ParseKey(order.Data[names.PendingKey])
+	return key, nil
+}
+
+// CancelOrder deletes a Certificate's order, if it has one.
+func (g *Gate) CancelOrder(ctx context.Context, certificate string) error {
+	if order := g.secrets.Own().Get(ctx, OrderName(certificate)); order != nil {
+		if err := g.secrets.Delete(ctx, order); err != nil {
+			return fmt.Errorf("deleting the order: %w", err)
+		}
+	}
+	return nil
+}
+
+// storeOrder puts state, which is nil if the Issuer has no order under way, in the place of current.
+func (g *Gate) storeOrder(ctx context.Context, from *Named, r *Request, current *corev1.Secret, state []byte, key crypto.Signer) (err error) {
+	switch {
+	case bytes.Equal(state, stateOf(current)):
+		return nil
+	case state == nil:
+		return g.CancelOrder(ctx, r.Requester.ID.Name)
+	}
+	next := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: OrderName(r.Requester.ID.Name)}, Data: map[string][]byte{names.StateKey: state}}
+	if current != nil {
+		next.ObjectMeta = *current.ObjectMeta.DeepCopy()
+	}
+	if next.Data[names.PendingKey], err = pki.EncodeKey(key, true); err != nil {
+		return err
+	}
+	// Whatever makes certlet order the same again and again, the CA counts each. Only a renewal is not the same.
+	purpose := r.Requester.SpecHash + from.SpecHash
+	if r.Renewal {
+		purpose += pki.Fingerprint(r.Previous.Cert)
+	}
+	return workloop.Write{Kind: "Secret", Name: next.Name, Content: []byte(purpose), Backoff: workloop.Costly}.Do(ctx, func() error {
+		_, err := g.secrets.Put(ctx, next)
+		return err
+	})
+}

@@ -1,0 +1,84 @@
+package issuer
+
+import (
+	"context"
+	"crypto/x509"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Env is what a Type is built from.
+type Env struct {
+	controllers.Env
+	Objects *objects.Store
+	// CAPropagation is --ca-propagation. Only Reconcile needs it.
+	CAPropagation time.Duration
+}
+
+// Registry looks up Issuers. It needs objects.Reading, and get, list and watch on secrets.
+type Registry struct {
+	Objects *objects.Store
+	// Types are by the field that selects each in a spec.
+	Types map[string]Type
+}
+
+// Named is an Issuer, and the object that describes it.
+type Named struct {
+	Issuer
+	Name, SpecHash string
+}
+
+// Get returns the named Issuer, or why it cannot sign.
+func (r *Registry) Get(ctx context.Context, name string) (*Named, error) {
+	obj, err := Lookup(ctx, r.Objects, name)
+	if err != nil {
+		return nil, err
+	}
+	ready, err := r.Types[obj.Issuer.Type()].Open(ctx, obj)
+	if err != nil {
+		return nil, err
+	}
+	return &Named{ready, name, obj.SpecHash}, nil
+}
+
+// Roots is RootSource.Roots for the named Issuer.
+func (r *Registry) Roots(ctx context.Context, name string) ([]*x509.Certificate, error) {
+	obj, err := Lookup(ctx, r.Objects, name)
+	if err != nil {
+		return nil, err
+	}
+	if source, ok := r.Types[obj.Issuer.Type()].(RootSource); ok {
+		return source.Roots(ctx, obj)
+	}
+	return nil, controllers.Problemf("IssuerHasNoRoots", "Issuer %s is not a ca Issuer, so it has no roots of its own; "+
+		"name a certificate's Secret instead, or useDefaultCAs for a public CA", name)
+}
+
+// Review judges a certificate whose Issuer is not ready, by the type that signed it.
+func (r *Registry) Review(ctx context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) Review {
+	if signedBy := r.Types[stored.Signer.Type()]; signedBy != nil {
+		return signedBy.Review(ctx, stored, wanted, now)
+	}
+	// Any Issuer honours at least the names and the key.
+	return Review{Mismatch: wanted.Request().DiffersInNamesOrKey(stored.Cert), Renewal: wanted.Schedule().Time(stored.Cert), Current: stored}
+}
+
+// Lookup returns the object of the named Issuer, if that is valid.
+func Lookup(ctx context.Context, store *objects.Store, name string) (*objects.Object, error) {
+	obj := store.Get(ctx, objects.ID{Kind: objects.Issuer, Name: name})
+	switch {
+	case obj == nil && name == names.BuiltinCA:
+		return nil, NotReconciled(name)
+	case obj == nil:
+		return nil, controllers.Problemf("IssuerNotFound",
+			"there is no Issuer %s; create the ConfigMap %[1]s.issuer with the label %s: Issuer, or correct the name", name, names.KindLabel)
+	case obj.Invalid != nil:
+		return nil, controllers.Problemf("IssuerNotReady", "Issuer %s is not valid: %v", name, obj.Invalid)
+	}
+	return obj, nil
+}

@@ -1,0 +1,99 @@
+package rotation
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/daemon/observe"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// headroom is the share of a leaf's life by which the ledger runs ahead, so that it is written seldom: twice a day for 90 days.
+const headroom = 200
+
+// Ledger knows when the last leaf under each root expires, wherever that leaf has gone. It is the Secret
+// certlet-ledger, with a time under each root's pki.ID. The leaves in Secrets count too, since they may be older than it.
+type Ledger struct {
+	env     issuer.Env
+	secrets *informers.Store[*corev1.Secret]
+	leaves  func(ctx context.Context, issuerOrSigner string) []*corev1.Secret
+	writing sync.Mutex
+}
+
+// NewLedger returns a Ledger.
+func NewLedger(env issuer.Env) *Ledger {
+	secrets := env.Informers.Secrets()
+	return &Ledger{env: env, secrets: secrets, leaves: secrets.Own().Index(names.Prefix+"issuerOrSigner", func(s *corev1.Secret) []string {
+		return []string{s.Annotations[names.IssuerNameAnnotation], s.Annotations[names.SignerAnnotation]}
+	})}
+}
+
+// Record notes a leaf, before that is handed out.
+func (l *Ledger) Record(ctx context.Context, ca *storage.CA, leaf *x509.Certificate) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	root := pki.ID(ca.Roots[0])
+	current, err := l.secrets.Get(observe.Ignore(ctx), names.Ledger)
+	if err != nil || !entry(current, root).Before(leaf.NotAfter) {
+		return err
+	}
+	next := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: names.Ledger}, Data: map[string][]byte{}}
+	if current != nil {
+		next.ObjectMeta = *current.ObjectMeta.DeepCopy()
+		for id, until := range current.Data {
+			if expiry := entry(current, id); expiry.IsZero() || l.env.Clock.Now().Before(expiry) {
+				next.Data[id] = until
+			}
+		}
+	}
+	next.Data[root] = []byte(dates.Format(leaf.NotAfter.Add(leaf.NotAfter.Sub(leaf.NotBefore) / headroom)))
+	if _, err := l.secrets.Put(ctx, next); err != nil {
+		return fmt.Errorf("noting in Secret %s how long the CA's root must stay trusted: %w", names.Ledger, err)
+	}
+	return nil
+}
+
+// entry is the zero time if there is none.
+func entry(ledger *corev1.Secret, root string) (until time.Time) {
+	if ledger != nil {
+		until, _ = time.Parse(time.RFC3339, string(ledger.Data[root]))
+	}
+	return until
+}
+
+func (l *Ledger) lastLeafOfRoot(ctx context.Context, root *x509.Certificate) time.Time {
+	return l.lastLeaf(ctx, string(storage.ByCA(pki.ID(root))), root)
+}
+
+// LastLeaf returns when the last of an Issuer's leaves expires that depends on the current roots of t.
+func (l *Ledger) LastLeaf(ctx context.Context, issuer string, t Trust) time.Time {
+	return l.lastLeaf(ctx, issuer, t.current()...)
+}
+
+func (l *Ledger) lastLeaf(ctx context.Context, issuerOrSigner string, roots ...*x509.Certificate) (last time.Time) {
+	ledger := l.secrets.Own().Get(observe.Ignore(ctx), names.Ledger)
+	for _, root := range roots {
+		last = dates.Latest(last, entry(ledger, pki.ID(root)))
+	}
+	for _, secret := range l.leaves(ctx, issuerOrSigner) {
+		chain, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey])
+		if err == nil && chain[0].NotAfter.After(last) && slices.ContainsFunc(roots, func(root *x509.Certificate) bool {
+			return slices.ContainsFunc(chain, func(cert *x509.Certificate) bool { return cert.Equal(root) || pki.SignedBy(cert, root) })
+		}) {
+			last = chain[0].NotAfter
+		}
+	}
+	return last
+}

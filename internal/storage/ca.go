@@ -1,0 +1,50 @@
+package storage
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// maxChain ends the reissuing that CAs which sign each other, through Secrets that users copy, would keep up.
+const maxChain = 9
+
+// CA is the content of a ca Issuer's Secret.
+type CA struct {
+	*pki.CA
+	// Compromised is the ID of the last root above it that was declared so.
+	Compromised string
+}
+
+// ReadCA returns the CA in a Secret, whatever its dates.
+func ReadCA(secret *corev1.Secret) (*CA, error) {
+	// What certlet wrote is taken as it stands: its chain leads to several roots at once.
+	if stored := ReadTLS(secret); stored.Recorded && len(stored.Roots) > 0 || len(stored.History) > 0 {
+		ca := &pki.CA{Key: stored.Key, Cert: stored.Cert, Chain: stored.FullChain(), Roots: stored.Roots, End: stored.Cert.NotAfter}
+		if stored.IsRoot() {
+			ca.Chain, ca.Roots = stored.History.Chain(), stored.History.Roots(stored.Cert)
+		}
+		if len(ca.Chain) > maxChain {
+			return nil, controllers.Problemf("InvalidCA", "the chain in Secret %s is longer than %d certificates; see whether Issuers sign each other in a circle", secret.Name, maxChain)
+		}
+		return &CA{CA: ca, Compromised: stored.Compromised}, nil
+	}
+	roots := secret.Data[names.CAKey]
+	if Owners(secret)[names.CAKey].Kind == objects.Bundle {
+		// Whoever writes a Bundle must not choose what the CA's leaves trust.
+		roots = nil
+	}
+	ca, err := pki.ParseCA(secret.Data[corev1.TLSPrivateKeyKey], secret.Data[corev1.TLSCertKey], roots)
+	if err != nil {
+		return nil, InvalidCA(secret.Name, err)
+	}
+	return &CA{CA: ca}, nil
+}
+
+// InvalidCA is the Problem for a Secret whose CA cannot sign.
+func InvalidCA(secretName string, err error) error {
+	return controllers.Problemf("InvalidCA", "in Secret %s, %v. Put a valid CA certificate and its key there; certificates already issued are untouched", secretName, err)
+}

@@ -1,0 +1,67 @@
+package storage
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// StateName is the name of the Secret with what certlet remembers about an Issuer.
+func StateName(issuer string) string { return names.Join(names.IssuerStatePrefix, issuer) }
+
+// ReadState returns the state in secret. It is empty if that is nil or damaged.
+func ReadState[T any](secret *corev1.Secret) T {
+	var state, empty T
+	if secret == nil || json.Unmarshal(secret.Data[names.StateKey], &state) != nil {
+		return empty
+	}
+	return state
+}
+
+// SaveState writes an Issuer's state over current, which may be nil. Whatever was requested of that counts as done.
+func SaveState[T any](ctx context.Context, secrets *informers.Store[*corev1.Secret], current *corev1.Secret, issuer objects.ID, state T) error {
+	text, err := json.Marshal(state)
+	if err != nil {
+		return err
+	}
+	next := SecretWith(current, StateName(issuer.Name), issuer, Data{names.StateKey: text})
+	delete(next.Annotations, names.RequestAnnotation)
+	_, err = Save(ctx, secrets, current, next)
+	return err
+}
+
+// Parser reads each version of a Secret once. It saves parsing a CA again for each of its leaves.
+type Parser[T any] struct {
+	secrets *informers.Store[*corev1.Secret]
+	parse   func(*corev1.Secret) (T, error)
+	parsed  *lru.Cache
+}
+
+// NewParser returns a Parser.
+func NewParser[T any](secrets *informers.Store[*corev1.Secret], parse func(*corev1.Secret) (T, error)) *Parser[T] {
+	return &Parser[T]{secrets, parse, lru.New(128)}
+}
+
+// Get returns what parse makes of the named Secret, or the zero value if there is none.
+func (p *Parser[T]) Get(ctx context.Context, name string) (value T, err error) {
+	type result struct {
+		value T
+		err   error
+	}
+	if known, ok := p.parsed.Get([2]string{name, p.secrets.Version(ctx, name)}); ok {
+		return known.(result).value, known.(result).err
+	}
+	secret, err := p.secrets.Get(ctx, name)
+	if secret == nil {
+		return value, err
+	}
+	value, err = p.parse(secret)
+	p.parsed.Add([2]string{name, secret.ResourceVersion}, result{value, err})
+	return value, err
+}
