@@ -79,7 +79,7 @@ func TestABundleCopiesWhatOpenSSLReads(t *testing.T) {
 	put("secret: {name: roots}, secret: {name: roots, key: ca.cer}, secret: {name: roots, key: ca.p7b}")
 	team.Await("trust.bundle", "Ready=True", fmt.Sprint("trust: ", len(want)))
 	for reason := range odd {
-		team.Await("trust.bundle", "Degraded=True SourceWarning", "Go programs ignore it", reason)
+		team.Await("trust.bundle", "Degraded=True SourceWarning", "Java may refuse all of p12", "Go programs ignore it", reason)
 	}
 	data := team.Secret("trust").Data
 	team.File("trust.p12", data["p12"])
@@ -104,6 +104,23 @@ func TestABundleCopiesWhatOpenSSLReads(t *testing.T) {
 	team.Contains(mixed.Warning(), "caBundle", "CN=negative", "negative serial number")
 	_, err := kubeconfig(team.Read("negative.crt"))
 	team.Contains(fmt.Sprint(err), "caBundle", "negative serial number")
+}
+
+func TestAnInjectionSourceWithARootThatGoDislikes(t *testing.T) {
+	team := rig.Parallel(t)
+	h := newHooks(team)
+	target := h.targets[0]
+	team.InstallAsClusterAdmin("--controllers=cainjector", "--inject-targets="+target).Start()
+	odd, good := opensslCA(team, "odd", "-set_serial -5")["tls.crt"], team.CA("good")["tls.crt"]
+	team.PutSecret("roots", rig.Data{"ca.crt": odd})
+	team.Apply(h.webhookConfiguration("Validating", "certlet.io/inject-ca-from-secret: "+team.Namespace+"/roots"), team.AsClusterAdmin())
+	team.AwaitEvent("InvalidSource", "left as it is", "negative serial number")
+
+	team.PutSecret("roots", rig.Data{"ca.crt": slices.Concat(odd, good)})
+	team.AwaitEvent("SourceWarning", "CN=odd", "negative serial number")
+	team.AwaitEvent("Injected")
+	written := team.Kubectl("get", target, team.AsClusterAdmin(), "-o", "jsonpath={.webhooks[0].clientConfig.caBundle}")
+	team.Contains(string(rig.Must(base64.StdEncoding.DecodeString(written))), string(odd), string(good))
 }
 
 // caWarning is what an Issuer of this CA has to say.

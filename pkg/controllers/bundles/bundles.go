@@ -4,7 +4,9 @@ package bundles
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,6 +83,10 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 		report.Did(ctx, "Published", summary)
 	}
 	report.Ready("Ready", summary)
+	unparsed := func(root *x509.Certificate) bool { return pki.ParseError(root) != nil }
+	if store := obj.Bundle.Target.AdditionalFormats.PKCS12; store != nil && slices.ContainsFunc(b.roots, unparsed) {
+		b.warnings = slices.Insert(b.warnings, 0, "Java may refuse all of "+store.Key+" over a root that Go cannot parse")
+	}
 	if len(b.warnings) > 0 {
 		report.Degraded("SourceWarning", pki.Summary(b.warnings)+"; remove or replace what is named")
 	}
