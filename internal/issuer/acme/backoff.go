@@ -26,7 +26,7 @@ type Backoff struct {
 	Refusals int       `json:"refusals,omitempty"`
 	Until    time.Time `json:"until,omitzero"`
 	// Config is a hash of the settings that failed. Others may be tried at once,
-	// unless it is empty: then the CA itself asked for the wait.
+	// unless it is empty: then the wait is the CA's doing.
 	Config string `json:"config,omitempty"`
 	// Account is the URL of the one whose other orders the CA asked to wait as well.
 	Account string `json:"account,omitempty"`
@@ -53,8 +53,8 @@ func (b Backoff) After(err error, reason string, now time.Time, config string) B
 	}
 	wait := min(firstRetry<<min(next.Failures, 16), lastRetry)
 	if errors.Is(err, protocol.ErrOutOfTime) {
-		// It made progress, so it has not failed.
-		next.Problem.Reason, wait = "SlowCA", firstRetry
+		// It made progress, so it has not failed, and there is nothing to gain by beginning again.
+		next.Problem.Reason, next.Config, wait = "SlowCA", "", firstRetry
 	} else {
 		next.Failures++
 	}

@@ -28,7 +28,7 @@ func TestBackoff(t *testing.T) {
 		"rate limit":          {&protocol.Failure{Type: "rateLimited", Status: 429, RetryAfter: 72 * time.Hour}, 1, 72 * time.Hour, true},
 		"rate limit as 400":   {&protocol.Failure{Type: "rateLimited", Status: 400, RetryAfter: time.Hour}, 1, time.Hour, true},
 		"not ready yet":       {&protocol.Failure{Type: "orderNotReady", Status: 403}, 1, 2 * time.Second, false},
-		"slow, with progress": {protocol.ErrOutOfTime, 99, 2 * time.Second, false},
+		"slow, with progress": {protocol.ErrOutOfTime, 99, 2 * time.Second, true},
 		"overload":            {&protocol.Failure{Status: 503, RetryAfter: time.Minute}, 1, time.Minute, true},
 	} {
 		var b Backoff
