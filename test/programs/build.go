@@ -39,7 +39,7 @@ func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	pkg := filepath.Join(root, dir)
 	variant := digest(fmt.Appendf(nil, "%q %q", dir, flags))
 	path := filepath.Join(root, "bin", "test", variant, filepath.Base(pkg))
-	if err := withLock(ctx, path, func() error { return run(goBuild(ctx, pkg, ".", path, flags...)) }); err != nil {
+	if err := withLock(ctx, path, func() error { return Run(goBuild(ctx, pkg, ".", path, flags...)) }); err != nil {
 		return "", err
 	}
 	return path, nil
@@ -67,7 +67,7 @@ func goTool(folder, pkg string, flags ...string) source {
 			cmd := goBuild(ctx, module, pkg, path, flags...)
 			// With cgo, step-ca wants the headers of a smart card library.
 			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-			return run(cmd)
+			return Run(cmd)
 		})
 		if err != nil {
 			return "", err

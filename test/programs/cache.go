@@ -22,6 +22,20 @@ func cacheEntry(name string) (entry, error) {
 	return entry(filepath.Join(dir, "certlet", runtime.GOOS+"-"+runtime.GOARCH, name)), nil
 }
 
+// Cached returns a folder of the cache. The first call for a name has fill put the content in it.
+func Cached(ctx context.Context, name string, fill func(dir string) error) (string, error) {
+	e, err := cacheEntry(name)
+	if err != nil {
+		return "", err
+	}
+	return e.path(), e.ensure(ctx, func() error {
+		if err := os.Mkdir(e.path(), 0o755); err != nil {
+			return err
+		}
+		return fill(e.path())
+	})
+}
+
 func (e entry) path(elem ...string) string {
 	return filepath.Join(string(e), filepath.Join(elem...))
 }

@@ -9,6 +9,13 @@ import (
 // condaForge installs a package in an environment of its own. On a machine
 // with neither micromamba nor conda it defers to fallback.
 func condaForge(name, version string, fallback source) source {
+	return func(ctx context.Context, p Program) (string, error) {
+		return condaForgeFile(name, version, "bin/"+string(p), fallback)(ctx, p)
+	}
+}
+
+// condaForgeFile is condaForge for a program at any path in the package.
+func condaForgeFile(name, version, file string, fallback source) source {
 	spec := name + "==" + version
 	return func(ctx context.Context, p Program) (string, error) {
 		env, err := cacheEntry(name + "-" + version)
@@ -20,10 +27,10 @@ func condaForge(name, version string, fallback source) source {
 			return fallback(ctx, p)
 		}
 
-		path := env.path("bin", string(p))
+		path := env.path(file)
 		err = env.ensure(ctx, func() error {
 			progress("installing " + spec + " from conda-forge")
-			return run(exec.CommandContext(ctx, conda, "create", "--yes", "--quiet", "--prefix", env.path(),
+			return Run(exec.CommandContext(ctx, conda, "create", "--yes", "--quiet", "--prefix", env.path(),
 				"--override-channels", "--channel", "conda-forge", spec))
 		})
 		if err != nil {

@@ -69,8 +69,18 @@ func start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-// run waits for cmd, and puts its output in the error if it fails.
-func run(cmd *exec.Cmd) error {
+// RunAttached waits for cmd, which writes to this process's stdout and stderr, and on Linux dies with it.
+func RunAttached(cmd *exec.Cmd) error {
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	p, err := start(cmd)
+	if err != nil {
+		return err
+	}
+	return p.Wait()
+}
+
+// Run waits for cmd, and puts its output in the error if it fails.
+func Run(cmd *exec.Cmd) error {
 	var output strings.Builder
 	cmd.Stdout, cmd.Stderr = &output, &output
 	p, err := start(cmd)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
@@ -32,6 +33,24 @@ const (
 	OpenSSL               Program = "openssl"
 	Keytool               Program = "keytool"
 	Java                  Program = "java"
+	OpenTofu              Program = "tofu"
+	KubernetesProvider    Program = "terraform-provider-kubernetes"
+)
+
+// The programs of a node that runs pods.
+const (
+	KubeScheduler Program = "kube-scheduler"
+	Kubelet       Program = "kubelet"
+	KubeProxy     Program = "kube-proxy"
+	CoreDNS       Program = "coredns"
+	// Containerd has ctr and its shim in the same folder.
+	Containerd Program = "containerd"
+	Runc       Program = "runc"
+	// CNIHostLocal has the other CNI plug-ins in the same folder.
+	CNIHostLocal Program = "host-local"
+	IP           Program = "ip"
+	IPTables     Program = "iptables"
+	NFT          Program = "nft"
 )
 
 const (
@@ -43,6 +62,9 @@ const (
 	// newestKubernetes is not on conda-forge. Its control plane is built from source, which takes about ten minutes.
 	newestKubernetes = "1.37.2"
 )
+
+// KubernetesProviderVersion is that of KubernetesProvider.
+const KubernetesProviderVersion = "3.1.0"
 
 // ErrNotInstalled means that a program is neither here nor could be fetched.
 var ErrNotInstalled = errors.New("not installed")
@@ -63,7 +85,7 @@ func (p Program) origin() (from source, install string) {
 	release := kubernetesRelease(releaseSite, kubernetes)
 
 	switch p {
-	case KubeAPIServer, KubeControllerManager:
+	case KubeAPIServer, KubeControllerManager, KubeScheduler, Kubelet, KubeProxy:
 		return condaForge("kubernetes-server", kubernetes, release), "micromamba or Kubernetes " + kubernetes
 	case Kubectl:
 		return condaForge("kubernetes-client", kubernetes, release), "micromamba or kubectl " + kubernetes
@@ -88,6 +110,26 @@ func (p Program) origin() (from source, install string) {
 		return system, "OpenSSL (Debian: openssl)"
 	case Keytool, Java:
 		return system, "a JDK (Debian: default-jdk-headless)"
+	case OpenTofu:
+		return condaForge("opentofu", "1.11.5", system), "micromamba or OpenTofu"
+	case KubernetesProvider:
+		const version, platform = KubernetesProviderVersion, runtime.GOOS + "_" + runtime.GOARCH
+		file := filepath.Join("plugins/registry.terraform.io/hashicorp/kubernetes", version, platform, string(p)+"_v"+version)
+		return condaForgeFile(string(p), version, file, system), "micromamba or Terraform's Kubernetes provider " + version
+	case CoreDNS:
+		return condaForge("coredns", "1.8.4", system), "micromamba or CoreDNS"
+	case Containerd:
+		return debian("containerd", "usr/bin"), "Debian's package lists (apt-get update)"
+	case Runc:
+		return debian("runc", "usr/sbin"), "Debian's package lists (apt-get update)"
+	case CNIHostLocal:
+		return debian("containernetworking-plugins", "usr/lib/cni"), "Debian's package lists (apt-get update)"
+	case IP:
+		return system, "iproute2"
+	case IPTables:
+		return system, "iptables"
+	case NFT:
+		return system, "nftables"
 	}
 	return nil, ""
 }
