@@ -3,7 +3,7 @@ MODULES := . test
 which = $(shell cd test && go run ./programs/which $(1))
 release = cd test && go run ./release -version='$(VERSION)' -platforms='$(PLATFORMS)'
 
-.PHONY: help build demo test unit lint bench soak generate image release
+.PHONY: help build demo test unit e2e lint bench soak generate image release
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
@@ -20,6 +20,9 @@ test: unit ## Run the unit and integration tests; RUN=regexp picks some
 
 unit: ## Run the unit tests alone
 	go test -run '$(RUN)' ./...
+
+e2e: ## Run the image as pods on a real local node; takes Linux and root; RUN=regexp picks some
+	cd test && CERTLET_E2E=1 go test -count=1 -v -parallel 6 -timeout 30m -run '$(RUN)' ./e2e
 
 lint: ## Run go vet and golangci-lint
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(call which,golangci-lint) run) || exit; done

@@ -22,12 +22,16 @@ func (cp *ControlPlane) newControllerManager() (*component, error) {
 	if err := cp.WriteKubeconfig(config, "", kubeconfig); err != nil {
 		return nil, err
 	}
+	controllers := "clusterrole-aggregation,garbagecollector,serviceaccount,root-ca-cert-publisher,csrsigning"
+	if cp.podFacing != nil {
+		controllers = "*"
+	}
 	return &component{
 		program: programs.KubeControllerManager,
 		dir:     cp.Dir,
 		args: []string{
 			"--kubeconfig=" + kubeconfig,
-			"--controllers=clusterrole-aggregation,garbagecollector,serviceaccount,root-ca-cert-publisher,csrsigning",
+			"--controllers=" + controllers,
 			"--leader-elect=false",
 			"--secure-port=0",
 			"--root-ca-file=" + cp.path("ca.crt"),

@@ -1,10 +1,12 @@
 // Package controlplane runs a real Kubernetes control plane on 127.0.0.1: etcd,
-// kube-apiserver and kube-controller-manager. There is no kubelet, so no pod runs.
+// kube-apiserver and kube-controller-manager. There is no kubelet, so no pod runs;
+// package node adds one.
 package controlplane
 
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,6 +34,8 @@ type ControlPlane struct {
 
 	ca    *authority
 	audit *auditLog
+	// podFacing is where pods reach the API server, or nil if there are none.
+	podFacing net.IP
 
 	etcd, apiServer, controllerManager *component
 }
@@ -40,6 +44,17 @@ type ControlPlane struct {
 // once the built-in admin role is usable. ctx bounds only the start: the
 // programs run until Stop.
 func Start(ctx context.Context, dir string) (*ControlPlane, error) {
+	return start(ctx, dir, nil)
+}
+
+// StartForPods is Start for a cluster with a node. The API server listens on
+// every address and advertises this one, and all controllers run. It dials
+// cluster IPs, so use it only in a network namespace with no route out.
+func StartForPods(ctx context.Context, dir string, address net.IP) (*ControlPlane, error) {
+	return start(ctx, dir, address)
+}
+
+func start(ctx context.Context, dir string, podFacing net.IP) (*ControlPlane, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -47,7 +62,7 @@ func Start(ctx context.Context, dir string) (*ControlPlane, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	cp := &ControlPlane{Dir: dir}
+	cp := &ControlPlane{Dir: dir, podFacing: podFacing}
 	if err := cp.configure(); err != nil {
 		return nil, fmt.Errorf("configuring the control plane: %w", err)
 	}

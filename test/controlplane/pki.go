@@ -40,11 +40,11 @@ func newAuthority(name string) (*authority, error) {
 	return &authority{pair}, nil
 }
 
-func (a *authority) issueServing() (*keyPair, error) {
+func (a *authority) issueServing(addresses []net.IP) (*keyPair, error) {
 	return newKeyPair(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: "kube-apiserver"},
 		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: addresses,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, a)
