@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -12,76 +13,93 @@ import (
 	"github.com/certlet/certlet/test/rig"
 )
 
-// The release prints the manifests, and so the Role. Only the image changes.
-func TestUpgradeFromTheReleaseReissuesNothing(t *testing.T) {
+// No opt-in controller runs here, since its permissions could hide one that the default Role lacks.
+func TestUpgradeWithTheDefaultControllers(t *testing.T) {
 	team := newTenant(t)
-	certlet := team.installManifests(released, "--controllers=*,rollouts,kubeconfigs", "--grantable-roles=view")
+	certlet := team.installManifests(released)
 	team.acmeIssuer()
 	team.ingress()
 	web := team.serve("web")
 	team.PutSecret("password", rig.Data{"password": []byte("changeit")})
-	for id, spec := range map[string]string{
-		"self.issuer":      "selfSigned: {}",
-		"root.certificate": "{secretName: root, commonName: Root, isCA: true, duration: 730d, issuerRef: {name: self}}",
-		"root.issuer":      "ca: {secretName: root}",
-		"java.certificate": `{secretName: java, dnsNames: [java.test], issuerRef: {name: root},
-			keystores: {pkcs12: {create: true, passwordSecretRef: {name: password, key: password}}}}`,
-		"trust.bundle":  "{sources: [issuer: certlet-ca, issuer: root], target: {configMap: {name: trust, key: ca.crt}}}",
-		"ci.kubeconfig": "{secretName: ci, roles: [view]}",
-	} {
-		team.Put(id, spec)
-	}
-	team.Ready("site.certificate", "java.certificate", "trust.bundle", "ci.kubeconfig")
+	team.Put("self.issuer", "selfSigned: {}")
+	team.Put("root.certificate", "{secretName: root, commonName: Root, isCA: true, duration: 730d, issuerRef: {name: self}}")
+	team.Put("root.issuer", "ca: {secretName: root}")
+	team.Put("java.certificate", `{secretName: java, dnsNames: [java.test], issuerRef: {name: root},
+		keystores: {pkcs12: {create: true, passwordSecretRef: {name: password, key: password}}}}`)
+	team.Put("trust.bundle", "{sources: [issuer: certlet-ca, issuer: root], target: {configMap: {name: trust, key: ca.crt}}}")
+	team.Ready("site.certificate", "java.certificate", "trust.bundle")
 	// The upgrade comes while two roots overlap.
 	team.Certlet("rotate-ca")
-	web = team.Reissued(web)
-	team.deploy(workload{name: "web", app: "web", command: "pause", restarts: true})
-	team.Certlet("status", "--wait")
-	certlet.Settle()
-	before := stored(team)
+	web, site := team.Reissued(web), team.Pair("site")
 
-	team.Kubectl("set", "image", "deployment/certlet", "certlet="+current.Name)
-	team.Binary = current.binary
-	team.awaitRollout("certlet")
-	// Only new pods are left, and this comes after all that their leader found in its queue.
-	team.Put("later.certificate", "{secretName: later, dnsNames: [later.test]}")
-	team.Ready("later.certificate")
-	team.Certlet("status", "--wait")
-	certlet.Settle()
+	upgrade(team, certlet)
 
-	after := stored(team)
-	for key := range after {
-		if strings.HasPrefix(key, "secret/later ") {
-			delete(after, key)
-		}
-	}
-	if diff := cmp.Diff(before, after); diff != "" {
-		t.Fatalf("the upgrade changed (-before +after):\n%s", diff)
-	}
-
-	// The new image can do its work under the old Role, with the CA and the account that the release stored.
-	team.Certlet("renew", "site")
+	// The new image works with the CA and the ACME account that the release stored.
 	team.Certlet("renew", "web-tls")
 	team.Check(team.Reissued(web).Verify(web.Secret.Data["ca.crt"], team.Now()))
+	team.Certlet("renew", "site")
+	team.Reissued(site)
+}
+
+func TestUpgradeWithRolloutsAndKubeconfigs(t *testing.T) {
+	team := newTenant(t)
+	// certlet holds what it may grant, so a role as wide as view could hide a missing permission.
+	team.Kubectl("create", "role", "reader", "--verb=get", "--resource=configmaps")
+	certlet := team.installManifests(released, "--controllers=*,rollouts,kubeconfigs", "--grantable-roles=role/reader")
+	team.Put("ci.kubeconfig", "{secretName: ci, roles: [role/reader]}")
+	team.serve("web")
+	team.deploy(workload{name: "web", app: "web", command: "pause", restarts: true})
+
+	upgrade(team, certlet)
+
+	team.Certlet("renew", "web-tls")
 	team.Eventually(func() error {
 		return rig.Holds(fmt.Sprint(team.deployment("web").Spec.Template.Annotations), "certlet.io/restarted-at")
 	})
 }
 
-// stored has a hash of every value in a Secret or bundle, and of what would make the workload restart.
+// upgrade changes only the image, so the Role stays the release's. It ends the test if anything was reissued.
+func upgrade(team tenant, certlet *rig.Instance) {
+	team.Helper()
+	snapshot := func() map[string]string {
+		team.Certlet("status", "--wait")
+		certlet.Settle()
+		return stored(team)
+	}
+	before := snapshot()
+
+	team.Kubectl("set", "image", "deployment/certlet", "certlet="+current.Name)
+	team.Binary = current.binary
+	team.awaitRollout("certlet")
+	// Only new pods are left, and their leader comes to this after all that it found at its start.
+	team.Put("later.certificate", "{secretName: later, dnsNames: [later.test]}")
+	team.Ready("later.certificate")
+
+	after := snapshot()
+	maps.DeleteFunc(after, func(name, _ string) bool { return strings.HasPrefix(name, "secret/later ") })
+	if diff := cmp.Diff(before, after); diff != "" {
+		team.Fatalf("the upgrade changed (-before +after):\n%s", diff)
+	}
+}
+
+// stored has a hash of every value in a Secret or bundle, and of what would make a workload restart.
 func stored(team tenant) map[string]string {
 	hashes := map[string]string{}
-	add := func(name string, value []byte) { hashes[name] = fmt.Sprintf("%.6x", sha256.Sum256(value)) }
-	for _, secret := range rig.Must(team.Client.CoreV1().Secrets(team.Namespace).List(team.Context(), metav1.ListOptions{})).Items {
+	add := func(name, value string) { hashes[name] = fmt.Sprintf("%.6x", sha256.Sum256([]byte(value))) }
+	ctx, core := team.Context(), team.Client.CoreV1()
+	for _, secret := range rig.Must(core.Secrets(team.Namespace).List(ctx, metav1.ListOptions{})).Items {
 		for key, value := range secret.Data {
-			add("secret/"+secret.Name+" "+key, value)
+			add("secret/"+secret.Name+" "+key, string(value))
 		}
 	}
-	for _, name := range []string{"certlet-ca-bundle", "trust"} {
-		add("configmap/"+name, []byte(team.ConfigMap(name).Data["ca.crt"]))
+	for _, configMap := range rig.Must(core.ConfigMaps(team.Namespace).List(ctx, metav1.ListOptions{})).Items {
+		if roots, found := configMap.Data["ca.crt"]; found {
+			add("configmap/"+configMap.Name, roots)
+		}
 	}
-	web := team.deployment("web")
-	add("deployment/web running-with", []byte(web.Annotations["certlet.io/running-with"]))
-	add("deployment/web template", []byte(web.Spec.Template.String()))
+	workloads := metav1.ListOptions{FieldSelector: "metadata.name!=certlet"}
+	for _, deployment := range rig.Must(team.Client.AppsV1().Deployments(team.Namespace).List(ctx, workloads)).Items {
+		add("deployment/"+deployment.Name, deployment.Annotations["certlet.io/running-with"]+deployment.Spec.Template.String())
+	}
 	return hashes
 }
