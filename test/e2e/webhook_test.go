@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +40,8 @@ webhooks:
 		team.Eventually(func() error {
 			hooks := cluster.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 			got := rig.Must(hooks.Get(t.Context(), name, metav1.GetOptions{})).Webhooks[0].ClientConfig.CABundle
-			if !bytes.Equal(got, team.Roots()) || len(rig.Certificates(got)) != roots {
+			// The two need not be in the same order.
+			if !rig.Pool(got).Equal(rig.Pool(team.Roots())) || len(rig.Certificates(got)) != roots {
 				return fmt.Errorf("caBundle is not the CA's bundle of %d roots:\n%s", roots, got)
 			}
 			return nil

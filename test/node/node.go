@@ -85,6 +85,8 @@ func Start(ctx context.Context, dir string, sandbox Image, images ...Image) (*No
 		}},
 		{programs.KubeProxy, n.apiServiceReachable, []string{
 			"--kubeconfig=" + n.kubeconfig(programs.KubeProxy), "--proxy-mode=nftables", "--masquerade-all",
+			// In 1.30 it is off by default.
+			"--feature-gates=NFTablesProxyMode=true",
 			// Zero leaves the machine's settings alone.
 			"--oom-score-adj=0", "--conntrack-max-per-core=0",
 			"--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
