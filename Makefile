@@ -1,9 +1,9 @@
-# The test harness is a module of its own, so that its dependencies are not the product's.
-MODULES := . test
+# The tests and the release tools are modules of their own, so that their dependencies are not the product's.
+MODULES := . test hack
 which = $(shell cd test && go run ./programs/which $(1))
-release = cd test && go run ./release -version='$(VERSION)' -platforms='$(PLATFORMS)'
+release = cd hack && go run ./release -version='$(VERSION)' -platforms='$(PLATFORMS)'
 
-.PHONY: help build demo test unit e2e lint bench soak generate image release
+.PHONY: help build demo test test-unit unit race e2e lint bench soak generate image release
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
@@ -12,14 +12,21 @@ build: ## Build bin/certlet
 
 demo: ## Show certlet on a real local control plane; KEEP=1 leaves it running for kubectl
 	@echo "The first run downloads Kubernetes and builds etcd, which takes a few minutes."
-	@cd test && go build -o ../bin/demo ./demo
+	@cd hack && go build -o ../bin/demo ./demo
 	@bin/demo $(if $(KEEP),-keep)
 
-test: unit ## Run the unit and integration tests; RUN=regexp picks some
+test: test-unit ## Run the unit and integration tests; RUN=regexp picks some
 	cd test && go test -count=1 -p 1 -parallel 6 -timeout 30m -run '$(RUN)' ./...
+	cd hack && go test -run '$(RUN)' ./...
 
-unit: ## Run the unit tests alone
+test-unit: ## Run the tests that need no control plane
 	go test -run '$(RUN)' ./...
+
+unit: test-unit
+
+race: ## Run those, and a short fault campaign, under the race detector
+	go test -race -run '$(RUN)' ./...
+	$(MAKE) soak FAULTS=30
 
 e2e: ## Run the image as pods on a real local node; takes Linux and root; RUN=regexp picks some
 	cd test && CERTLET_E2E=1 go test -count=1 -v -parallel 6 -timeout 30m -run '$(RUN)' ./e2e

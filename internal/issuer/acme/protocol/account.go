@@ -71,13 +71,6 @@ func (s *Session) Register(ctx context.Context, config *spec.ACME, bindingKey fu
 	return &Account{Server: config.Server, KeyID: KeyID(s.key), Email: config.Email, URL: found.Location, Orders: found.Orders}, nil
 }
 
-type accountRequest struct {
-	Contact                []string          `json:"contact,omitempty"`
-	OnlyReturnExisting     bool              `json:"onlyReturnExisting,omitempty"`
-	TermsOfServiceAgreed   bool              `json:"termsOfServiceAgreed,omitempty"`
-	ExternalAccountBinding map[string]string `json:"externalAccountBinding,omitempty"`
-}
-
 func (s *Session) postAccount(ctx context.Context, request accountRequest) (account acmez.Account, err error) {
 	answer := s.post(ctx, s.directory.NewAccount, request)
 	if err = answer.decode(&account); err == nil {

@@ -57,3 +57,10 @@ func Thumbprint(key crypto.Signer) string {
 	sum, _ := (&jose.JSONWebKey{Key: key.Public()}).Thumbprint(crypto.SHA256)
 	return base64URL(sum)
 }
+
+type accountRequest struct {
+	Contact                []string          `json:"contact,omitempty"`
+	OnlyReturnExisting     bool              `json:"onlyReturnExisting,omitempty"`
+	TermsOfServiceAgreed   bool              `json:"termsOfServiceAgreed,omitempty"`
+	ExternalAccountBinding map[string]string `json:"externalAccountBinding,omitempty"`
+}
