@@ -33,7 +33,8 @@ func install(ctx context.Context, t *terminal) error {
 		return err
 	}
 	challenges := fmt.Sprint("127.0.0.1:", t.challengePort)
-	cmd := exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig, "--http-address=127.0.0.1:0", "--http01-address="+challenges)
+	cmd := exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig,
+		"--http-address=127.0.0.1:0", "--http01-address="+challenges)
 	cmd.Env = []string{"HTTP_PROXY=http://" + challenges}
 	return t.start(cmd)
 }
@@ -110,7 +111,7 @@ func audit(_ context.Context, t *terminal) error {
 			outside++
 		}
 	}
-	fmt.Printf("Requests: %d, of which %d asked about its own rights.\nRequests that left the namespace: %d\n", all, reviews, outside)
+	fmt.Printf("Requests: %d, of which %d asked about its own permissions.\nRequests that left the namespace: %d\n", all, reviews, outside)
 	if all == 0 || outside > 0 {
 		return errors.New("the audit log is not as it should be")
 	}

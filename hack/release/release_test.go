@@ -38,7 +38,8 @@ var (
 // release runs the command for this machine alone, from the ordinary build cache.
 func release(t *testing.T, args ...string) (string, error) {
 	var out strings.Builder
-	err := run(t.Context(), append([]string{"-quick", "-version=" + testVersion, "-platforms=" + host.String(), "-dist=" + t.TempDir()}, args...), &out)
+	err := run(t.Context(), append([]string{"-quick", "-version=" + testVersion, "-platforms=" + host.String(), "-dist=" + t.TempDir()},
+		args...), &out)
 	return strings.TrimSpace(out.String()), err
 }
 

@@ -23,7 +23,8 @@ func tarball(entries ...entry) ([]byte, error) {
 	compressed := gzip.NewWriter(&out)
 	archive := tar.NewWriter(compressed)
 	for _, e := range entries {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Mode: e.mode, Size: int64(len(e.content)), Linkname: e.link, ModTime: time.Unix(0, 0)}
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Mode: e.mode, Size: int64(len(e.content)),
+			Linkname: e.link, ModTime: time.Unix(0, 0)}
 		if e.link != "" {
 			header.Typeflag = tar.TypeSymlink
 		} else if strings.HasSuffix(e.name, "/") {

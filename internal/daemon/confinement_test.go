@@ -46,7 +46,8 @@ func sends(t *testing.T, p Confinement, server, request string) bool {
 func TestPaths(t *testing.T) {
 	const csrs = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 	policy := Confinement{Namespace: "team", ClusterRules: []rbacv1.PolicyRule{
-		rbac.Rule("nodes", "get"), rbac.Rule("certificatesigningrequests.certificates.k8s.io/approval", "update"), rbac.Rule("*.dns.example", "create"),
+		rbac.Rule("nodes", "get"), rbac.Rule("certificatesigningrequests.certificates.k8s.io/approval", "update"),
+		rbac.Rule("*.dns.example", "create"),
 	}}
 	for want, requests := range map[bool][]string{
 		true: {

@@ -21,15 +21,15 @@ const (
 	eventBacklog    = 16384
 	maxEventMessage = 1000
 	eventTimeout    = 10 * time.Second
-	// While more than burst Events wait, they wait for a lull in new ones, up to longestLull.
-	burst             = 32
-	lull, longestLull = 200 * time.Millisecond, time.Minute
+	// While more than burst Events wait, they wait for a pause in new ones, up to longestPause.
+	burst               = 32
+	pause, longestPause = 200 * time.Millisecond, time.Minute
 	// flushTimeout is how long a leader that is stopping goes on writing Events.
 	flushTimeout = 500 * time.Millisecond
 )
 
 // Recorder is the controllers.Recorder of the daemon. Unlike client-go's, it
-// needs no right to patch Events, and stops with its leader.
+// needs no permission to patch Events, and stops with its leader.
 type Recorder struct {
 	events  typedcorev1.EventInterface
 	source  string
@@ -102,7 +102,7 @@ func (r *Recorder) Run(ctx context.Context) {
 	for writing.Err() == nil {
 		select {
 		case e := <-r.backlog:
-			r.awaitLull(ctx, e)
+			r.awaitPause(ctx, e)
 			r.write(writing, e)
 		case <-ctx.Done():
 			if len(r.backlog) == 0 {
@@ -112,10 +112,11 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
-// awaitLull keeps the Events of a burst from taking the API server's time while the burst lasts.
-func (r *Recorder) awaitLull(ctx context.Context, e *event) {
-	for ctx.Err() == nil && time.Since(*r.latest.Load()) < lull && time.Since(e.at) < longestLull && len(r.backlog) > burst && len(r.backlog) < eventBacklog*3/4 {
-		time.Sleep(lull)
+// awaitPause keeps the Events of a burst from taking the API server's time while the burst lasts.
+func (r *Recorder) awaitPause(ctx context.Context, e *event) {
+	for ctx.Err() == nil && time.Since(*r.latest.Load()) < pause && time.Since(e.at) < longestPause &&
+		len(r.backlog) > burst && len(r.backlog) < eventBacklog*3/4 {
+		time.Sleep(pause)
 	}
 }
 
@@ -134,7 +135,8 @@ func (r *Recorder) write(ctx context.Context, e *event) {
 		Count:          1,
 	}, metav1.CreateOptions{})
 	if err != nil {
-		klog.FromContext(ctx).Error(err, "Could not write an Event; it is only in the log", "object", e.about.Kind+"/"+e.about.Name, "reason", e.reason)
+		klog.FromContext(ctx).Error(err, "Could not write an Event; it is only in the log", "object",
+			e.about.Kind+"/"+e.about.Name, "reason", e.reason)
 	}
 }
 

@@ -14,7 +14,8 @@ import (
 
 func TestOutcomeWarnsOncePerCause(t *testing.T) {
 	r, ctx := NewRecorder(nil, "certlet"), klog.NewContext(t.Context(), klog.Logger{})
-	a, b, stale := controllers.Problemf("A", "a"), controllers.Problemf("B", "b"), apierrors.NewConflict(corev1.Resource("secrets"), "x", errors.New("changed"))
+	a, b, stale := controllers.Problemf("A", "a"), controllers.Problemf(
+		"B", "b"), apierrors.NewConflict(corev1.Resource("secrets"), "x", errors.New("changed"))
 	for _, err := range []error{a, a, stale, a, b, nil, b, errors.New("port 1"), errors.New("port 2")} {
 		if got := r.Outcome(ctx, corev1.ObjectReference{Name: "web"}, err); !errors.Is(got, err) {
 			t.Errorf("%v came back as %v", err, got)

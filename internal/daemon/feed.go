@@ -29,7 +29,8 @@ type Feed[T metav1.Object] struct {
 
 // Run follows the objects until ctx ends.
 func (f *Feed[T]) Run(ctx context.Context) {
-	delay := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 10, Cap: 15 * time.Second}.DelayWithReset(clock.RealClock{}, time.Minute)
+	delay := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 10,
+		Cap: 15 * time.Second}.DelayWithReset(clock.RealClock{}, time.Minute)
 	// It ends only with ctx.
 	_ = delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		if err := f.follow(ctx); err != nil && ctx.Err() == nil {

@@ -124,7 +124,8 @@ func (e *Election) MayWrite() error {
 		return nil
 	}
 	// Both clocks count, since the monotonic one stands still while a machine is suspended.
-	if renewed := e.lock.renewed.Load(); renewed == nil || max(time.Since(*renewed), time.Since(renewed.Round(0))) >= e.config.RenewDeadline.Duration {
+	if renewed := e.lock.renewed.Load(); renewed == nil ||
+		max(time.Since(*renewed), time.Since(renewed.Round(0))) >= e.config.RenewDeadline.Duration {
 		return errNotLeading
 	}
 	return nil
@@ -150,7 +151,8 @@ func (e *Election) release(ctx context.Context) {
 
 func (e *Election) compareControllers(identity string) {
 	if leader, controllers, ok := strings.Cut(identity, " "); ok && controllers != e.controllers {
-		klog.InfoS("The leader runs other controllers than this replica would. Give replicas the same --controllers, or each set a --name of its own",
+		klog.InfoS(
+			"The leader runs other controllers than this replica would. Give replicas the same --controllers, or each set a --name of its own",
 			"leader", leader, "leaderRuns", controllers, "thisReplicaWouldRun", e.controllers)
 	}
 }

@@ -24,7 +24,9 @@ func (l *timedLock) Update(ctx context.Context, record resourcelock.LeaderElecti
 	return l.hold(ctx, record, l.Interface.Update)
 }
 
-func (l *timedLock) hold(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (l *timedLock) hold(
+	ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
 	if l.renewed.Load() == nil {
 		if err := l.mayLead(); err != nil {
 			return err

@@ -115,5 +115,6 @@ func NotReady(issuer string, err error) error {
 // NotReconciled is the wait for Type.Reconcile.
 func NotReconciled(issuer string) error {
 	return objects.Waitingf("WaitingForIssuer",
-		"the issuers controller has yet to prepare Issuer %s; see that Issuer's status, and that some certlet runs the issuers controller", issuer)
+		"the issuers controller has yet to prepare Issuer %s; see that Issuer's status, "+
+			"and that some certlet runs the issuers controller", issuer)
 }

@@ -73,7 +73,9 @@ func (g *Gate) CancelOrder(ctx context.Context, certificate string) error {
 }
 
 // storeOrder puts state, which is nil if the Issuer has no order under way, in the place of current.
-func (g *Gate) storeOrder(ctx context.Context, from *Named, r *Request, current *corev1.Secret, state []byte, key crypto.Signer) (err error) {
+func (g *Gate) storeOrder(
+	ctx context.Context, from *Named, r *Request, current *corev1.Secret, state []byte, key crypto.Signer,
+) (err error) {
 	switch {
 	case bytes.Equal(state, stateOf(current)):
 		return nil

@@ -20,7 +20,7 @@ type Env struct {
 	CAPropagation time.Duration
 }
 
-// Registry looks up Issuers. It needs objects.Reading, and get, list and watch on secrets.
+// Registry looks up Issuers. It needs objects.ReaderGrant, and get, list and watch on secrets.
 type Registry struct {
 	Objects *objects.Store
 	// Types are by the field that selects each in a spec.

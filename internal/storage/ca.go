@@ -28,7 +28,8 @@ func ReadCA(secret *corev1.Secret) (*CA, error) {
 			ca.Chain, ca.Roots = stored.History.Chain(), stored.History.Roots(stored.Cert)
 		}
 		if len(ca.Chain) > maxChain {
-			return nil, controllers.Problemf("InvalidCA", "the chain in Secret %s is longer than %d certificates; see whether Issuers sign each other in a circle", secret.Name, maxChain)
+			return nil, controllers.Problemf("InvalidCA",
+				"the chain in Secret %s is longer than %d certificates; see whether Issuers sign each other in a circle", secret.Name, maxChain)
 		}
 		return &CA{CA: ca, Compromised: stored.Compromised}, nil
 	}
@@ -46,5 +47,6 @@ func ReadCA(secret *corev1.Secret) (*CA, error) {
 
 // InvalidCA is the Problem for a Secret whose CA cannot sign.
 func InvalidCA(secretName string, err error) error {
-	return controllers.Problemf("InvalidCA", "in Secret %s, %v. Put a valid CA certificate and its key there; certificates already issued are untouched", secretName, err)
+	return controllers.Problemf(
+		"InvalidCA", "in Secret %s, %v. Put a valid CA certificate and its key there; certificates already issued are untouched", secretName, err)
 }

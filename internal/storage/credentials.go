@@ -23,7 +23,8 @@ func ReadCredential(ctx context.Context, secrets *informers.Store[*corev1.Secret
 		return nil, err
 	}
 	if secret == nil || len(secret.Data[ref.Key]) == 0 {
-		return nil, controllers.Problemf("CredentialNotFound", "there is no Secret %s with a key %s; create it, or correct the reference", ref.Name, ref.Key)
+		return nil, controllers.Problemf("CredentialNotFound", "there is no Secret %s with a key %s; create it, or correct the reference",
+			ref.Name, ref.Key)
 	}
 	if sendTo != "" {
 		if err := CheckSendTo(secret, sendTo); err != nil {
@@ -41,6 +42,7 @@ func CheckSendTo(secret *corev1.Secret, host string) error {
 	}) {
 		return nil
 	}
-	return controllers.Problemf("CredentialNotAllowed", "Secret %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s secret %s %s",
+	return controllers.Problemf("CredentialNotAllowed",
+		"Secret %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s secret %s %s",
 		secret.Name, host, secret.Namespace, secret.Name, diag.ShellQuote(names.SendToAnnotation+"="+strings.Join(append(hosts, host), ",")))
 }

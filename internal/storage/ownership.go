@@ -47,14 +47,15 @@ func Adoptable(obj metav1.Object) bool {
 
 // AdoptCommand is what to type to make an object Adoptable.
 func AdoptCommand(kind string, obj metav1.Object) string {
-	command := fmt.Sprintf("kubectl annotate -n %s %s %s %s=true", obj.GetNamespace(), strings.ToLower(kind), obj.GetName(), names.AdoptAnnotation)
+	command := fmt.Sprintf("kubectl annotate -n %s %s %s %s=true", obj.GetNamespace(),
+		strings.ToLower(kind), obj.GetName(), names.AdoptAnnotation)
 	if _, set := obj.GetAnnotations()[names.AdoptAnnotation]; set {
 		command += " --overwrite"
 	}
 	return command
 }
 
-// Claim is an object's wish to write keys.
+// Claim is an object's request to write keys.
 type Claim struct {
 	Owner objects.ID
 	Keys  []string
@@ -70,7 +71,8 @@ func (c Claim) CheckSecret(secret *corev1.Secret) error {
 		return nil
 	}
 	if secret.Type != corev1.SecretTypeOpaque && secret.Type != corev1.SecretTypeTLS {
-		return controllers.Problemf("TargetNotOurs", "Secret %s has the type %s, which serves another purpose; choose another name", secret.Name, secret.Type)
+		return controllers.Problemf("TargetNotOurs", "Secret %s has the type %s, which serves another purpose; choose another name",
+			secret.Name, secret.Type)
 	}
 	return c.check("Secret", secret, secret.Immutable, func(key string) bool { return len(secret.Data[key]) > 0 })
 }
@@ -90,15 +92,18 @@ func (c Claim) check(kind string, target metav1.Object, immutable *bool, filled 
 		switch {
 		case owner == c.Owner:
 		case claimed && c.Wants != nil && c.Wants(owner):
-			return controllers.Problemf("TargetInUse", "%s already writes %s in %s %s; choose another name, or delete that %s", owner, key, kind, target.GetName(), owner.Kind)
+			return controllers.Problemf("TargetInUse", "%s already writes %s in %s %s; choose another name, or delete that %s",
+				owner, key, kind, target.GetName(), owner.Kind)
 		case owner.Kind == c.Owner.Kind || !claimed && c.Inherited || !filled(key) || Adoptable(target):
 		default:
-			return controllers.Problemf("TargetNotOurs", "%s %s holds a %s that certlet did not write for a %s, and was left untouched; choose another name, or let certlet overwrite it: %s",
+			return controllers.Problemf("TargetNotOurs",
+				"%s %s holds a %s that certlet did not write for a %s, and was left untouched; choose another name, or let certlet overwrite it: %s",
 				kind, target.GetName(), key, c.Owner.Kind, AdoptCommand(kind, target))
 		}
 	}
 	if immutable != nil && *immutable {
-		return controllers.Problemf("TargetImmutable", "%s %s is immutable, so certlet cannot keep it current; delete it, or choose another name", kind, target.GetName())
+		return controllers.Problemf("TargetImmutable", "%s %s is immutable, so certlet cannot keep it current; delete it, or choose another name",
+			kind, target.GetName())
 	}
 	return nil
 }

@@ -23,7 +23,8 @@ var (
 )
 
 func usersSecret(data Data, annotations map[string]string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "s", Annotations: annotations}, Type: corev1.SecretTypeOpaque, Data: data}
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "s", Annotations: annotations},
+		Type: corev1.SecretTypeOpaque, Data: data}
 }
 
 func TestCheckSecret(t *testing.T) {
@@ -55,11 +56,13 @@ func TestCheckSecret(t *testing.T) {
 		"a token":                   {secret: token, refusal: "another purpose"},
 		"immutable":                 {secret: immutable, refusal: "is immutable"},
 	} {
-		err := Claim{Owner: web, Keys: []string{"k"}, Wants: func(objects.ID) bool { return c.wanted }, Inherited: c.inherited}.CheckSecret(c.secret)
+		err := Claim{Owner: web, Keys: []string{"k"}, Wants: func(objects.ID) bool { return c.wanted },
+			Inherited: c.inherited}.CheckSecret(c.secret)
 		if err == nil && c.refusal == "" {
 			continue
 		}
-		if p := controllers.AsProblem(err); p == nil || c.refusal == "" || !strings.Contains(p.Message, c.refusal) || strings.Contains(p.Message, string(secret)) {
+		if p := controllers.AsProblem(err); p == nil || c.refusal == "" || !strings.Contains(p.Message, c.refusal) ||
+			strings.Contains(p.Message, string(secret)) {
 			t.Errorf("%s: got %v, want %q and no content", name, err, c.refusal)
 		}
 	}
@@ -108,7 +111,8 @@ func TestShared(t *testing.T) {
 }
 
 func TestConfigMapKeepsEachKeyInOnePlace(t *testing.T) {
-	cm := ConfigMapWith(&corev1.ConfigMap{Data: map[string]string{"user": "u"}}, "c", bundle, Data{"a": {0xff}, "b": []byte("b"), "absent": []byte("c")})
+	cm := ConfigMapWith(&corev1.ConfigMap{Data: map[string]string{"user": "u"}}, "c", bundle,
+		Data{"a": {0xff}, "b": []byte("b"), "absent": []byte("c")})
 	cm = ConfigMapWith(cm, "c", bundle, Data{"a": []byte("a"), "b": {0xff}, "absent": nil})
 	if !maps.Equal(cm.Data, map[string]string{"user": "u", "a": "a"}) || len(cm.BinaryData) != 1 || cm.BinaryData["b"] == nil {
 		t.Errorf("got %v and %v", cm.Data, cm.BinaryData)

@@ -25,7 +25,9 @@ func ReadState[T any](secret *corev1.Secret) T {
 }
 
 // SaveState writes an Issuer's state over current, which may be nil. Whatever was requested of that counts as done.
-func SaveState[T any](ctx context.Context, secrets *informers.Store[*corev1.Secret], current *corev1.Secret, issuer objects.ID, state T) error {
+func SaveState[T any](
+	ctx context.Context, secrets *informers.Store[*corev1.Secret], current *corev1.Secret, issuer objects.ID, state T,
+) error {
 	text, err := json.Marshal(state)
 	if err != nil {
 		return err

@@ -165,6 +165,7 @@ func Reissues(request string) bool {
 // WarnOfUnknownRequest says so if a request, which the next write removes, is none that certlet knows.
 func WarnOfUnknownRequest(ctx context.Context, request string, report *objects.Report) {
 	if request != "" && request != names.RequestDropPrevious && !Reissues(request) {
-		report.Warn(ctx, "UnknownRequest", fmt.Sprintf("%s is %.40q, which means nothing, and is removed; use certlet renew or certlet rotate-ca", names.RequestAnnotation, request))
+		report.Warn(ctx, "UnknownRequest", fmt.Sprintf(
+			"%s is %.40q, which means nothing, and is removed; use certlet renew or certlet rotate-ca", names.RequestAnnotation, request))
 	}
 }

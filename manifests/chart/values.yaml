@@ -5,7 +5,7 @@ imagePullSecrets: []
 # --name. The default is the release's.
 name: ""
 
-# These five are flags that change certlet's rights. The Role follows them.
+# These five are flags that change certlet's permissions. The Role follows them.
 # --controllers: a name adds one, -name takes one away, and * is the default set.
 controllers: ["*"]
 # --leader-elect. Without it, replicas must be 1.

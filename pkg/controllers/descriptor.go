@@ -23,7 +23,7 @@ type Descriptor struct {
 	OptIn bool
 	// AddFlags declares its flags. It may be nil.
 	AddFlags func(*pflag.FlagSet)
-	// Needs returns its rights, or what is wrong with its flags. It works offline,
+	// Needs returns its permissions, or what is wrong with its flags. It works offline,
 	// and is called before New, which may rely on the flags as it has parsed them.
 	Needs func(Instance) (rbac.Grant, error)
 	// New builds it. New asks the factory for caches, and starts nothing.

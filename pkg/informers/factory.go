@@ -145,7 +145,9 @@ func (f *Factory) listWatch(r Resource) *cache.ListWatch {
 
 // Custom is Converted for a custom resource. The cache is empty, and the log
 // says why, for as long as the cluster lacks the resource.
-func Custom[Out metav1.Object](f *Factory, resource schema.GroupVersionResource, selector string, convert func(*unstructured.Unstructured) Out) *Cache[Out] {
+func Custom[Out metav1.Object](
+	f *Factory, resource schema.GroupVersionResource, selector string, convert func(*unstructured.Unstructured) Out,
+) *Cache[Out] {
 	lw := optional(resource, selector, f.dynamic.Resource(resource).Namespace(f.namespace))
 	return shared(f, cacheID{resource.GroupResource().String(), selector, reflect.TypeFor[Out]()}, lw, convert)
 }

@@ -46,7 +46,8 @@ func TestStoresShareCachesThatSeeEverySecret(t *testing.T) {
 			got = append(got, strings.TrimPrefix(<-sent, "/api/v1/namespaces/team/"))
 		}
 		slices.Sort(got)
-		want := []string{"configmaps !certlet.io/managed,!certlet.io/kind", "configmaps certlet.io/managed", "secrets !certlet.io/managed", "secrets certlet.io/managed"}
+		want := []string{"configmaps !certlet.io/managed,!certlet.io/kind", "configmaps certlet.io/managed",
+			"secrets !certlet.io/managed", "secrets certlet.io/managed"}
 		if !slices.Equal(got, want) {
 			t.Errorf("listed %q, want %q", got, want)
 		}

@@ -99,7 +99,8 @@ func optional(resource schema.GroupVersionResource, selector string, objects dyn
 				return list, err
 			}
 			if !wasAbsent {
-				klog.FromContext(ctx).Info("The cluster does not serve this resource. Ask a cluster admin to install its CRD; certlet will notice, and runs on meanwhile",
+				klog.FromContext(ctx).Info(
+					"The cluster does not serve this resource. Ask a cluster admin to install its CRD; certlet will notice, and runs on meanwhile",
 					"resource", resource.GroupResource().String(), "version", resource.Version)
 			}
 			return &metav1.List{}, nil

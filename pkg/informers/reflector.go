@@ -21,7 +21,8 @@ func newCache[In Object, Out metav1.Object](resource string, lw *cache.ListWatch
 		written: map[string]write[Out]{},
 		deleted: map[string]types.UID{},
 	}
-	c.watcher = newWatcher(resource, lw, reflect.New(reflect.TypeFor[In]().Elem()).Interface(), reflectorStore[In, Out]{c, convert}, c.oldestWrite)
+	c.watcher = newWatcher(resource, lw, reflect.New(reflect.TypeFor[In]().Elem()).Interface(),
+		reflectorStore[In, Out]{c, convert}, c.oldestWrite)
 	return c
 }
 

@@ -31,7 +31,8 @@ type client[T Object] interface {
 func newStore[T Object](f *Factory, resource, others string, client client[T]) *Store[T] {
 	return &Store[T]{
 		own: For[T](f, Resource{Group: f.client.CoreV1().RESTClient(), Name: resource, Selector: names.ManagedLabel}),
-		others: shared(f, cacheID{resource, others, reflect.TypeFor[*metav1.PartialObjectMetadata]()}, metadataOf(f.metadata, f.namespace, resource, others),
+		others: shared(f, cacheID{resource, others, reflect.TypeFor[*metav1.PartialObjectMetadata]()},
+			metadataOf(f.metadata, f.namespace, resource, others),
 			func(obj *metav1.PartialObjectMetadata) *metav1.PartialObjectMetadata { return obj }),
 		client: client,
 	}

@@ -1,4 +1,4 @@
-// Package rbac lets a controller declare the rights that it needs, as data.
+// Package rbac lets a controller declare the permissions that it needs, as data.
 package rbac
 
 import (

@@ -19,10 +19,12 @@ func BenchmarkWildcardAndApex(b *testing.B) {
 			team.Ready("public.issuer")
 			took := until(team, "configmaps", count, readyCertificate, func() {
 				for i := range count {
-					team.Put(name(i)+".certificate", fmt.Sprintf("secretName: %s\ndnsNames: [%[1]s.example.test, '*.%[1]s.example.test']\n%s", name(i), ref))
+					team.Put(name(i)+".certificate", fmt.Sprintf(
+						"secretName: %s\ndnsNames: [%[1]s.example.test, '*.%[1]s.example.test']\n%s", name(i), ref))
 				}
 			})
-			record(b, figure{what: fmt.Sprint("Wildcard plus apex by DNS-01, RSA, ", count, " at once"), unit: "s", certlet: took.Seconds(), limit: limits[count]})
+			record(b, figure{what: fmt.Sprint("Wildcard plus apex by DNS-01, RSA, ", count, " at once"),
+				unit: "s", certlet: took.Seconds(), limit: limits[count]})
 		})
 	}
 }

@@ -107,10 +107,12 @@ func floor(b *testing.B, count int, model *rig.Team) time.Duration {
 	return until(team, "configmaps", count, readyCertificate, func() {
 		each(team, count, func(i int) error {
 			meta := metav1.ObjectMeta{Name: name(i), Labels: secret.Labels, Annotations: secret.Annotations}
-			if _, err := core.Secrets(team.Namespace).Create(team.Context(), &corev1.Secret{ObjectMeta: meta, Type: secret.Type, Data: secret.Data}, metav1.CreateOptions{}); err != nil {
+			if _, err := core.Secrets(team.Namespace).Create(team.Context(), &corev1.Secret{ObjectMeta: meta, Type: secret.Type, Data: secret.Data},
+				metav1.CreateOptions{}); err != nil {
 				return err
 			}
-			_, err := core.ConfigMaps(team.Namespace).Patch(team.Context(), name(i)+".certificate", types.MergePatchType, status, metav1.PatchOptions{})
+			_, err := core.ConfigMaps(team.Namespace).Patch(team.Context(), name(i)+".certificate",
+				types.MergePatchType, status, metav1.PatchOptions{})
 			return err
 		})
 	})
@@ -131,6 +133,7 @@ func BenchmarkTakeover(b *testing.B) {
 			<-leader.Done()
 			putCertificates(team, 1, "ECDSA")
 		})
-		record(b, figure{what: "From " + end.name + " of the leader to the next certificate", unit: "s", certlet: took.Seconds(), limit: end.limit})
+		record(b, figure{what: "From " + end.name + " of the leader to the next certificate",
+			unit: "s", certlet: took.Seconds(), limit: end.limit})
 	}
 }

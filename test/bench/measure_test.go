@@ -109,7 +109,9 @@ func latency(team *rig.Team, first, count int, ask func(i int)) (median, worst f
 	for i := first; i < first+count; i++ {
 		// So that the last one's status and Events are out of the way.
 		time.Sleep(300 * time.Millisecond)
-		times = append(times, until(team, "secrets", 1, func(obj *metav1.PartialObjectMetadata) bool { return obj.Name == name(i) }, func() { ask(i) }))
+		times = append(times, until(team, "secrets", 1, func(obj *metav1.PartialObjectMetadata) bool { return obj.Name == name(i) }, func() {
+			ask(i)
+		}))
 	}
 	slices.Sort(times)
 	return times[count/2].Seconds() * 1000, times[count-1].Seconds() * 1000

@@ -37,14 +37,16 @@ func newPeer(b *testing.B) *peer {
 	rig.AllOfCertManager.Install(team)
 	team.PutSecret("root", team.CA("root"))
 	team.Apply("{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: root}, spec: {ca: {secretName: root}}}", team.AsClusterAdmin())
-	team.Kubectl("create", "clusterrolebinding", team.Namespace, "--clusterrole=cluster-admin", "--user="+team.Namespace+"-peer", team.AsClusterAdmin())
+	team.Kubectl("create", "clusterrolebinding", team.Namespace, "--clusterrole=cluster-admin",
+		"--user="+team.Namespace+"-peer", team.AsClusterAdmin())
 	client := dynamic.NewForConfigOrDie(rig.Cluster.Admin).Resource(objects.Certificate.Resource()).Namespace(team.Namespace)
 	return &peer{team: team, path: os.Getenv("CERT_MANAGER"), client: client}
 }
 
 func (p *peer) put(i int) error {
 	obj := new(unstructured.Unstructured)
-	text := "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: " + name(i) + "}, spec: {issuerRef: {name: root}, " + strings.ReplaceAll(spec(i, "ECDSA"), "\n", ", ") + "}}"
+	text := "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: " + name(i) +
+		"}, spec: {issuerRef: {name: root}, " + strings.ReplaceAll(spec(i, "ECDSA"), "\n", ", ") + "}}"
 	if err := yaml.Unmarshal([]byte(text), obj); err != nil {
 		return err
 	}
@@ -54,7 +56,8 @@ func (p *peer) put(i int) error {
 
 func (p *peer) start() {
 	ns := p.team.Namespace
-	cmd := exec.Command(p.path, "--kubeconfig="+p.team.Kubeconfig("peer", rig.Must(rig.Cluster.User(ns+"-peer"))), "--kube-api-qps=-1", "--kube-api-burst=-1",
+	cmd := exec.Command(p.path, "--kubeconfig="+p.team.Kubeconfig("peer", rig.Must(rig.Cluster.User(ns+"-peer"))),
+		"--kube-api-qps=-1", "--kube-api-burst=-1",
 		"--namespace="+ns, "--leader-election-namespace="+ns, "--cluster-resource-namespace="+ns,
 		"--metrics-listen-address=127.0.0.1:0", "--internal-healthz-listen-address=127.0.0.1:0")
 	p.process = rig.Must(programs.Start(cmd, filepath.Join(p.team.Dir, "peer.log")))

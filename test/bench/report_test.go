@@ -27,7 +27,8 @@ func (f figure) check() error {
 }
 
 func TestAMissedTargetFails(t *testing.T) {
-	for f, missed := range map[figure]bool{{certlet: 3, limit: 3}: false, {certlet: 3.01, limit: 3}: true, {limit: 3}: true, {certlet: 9}: false} {
+	for f, missed := range map[figure]bool{{certlet: 3, limit: 3}: false, {certlet: 3.01, limit: 3}: true,
+		{limit: 3}: true, {certlet: 9}: false} {
 		if (f.check() != nil) != missed {
 			t.Errorf("%+v: missed should be %t", f, missed)
 		}
@@ -92,7 +93,9 @@ func chart() string {
 		}{{"certlet", "#1f6feb", f.certlet}, {"floor", "#c9d1d9", f.floor}, {"cert-manager", "#6e7781", f.peer}} {
 			if length := width * bar.value / max(f.certlet, f.floor, f.peer); length > 0 {
 				y += row
-				fmt.Fprintf(&body, `<text x="10" y="%d">%s</text><rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/><text x="%.0f" y="%[1]d">%[8]s %[9]s</text>`+"\n",
+				fmt.Fprintf(&body,
+					`<text x="10" y="%d">%s</text><rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/>`+
+						`<text x="%.0f" y="%[1]d">%[8]s %[9]s</text>`+"\n",
 					y, bar.label, left, y-12, length, bar.colour, left+length+6, number(bar.value), f.unit)
 			}
 		}

@@ -26,7 +26,8 @@ func rotate(b *testing.B) figure {
 	took := until(team, "configmaps", count, readyCertificate, func() { team.Certlet("rotate-ca") })
 	certlet.Stop()
 	serials := map[string]bool{}
-	for _, secret := range rig.Must(team.Client.CoreV1().Secrets(team.Namespace).List(b.Context(), metav1.ListOptions{FieldSelector: "type=kubernetes.io/tls"})).Items {
+	for _, secret := range rig.Must(team.Client.CoreV1().Secrets(team.Namespace).List(b.Context(),
+		metav1.ListOptions{FieldSelector: "type=kubernetes.io/tls"})).Items {
 		pair := rig.Must(rig.ReadPair(&secret))
 		if pair.Leaf.CheckSignatureFrom(rig.Certificates(old)[0]) != nil {
 			serials[pair.Leaf.SerialNumber.String()] = true
@@ -35,5 +36,6 @@ func rotate(b *testing.B) figure {
 	if len(serials) != count+1 {
 		b.Errorf("%d leaves and their CA have %d new serial numbers", count, len(serials))
 	}
-	return figure{what: "From `rotate-ca` to 1,000 reissued leaves", unit: "s", certlet: took.Seconds(), floor: floor(b, count, team).Seconds()}
+	return figure{what: "From `rotate-ca` to 1,000 reissued leaves", unit: "s",
+		certlet: took.Seconds(), floor: floor(b, count, team).Seconds()}
 }

@@ -73,7 +73,8 @@ func BenchmarkTenThousand(b *testing.B) {
 	record(b,
 		figure{what: "10,000 certificates from a cold start", unit: "s", certlet: cost.took, floor: least, limit: 1.5 * least},
 		figure{what: "Processor time with 10,000, over that with 1,000: the controller's", unit: "times", certlet: cost.own / few.cpu.certlet},
-		figure{what: "Processor time with 10,000, over that with 1,000: the control plane's", unit: "times", certlet: cost.controlPlane / few.controlPlane.certlet},
+		figure{what: "Processor time with 10,000, over that with 1,000: the control plane's", unit: "times",
+			certlet: cost.controlPlane / few.controlPlane.certlet},
 		figure{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, limit: 11 * few.memory.certlet},
 		figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
 }

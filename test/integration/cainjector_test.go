@@ -89,23 +89,27 @@ func (h *hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *hooks) webhookConfiguration(kind, annotation string) string {
 	hook := func(name string) string {
 		return fmt.Sprintf(`{name: %s.%s, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q},
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}, rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [podtemplates]}]}`,
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}},
+    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [podtemplates]}]}`,
 			name, h.group, h.server.URL, h.team.Namespace)
 	}
-	return fmt.Sprintf("---\n{apiVersion: admissionregistration.k8s.io/v1, kind: %sWebhookConfiguration, metadata: {name: %s, annotations: {%s}}, webhooks: [%s, %s]}\n",
+	return fmt.Sprintf("---\n{apiVersion: admissionregistration.k8s.io/v1, kind: %sWebhookConfiguration, metadata: {name: %s, "+
+		"annotations: {%s}}, webhooks: [%s, %s]}\n",
 		kind, h.group, annotation, hook("a"), hook("b"))
 }
 
 // create makes the targets, each with another kind of source, and waits for their bundles.
 func (h *hooks) create() {
 	team, ns := h.team, h.team.Namespace
-	team.Put("hook.certificate", "secretName: hook\nipAddresses: [127.0.0.1]\ndnsNames: [aggregated."+ns+".svc]\nprivateKey: {algorithm: ECDSA}")
+	team.Put(
+		"hook.certificate", "secretName: hook\nipAddresses: [127.0.0.1]\ndnsNames: [aggregated."+ns+".svc]\nprivateKey: {algorithm: ECDSA}")
 	h.cert.Store(&team.Pair("hook").Certificate)
 	version := "{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object}}}"
 	team.Apply(h.webhookConfiguration("Validating", "certlet.io/inject-ca-from: "+ns+"/hook")+
 		h.webhookConfiguration("Mutating", "certlet.io/inject-ca-from-secret: "+ns+"/hook/ca.crt")+
 		fmt.Sprintf(`---
-{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%s, annotations: {certlet.io/inject-ca-from-configmap: %s/certlet-ca-bundle}},
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+ metadata: {name: widgets.%s, annotations: {certlet.io/inject-ca-from-configmap: %s/certlet-ca-bundle}},
  spec: {group: %[1]s, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [%[3]s, %[4]s],
    conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %[5]q}}}}}`,
 			h.group, ns, fmt.Sprintf(version, "v1", true), fmt.Sprintf(version, "v2", false), h.server.URL), team.AsClusterAdmin())
@@ -116,7 +120,8 @@ func (h *hooks) create() {
 func (h *hooks) awaitBundles(roots []byte, targets ...string) {
 	h.team.Helper()
 	h.team.Eventually(func() error {
-		bundles := strings.Fields(h.team.Kubectl(append([]string{"get", "-o", "jsonpath={..clientConfig.caBundle} {..spec.caBundle}", h.team.AsClusterAdmin()}, targets...)...))
+		bundles := strings.Fields(h.team.Kubectl(append([]string{"get", "-o", "jsonpath={..clientConfig.caBundle} {..spec.caBundle}",
+			h.team.AsClusterAdmin()}, targets...)...))
 		want := len(targets) + strings.Count(strings.Join(targets, ""), "webhookconfiguration/")
 		for _, bundle := range bundles {
 			if rig.Pool(rig.Must(base64.StdEncoding.DecodeString(bundle))).Equal(rig.Pool(roots)) {
@@ -223,7 +228,8 @@ func TestTheInjectorsTokenCanChangeOnlyCABundle(t *testing.T) {
 		return []string{set(config+"/url", `"https://127.0.0.1:1"`), set(config, `{"service": {"namespace": "a", "name": "b"}}`)}
 	}
 	ofWebhooks := append(redirect("/webhooks/1/clientConfig"),
-		set("/webhooks/0/rules/0/resources/-", `"secrets"`), set("/webhooks/0/failurePolicy", `"Ignore"`), `{"op": "remove", "path": "/webhooks/0"}`, `{"op": "remove", "path": "/webhooks"}`,
+		set("/webhooks/0/rules/0/resources/-", `"secrets"`), set("/webhooks/0/failurePolicy", `"Ignore"`),
+		`{"op": "remove", "path": "/webhooks/0"}`, `{"op": "remove", "path": "/webhooks"}`,
 		`{"op": "copy", "from": "/webhooks/0", "path": "/webhooks/-"}, `+set("/webhooks/2/name", `"c.example.com"`))
 	const conversion = "/spec/conversion/webhook/clientConfig"
 	for i, test := range []struct {
@@ -233,8 +239,10 @@ func TestTheInjectorsTokenCanChangeOnlyCABundle(t *testing.T) {
 	}{
 		{"/webhooks/0/clientConfig/caBundle", ofWebhooks, "validatingwebhookconfiguration/other"},
 		{"/webhooks/1/clientConfig/caBundle", ofWebhooks, "mutatingwebhookconfiguration/other"},
-		{conversion + "/caBundle", append(redirect(conversion), set("/spec/conversion", `{"strategy": "None"}`), set("/spec/versions/1/served", "false")), "customresourcedefinition/other.example.com"},
-		{"/spec/caBundle", []string{set("/spec/service/name", `"other"`), set("/spec/versionPriority", "1"), `{"op": "remove", "path": "/spec/caBundle"}, ` + set("/spec/insecureSkipTLSVerify", "true")}, "apiservice/v1.apps"},
+		{conversion + "/caBundle", append(redirect(conversion), set("/spec/conversion", `{"strategy": "None"}`),
+			set("/spec/versions/1/served", "false")), "customresourcedefinition/other.example.com"},
+		{"/spec/caBundle", []string{set("/spec/service/name", `"other"`), set("/spec/versionPriority", "1"),
+			`{"op": "remove", "path": "/spec/caBundle"}, ` + set("/spec/insecureSkipTLSVerify", "true")}, "apiservice/v1.apps"},
 	} {
 		target := h.targets[i]
 		// The policy takes a moment to come into force.

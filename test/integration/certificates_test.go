@@ -55,7 +55,8 @@ func TestASecretCanGoWithItsCertificate(t *testing.T) {
 // conforms fails the test on any error or warning of zlint's checks from RFCs.
 func conforms(team *rig.Team, certs ...*x509.Certificate) {
 	team.Helper()
-	checks := rig.Must(lint.GlobalRegistry().Filter(lint.FilterOptions{IncludeSources: lint.SourceList{lint.RFC5280, lint.RFC5480, lint.RFC8813}}))
+	checks := rig.Must(lint.GlobalRegistry().Filter(lint.FilterOptions{IncludeSources: lint.SourceList{lint.RFC5280,
+		lint.RFC5480, lint.RFC8813}}))
 	for _, cert := range certs {
 		for name, result := range zlint.LintCertificateEx(rig.Must(zx509.ParseCertificate(cert.Raw)), checks).Results {
 			if result.Status >= lint.Warn {
@@ -75,19 +76,24 @@ func TestCertificatesAreCorrect(t *testing.T) {
 		want string
 	}{
 		"defaults": {"dnsNames: [a.test]", func(p *rig.Pair) string {
-			return fmt.Sprint(p.Leaf.PublicKeyAlgorithm, p.Leaf.NotAfter.Sub(p.Leaf.NotBefore), " ", p.Secret.Type, bytes.Contains(p.Secret.Data["tls.key"], []byte("RSA PRIVATE")))
+			return fmt.Sprint(p.Leaf.PublicKeyAlgorithm, p.Leaf.NotAfter.Sub(p.Leaf.NotBefore), " ", p.Secret.Type,
+				bytes.Contains(p.Secret.Data["tls.key"], []byte("RSA PRIVATE")))
 		}, "RSA 2160h0m0s kubernetes.io/tlstrue"},
-		"names": {"dnsNames: [Web.Example.COM, web.example.com, bücher.example]\nipAddresses: ['::1', 10.0.0.1]\nuris: ['spiffe://a.test/web']\nemailAddresses: [a@example.com]", func(p *rig.Pair) string {
+		"names": {"dnsNames: [Web.Example.COM, web.example.com, bücher.example]\nipAddresses: ['::1', 10.0.0.1]\n" +
+			"uris: ['spiffe://a.test/web']\nemailAddresses: [a@example.com]", func(p *rig.Pair) string {
 			return fmt.Sprint(p.Leaf.DNSNames, p.Leaf.IPAddresses, p.Leaf.URIs, p.Leaf.EmailAddresses)
 		}, "[web.example.com xn--bcher-kva.example] [::1 10.0.0.1] [spiffe://a.test/web] [a@example.com]"},
-		"long":    {"dnsNames: [" + long + "]", func(p *rig.Pair) string { return p.Leaf.Subject.String() + p.Leaf.DNSNames[0] }, long},
-		"subject": {"commonName: web\nsubject: {organizations: [Example], countries: [NO]}", func(p *rig.Pair) string { return p.Leaf.Subject.String() }, "CN=web,O=Example,C=NO"},
+		"long": {"dnsNames: [" + long + "]", func(p *rig.Pair) string { return p.Leaf.Subject.String() + p.Leaf.DNSNames[0] }, long},
+		"subject": {"commonName: web\nsubject: {organizations: [Example], countries: [NO]}",
+			func(p *rig.Pair) string { return p.Leaf.Subject.String() }, "CN=web,O=Example,C=NO"},
 		"days": {"dnsNames: [a.test]\nduration: 360d\nprivateKey: {algorithm: Ed25519}", func(p *rig.Pair) string {
 			return fmt.Sprint(p.Leaf.PublicKeyAlgorithm, p.Leaf.NotAfter.Sub(p.Leaf.NotBefore))
 		}, "Ed25519 8640h0m0s"},
-		"key": {"dnsNames: [a.test]\nusages: [digital signature, client auth]\nprivateKey: {algorithm: ECDSA, size: 384, encoding: PKCS8}", func(p *rig.Pair) string {
-			return fmt.Sprint(p.PrivateKey.(*ecdsa.PrivateKey).Params().Name, bytes.Contains(p.Secret.Data["tls.key"], []byte("BEGIN PRIVATE")), slices.Equal(p.Leaf.ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}))
-		}, "P-384true true"},
+		"key": {"dnsNames: [a.test]\nusages: [digital signature, client auth]\nprivateKey: {algorithm: ECDSA, size: 384, encoding: PKCS8}",
+			func(p *rig.Pair) string {
+				return fmt.Sprint(p.PrivateKey.(*ecdsa.PrivateKey).Params().Name, bytes.Contains(p.Secret.Data["tls.key"], []byte("BEGIN PRIVATE")),
+					slices.Equal(p.Leaf.ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}))
+			}, "P-384true true"},
 		"ca": {"commonName: team\nisCA: true", func(p *rig.Pair) string { return fmt.Sprint(p.Leaf.IsCA) }, "true"},
 		"template": {"dnsNames: [a.test]\nsecretTemplate: {labels: {app: web}, annotations: {note: hi}}", func(p *rig.Pair) string {
 			return p.Secret.Labels["app"] + p.Secret.Annotations["note"]
@@ -209,7 +215,8 @@ func TestDamageIsRepaired(t *testing.T) {
 	team.Run()
 	pair := issue(team, "web")
 
-	rig.Must(team.Client.CoreV1().ConfigMaps(team.Namespace).Update(t.Context(), rig.Object("web.certificate", leaf("web")), metav1.UpdateOptions{}))
+	rig.Must(team.Client.CoreV1().ConfigMaps(team.Namespace).Update(t.Context(),
+		rig.Object("web.certificate", leaf("web")), metav1.UpdateOptions{}))
 	team.Kubectl("wait", "configmap/web.certificate", `--for=jsonpath={.metadata.labels.certlet\.io/ready}=true`)
 	team.Kept(pair)
 

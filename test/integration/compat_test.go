@@ -105,7 +105,7 @@ func TestCompatServesTheResourcesAsTheyAre(t *testing.T) {
 	team.Kept(pair)
 	certlet.Quiet(func() { certlet = certlet.Restart() })
 	team.Eventually(func() error {
-		if err := unusedRights(instance, nil); strings.Contains(fmt.Sprint(err), "issuers") ||
+		if err := unusedPermissions(instance, nil); strings.Contains(fmt.Sprint(err), "issuers") ||
 			strings.Contains(fmt.Sprint(err), "certificates") {
 			return err
 		}

@@ -57,10 +57,11 @@ func (n node) ask(hosts string, edits ...func(*certificatesv1.CertificateSigning
 		}
 	}
 	der := rig.Must(x509.CreateCertificateRequest(rand.Reader, request, rig.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))))
-	csr := &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{GenerateName: "csr-"}, Spec: certificatesv1.CertificateSigningRequestSpec{
-		SignerName: certificatesv1.KubeletServingSignerName, Request: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}),
-		Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageServerAuth},
-	}}
+	csr := &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{GenerateName: "csr-"},
+		Spec: certificatesv1.CertificateSigningRequestSpec{
+			SignerName: certificatesv1.KubeletServingSignerName, Request: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}),
+			Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageServerAuth},
+		}}
 	for _, edit := range edits {
 		edit(&csr.Spec)
 	}
@@ -99,15 +100,17 @@ func TestKubeletRequests(t *testing.T) {
 	team := rig.New(t)
 	team.Env = append(team.Env, "KUBERNETES_SERVICE_HOST=192.0.2.254")
 	const ranges, pattern = "--csr-ip-ranges=192.0.2.0/24,2001:db8::/32", `--csr-dns-pattern={node}(\.example\.test)?`
-	one := newNode(team, "one", "192.0.2.1", "2001:db8::1", "one", "one.example.test", "kubernetes.default.svc", "192.0.2.254", "198.51.100.1", "api.example.test")
+	one := newNode(team, "one", "192.0.2.1", "2001:db8::1", "one", "one.example.test", "kubernetes.default.svc",
+		"192.0.2.254", "198.51.100.1", "api.example.test")
 	newNode(team, "two", "192.0.2.2")
 	early := one.ask("192.0.2.1")
 	instance := team.InstallAsClusterAdmin("--controllers=csrapprover", ranges, pattern)
 	certlet := instance.Start()
 
-	for _, name := range []string{early, one.ask("192.0.2.1 2001:DB8:0::1"), one.ask("ONE one.example.test"), one.ask("one 192.0.2.1", func(spec *certificatesv1.CertificateSigningRequestSpec) {
-		spec.Usages = append(spec.Usages, certificatesv1.UsageKeyEncipherment)
-	})} {
+	for _, name := range []string{early, one.ask("192.0.2.1 2001:DB8:0::1"), one.ask("ONE one.example.test"),
+		one.ask("one 192.0.2.1", func(spec *certificatesv1.CertificateSigningRequestSpec) {
+			spec.Usages = append(spec.Usages, certificatesv1.UsageKeyEncipherment)
+		})} {
 		awaitSigned(team, name)
 	}
 	ignored := one.ask("one", func(spec *certificatesv1.CertificateSigningRequestSpec) { spec.SignerName = "example.com/other" })
@@ -120,7 +123,8 @@ func TestKubeletRequests(t *testing.T) {
 		one.ask("192.0.2.254"):            "the API server's Service",
 		one.ask("198.51.100.1"):           "--csr-ip-ranges",
 		one.ask("api.example.test"):       "--csr-dns-pattern",
-		one.ask("one", func(spec *certificatesv1.CertificateSigningRequestSpec) { spec.ExpirationSeconds = new(int32(1e8)) }): "--csr-max-duration",
+		one.ask("one",
+			func(spec *certificatesv1.CertificateSigningRequestSpec) { spec.ExpirationSeconds = new(int32(1e8)) }): "--csr-max-duration",
 		one.ask("one", func(spec *certificatesv1.CertificateSigningRequestSpec) {
 			spec.Usages = append(spec.Usages, certificatesv1.UsageClientAuth)
 		}): "client auth",
@@ -135,7 +139,8 @@ func TestKubeletRequests(t *testing.T) {
 	one.report("192.0.2.9")
 	awaitSigned(team, late)
 	team.Contains(team.Certlet("explain-csr", late, ranges, team.AsClusterAdmin()), "passed  ip", "no longer pending: Approved")
-	team.Contains(rig.Must(certlet.Get("/metrics")), `certlet_kubelet_requests_total{check="",outcome="Approved"} 5`, `{check="dns",outcome="Pending"} 2`)
+	team.Contains(rig.Must(certlet.Get("/metrics")), `certlet_kubelet_requests_total{check="",outcome="Approved"} 5`,
+		`{check="dns",outcome="Pending"} 2`)
 	if strings.Contains(certlet.Log(), ignored) {
 		t.Error("another signer's request was looked at")
 	}
@@ -147,5 +152,6 @@ func TestKubeletRequests(t *testing.T) {
 		one.ask("one")
 		return rig.Holds(strings.Join(team.Events(), "\n"), "RequestFailed", "not permitted to approve")
 	})
-	team.Check(rig.Cluster.Client.CertificatesV1().CertificateSigningRequests().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	team.Check(rig.Cluster.Client.CertificatesV1().CertificateSigningRequests().DeleteCollection(t.Context(),
+		metav1.DeleteOptions{}, metav1.ListOptions{}))
 }

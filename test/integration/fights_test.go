@@ -113,7 +113,8 @@ func TestEveryFightSlowsDownAndIsReported(t *testing.T) {
 		"a request to renew": {"web", `the field manager "fighter"`, func(team *rig.Team) undo {
 			return patchSecret(team, "web", `{"metadata": {"annotations": {"certlet.io/request": "renew"}}}`)
 		}},
-		"a Kubeconfig's Secret": {"ci", "ConfigMap/ci.kubeconfig", func(team *rig.Team) undo { return patchSecret(team, "ci", `{"data": {"token": ""}}`) }},
+		"a Kubeconfig's Secret": {"ci", "ConfigMap/ci.kubeconfig",
+			func(team *rig.Team) undo { return patchSecret(team, "ci", `{"data": {"token": ""}}`) }},
 		"an Issuer's state": {"certlet-issuer.certlet-ca", "ConfigMap/certlet-ca.issuer", func(team *rig.Team) undo {
 			return deleteSecret(team, "certlet-issuer.certlet-ca")
 		}},
@@ -211,7 +212,8 @@ func TestLeavesFollowACAThatEndsSooner(t *testing.T) {
 	sooner := team.CA("corp", "-key", "kept.key", "-days", "30")
 	team.EditSecret("corp", func(s *corev1.Secret) { s.Data["tls.crt"] = sooner["tls.crt"] })
 	pair := team.Reissued(old)
-	if end := rig.Certificates(sooner["tls.crt"])[0].NotAfter; !pair.Leaf.NotAfter.Equal(end) || !bytes.Equal(pair.Secret.Data["ca.crt"], sooner["tls.crt"]) {
+	if end := rig.Certificates(sooner["tls.crt"])[0].NotAfter; !pair.Leaf.NotAfter.Equal(end) ||
+		!bytes.Equal(pair.Secret.Data["ca.crt"], sooner["tls.crt"]) {
 		t.Errorf("the leaf ends at %s, and its CA at %s", pair.Leaf.NotAfter, end)
 	}
 	certlet.Settle()

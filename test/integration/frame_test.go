@@ -20,10 +20,12 @@ var quickElection = []string{"--leader-elect-lease-duration=4s", "--leader-elect
 func TestCertManagersArgumentsWork(t *testing.T) {
 	team := rig.Parallel(t)
 	ns := team.Namespace
-	certlet := team.Run("--namespace="+ns, "--leader-election-namespace="+ns, "--cluster-resource-namespace="+ns, "--controllers=issuers,certificates")
+	certlet := team.Run("--namespace="+ns, "--leader-election-namespace="+ns, "--cluster-resource-namespace="+ns,
+		"--controllers=issuers,certificates")
 	issue(team, "web")
 	team.Contains(rig.Must(certlet.Get("/healthz")), "ok")
-	team.Contains(rig.Must(certlet.Get("/metrics")), `leader_election_master_status{name="certlet"} 1`, `workqueue_adds_total{name="certificates"}`)
+	team.Contains(rig.Must(certlet.Get("/metrics")), `leader_election_master_status{name="certlet"} 1`,
+		`workqueue_adds_total{name="certificates"}`)
 	if slices.ContainsFunc(certlet.Requests(), func(r controlplane.Request) bool { return r.Resource == "services" }) {
 		t.Error("a disabled controller started its informer")
 	}
@@ -81,7 +83,7 @@ func TestAnotherMainAddsAController(t *testing.T) {
 	certlet := team.Run("--controllers=inventory")
 	team.Kubectl("create", "service", "clusterip", "plain", "--tcp=80")
 	team.AwaitEvent("Warning NoCertificate Service/plain")
-	team.Eventually(func() error { return unusedRights(certlet.Instance, nil) })
+	team.Eventually(func() error { return unusedPermissions(certlet.Instance, nil) })
 }
 
 func TestASlowFailureAtStartUpIsTriedAgain(t *testing.T) {

@@ -93,7 +93,8 @@ kubectl create deployment NAME --image=none
 kubectl get secret NAME -o name
 ! kubectl get secret certlet-issuer.clients 2>&1
 ! kubectl create deployment NAME --image=none -n default 2>&1
-`, "NAME", name)), "deployment.apps/"+name+" created", "secret/"+name, `"certlet-issuer.clients" is forbidden`, `in the namespace "default"`)
+`, "NAME", name)), "deployment.apps/"+name+" created", "secret/"+name,
+			`"certlet-issuer.clients" is forbidden`, `in the namespace "default"`)
 	}
 }
 
@@ -133,12 +134,14 @@ func TestNoCredentialWithoutItsRights(t *testing.T) {
 	team.Kubectl("create", "serviceaccount", "certlet-kubeconfig.taken")
 	team.PutSecret("shared", rig.Data{"password": []byte("mine")})
 	for name, test := range map[string]struct{ spec, message string }{
-		"admin":     {"roles: [view, admin]", "the role admin is not grantable"},
-		"masters":   {"roles: [view]\nclientCertificate: {issuerRef: {name: x}, username: client, groups: ['system:masters']}", "Kubernetes' own names"},
-		"stranger":  {"roles: [view]\nclientCertificate: {issuerRef: {name: x}, username: root}", "--grantable-subjects"},
-		"untrusted": {"roles: [view]\nclientCertificate: {issuerRef: {name: certlet-ca}, username: client}", "does not trust client certificates from Issuer certlet-ca"},
-		"taken":     {"roles: [view]", "will not take it over"},
-		"shared":    {"roles: [view]\nselfRefresh: true", "what else Secret shared holds"},
+		"admin": {"roles: [view, admin]", "the role admin is not grantable"},
+		"masters": {"roles: [view]\nclientCertificate: {issuerRef: {name: x}, username: client, groups: ['system:masters']}",
+			"Kubernetes' own names"},
+		"stranger": {"roles: [view]\nclientCertificate: {issuerRef: {name: x}, username: root}", "--grantable-subjects"},
+		"untrusted": {"roles: [view]\nclientCertificate: {issuerRef: {name: certlet-ca}, username: client}",
+			"does not trust client certificates from Issuer certlet-ca"},
+		"taken":  {"roles: [view]", "will not take it over"},
+		"shared": {"roles: [view]\nselfRefresh: true", "what else Secret shared holds"},
 	} {
 		team.Put(name+".kubeconfig", fmt.Sprintf("secretName: %s\n%s", name, test.spec))
 		team.NotReady(name+".kubeconfig", test.message)

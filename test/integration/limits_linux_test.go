@@ -26,7 +26,8 @@ func TestOutsizedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	for i := range 12 {
 		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
 	}
-	for i, spec := range []string{laughs, strings.Repeat("[", 200_000), strings.Repeat("- ", 100_000), strings.Repeat("a", 1_000_000), "uris: [" + strings.Repeat("a,", 120_000) + "]"} {
+	for i, spec := range []string{laughs, strings.Repeat("[", 200_000), strings.Repeat("- ", 100_000),
+		strings.Repeat("a", 1_000_000), "uris: [" + strings.Repeat("a,", 120_000) + "]"} {
 		id := fmt.Sprintf("c%d.certificate", i)
 		team.Put(id, spec)
 		team.NotReady(id, "InvalidSpec")

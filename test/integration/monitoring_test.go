@@ -90,7 +90,8 @@ func labelsServed(page string) map[string][]string {
 
 func labelsDocumented() map[string][]string {
 	documented := map[string][]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)` \\|([^|]*)\\|").FindAllStringSubmatch(string(checkoutFile("docs/monitoring.md")), -1) {
+	for _, row := range regexp.MustCompile(
+		"(?m)^\\| `(\\w+)` \\|([^|]*)\\|").FindAllStringSubmatch(string(checkoutFile("docs/monitoring.md")), -1) {
 		documented[row[1]] = regexp.MustCompile(`\w+`).FindAllString(row[2], -1)
 	}
 	return documented

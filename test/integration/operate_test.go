@@ -26,17 +26,20 @@ func TestStatusFollowsTheChainToTheCause(t *testing.T) {
 	team := rig.Parallel(t)
 	internet, certlet := withACME(team)
 	issue(team, "good")
-	team.Contains(strings.Join(strings.Fields(team.Certlet("status")), " "), "Certificate good true 89d 5", "certlet-ca Ready Issuer certlet-ca true")
+	team.Contains(strings.Join(strings.Fields(team.Certlet("status")), " "), "Certificate good true 89d 5",
+		"certlet-ca Ready Issuer certlet-ca true")
 
 	team.DeleteSecret("tsig")
 	team.Put("web.certificate", leaf("web", internet.Issuer("public", internet.RFC2136)))
 	team.NotReady("web.certificate", "no Secret tsig")
-	team.Contains(team.Fails("status", "certificate/web"), "Certificate/web is not ready", "\n  Issuer/public is ready", "\n  Order/", "\n    Challenge/web.example.test is not ready (CredentialNotFound)")
+	team.Contains(team.Fails("status", "certificate/web"), "Certificate/web is not ready", "\n  Issuer/public is ready",
+		"\n  Order/", "\n    Challenge/web.example.test is not ready (CredentialNotFound)")
 	var entry struct {
 		Ready     bool
 		DependsOn []struct{ Kind string }
 	}
-	if team.Check(json.Unmarshal([]byte(team.Certlet("status", "good", "-o", "json")), &entry)); !entry.Ready || entry.DependsOn[0].Kind != "Issuer" {
+	if team.Check(json.Unmarshal([]byte(team.Certlet("status", "good", "-o", "json")), &entry)); !entry.Ready ||
+		entry.DependsOn[0].Kind != "Issuer" {
 		t.Errorf("got %+v", entry)
 	}
 	for want, args := range [][]string{{"status", "good"}, {"status", "--context=none"}, {"status"}} {
@@ -58,7 +61,8 @@ func TestItBehavesLikeKubectl(t *testing.T) {
 	team.Run()
 	issue(team, "web")
 	team.Check(os.Symlink(rig.Must(team.Binary()), filepath.Join(team.Dir, "kubectl-certlet")))
-	team.Contains(team.Shell("PATH=$PWD:$PATH\nkubectl certlet status -n "+team.Namespace+" --context=local\nkubectl certlet"), "web", "kubectl certlet [command]")
+	team.Contains(team.Shell("PATH=$PWD:$PATH\nkubectl certlet status -n "+team.Namespace+" --context=local\nkubectl certlet"),
+		"web", "kubectl certlet [command]")
 	team.Contains(team.Certlet("__complete", "status", ""), "web\n", "issuer/certlet-ca\n")
 	team.Contains(team.Fails("status", "-n", "default"), "forbidden")
 }
@@ -67,7 +71,8 @@ func TestCheckComparesRights(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Run("--controllers=services")
 	team.Contains(team.Certlet("check", "--controllers=services"), "and no more")
-	team.Contains(team.Fails("check", "--controllers=orders"), "surplus:", "services: list, watch", "missing", "secrets: create", "| kubectl apply")
+	team.Contains(team.Fails("check", "--controllers=orders"), "surplus:", "services: list, watch",
+		"missing", "secrets: create", "| kubectl apply")
 }
 
 func TestGitOpsReplacePruneAndRename(t *testing.T) {
@@ -75,7 +80,8 @@ func TestGitOpsReplacePruneAndRename(t *testing.T) {
 	team.Run()
 	team.File("app/web.yaml", []byte(leaf("web")))
 	sync := func(name, how string) {
-		team.File("app/kustomization.yaml", []byte("configMapGenerator: [{name: "+name+", files: [spec=web.yaml], options: {labels: {certlet.io/kind: Certificate, app: web}}}]"))
+		team.File("app/kustomization.yaml",
+			[]byte("configMapGenerator: [{name: "+name+", files: [spec=web.yaml], options: {labels: {certlet.io/kind: Certificate, app: web}}}]"))
 		team.Shell("kubectl kustomize app | certlet validate -\nkubectl " + how + " -k app\ncertlet status --wait")
 	}
 	const prune = "apply --prune -l app=web --prune-allowlist=core/v1/ConfigMap"

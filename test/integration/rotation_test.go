@@ -22,7 +22,8 @@ import (
 // ownRoot makes an Issuer on a root that certlet renews, and that keeps its subject.
 func ownRoot(team *rig.Team, more string) string {
 	team.Put("self.issuer", "selfSigned: {}")
-	team.Put("root.certificate", "secretName: root\ncommonName: root\nisCA: true\nissuerRef: {name: self}\nprivateKey: {algorithm: ECDSA}\n"+more)
+	team.Put(
+		"root.certificate", "secretName: root\ncommonName: root\nisCA: true\nissuerRef: {name: self}\nprivateKey: {algorithm: ECDSA}\n"+more)
 	team.Put("root.issuer", "ca: {secretName: root}")
 	return "issuerRef: {name: root}"
 }
@@ -101,7 +102,8 @@ func TestACompromisedKeyIsTrustedNowhere(t *testing.T) {
 	team.NotReady("stuck.bundle")
 	issue(team, "orphan")
 	team.Delete("orphan.certificate")
-	team.Contains(team.Fails("rotate-ca", "--compromised"), "ConfigMap stuck still holds the old root", "Secret gone does not exist", "Secret orphan still holds")
+	team.Contains(team.Fails("rotate-ca", "--compromised"), "ConfigMap stuck still holds the old root",
+		"Secret gone does not exist", "Secret orphan still holds")
 
 	// Not even the loss of what certlet remembers brings the root back from the orphan.
 	team.DeleteSecret("certlet-issuer.certlet-ca")

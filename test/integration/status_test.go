@@ -69,7 +69,8 @@ func TestStatusFindsWhatAUserMeans(t *testing.T) {
 	team.Contains(team.Fails("status", "secret/none"), "no object names the Secret none")
 	team.Contains(team.Fails("status", "service/none"), "there is no Service none")
 
-	for service, annotation := range map[string]string{"key": "certlet.io/serving-cert-secrets=a", "prefix": "cerlet.io/serving-cert-secret=b"} {
+	for service, annotation := range map[string]string{"key": "certlet.io/serving-cert-secrets=a",
+		"prefix": "cerlet.io/serving-cert-secret=b"} {
 		team.Kubectl("create", "service", "clusterip", service, "--tcp=443")
 		team.Kubectl("annotate", "service", service, annotation)
 		team.AwaitEvent("Warning InvalidAnnotation Service/"+service, "did you mean certlet.io/serving-cert-secret?")

@@ -86,7 +86,8 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 				t.Errorf("%s: the data of %s changed", path, cm.Name)
 			}
 		}
-		team.Ready("site.certificate", "web.certificate", "own.certificate", "moving.certificate", "public.certificate", "trust.bundle", "public.issuer")
+		team.Ready("site.certificate", "web.certificate", "own.certificate", "moving.certificate",
+			"public.certificate", "trust.bundle", "public.issuer")
 		team.NotReady("limited.certificate", "429")
 	}
 }
@@ -105,7 +106,8 @@ func writeSample(team *rig.Team) {
 	team.Certlet("rotate-ca", "root")
 	issue(team, "moving", caIssuer(team, "corp", team.CA("old")))
 	team.PutSecret("corp", team.CA("new"))
-	team.Put("trust.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: trust}, additionalFormats: {pkcs12: {key: trust.p12}}}")
+	team.Put(
+		"trust.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: trust}, additionalFormats: {pkcs12: {key: trust.p12}}}")
 	putWorkload(team, "Deployment", "web", "volumes: [{name: v, secret: {secretName: web}}]", "")
 
 	ref := internet.Issuer("public", internet.RFC2136)

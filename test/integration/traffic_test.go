@@ -60,7 +60,8 @@ func mutualTLS(team *rig.Team, crossSigned bool) (made, failed int64) {
 	var reloads []func()
 	for i := range peers {
 		name := fmt.Sprint("peer", i)
-		team.Put(name+".certificate", "secretName: "+name+"\ndnsNames: [mesh.test]\nusages: [digital signature, server auth, client auth]\nprivateKey: {algorithm: ECDSA}")
+		team.Put(name+".certificate",
+			"secretName: "+name+"\ndnsNames: [mesh.test]\nusages: [digital signature, server auth, client auth]\nprivateKey: {algorithm: ECDSA}")
 		reloads = append(reloads, func() {
 			cert := team.Pair(name).Certificate
 			if !crossSigned {

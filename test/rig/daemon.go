@@ -94,7 +94,8 @@ func (i *Instance) Launch(more ...string) *Replica {
 	defer t.mu.Unlock()
 	name := fmt.Sprintf("%s-%d", i.Name, len(t.replicas))
 	cmd := exec.Command(Must(t.Binary()), slices.Concat([]string{
-		"--namespace=" + t.Namespace, "--kubeconfig=" + t.Kubeconfig(name, i.Config), "--http-address=127.0.0.1:0", "--http01-address=127.0.0.1:0",
+		"--namespace=" + t.Namespace, "--kubeconfig=" + t.Kubeconfig(name, i.Config),
+		"--http-address=127.0.0.1:0", "--http01-address=127.0.0.1:0",
 	}, i.Args, more)...)
 	cmd.Env = append(append(os.Environ(), t.Env...), "CERTLET_TEST_CLOCK="+filepath.Join(t.Dir, "clock"))
 	r := &Replica{Process: Must(programs.Start(cmd, filepath.Join(t.Dir, name+".log"))), Instance: i}
@@ -181,7 +182,8 @@ func (r *Replica) Metric(series string) (value float64) {
 func (r *Replica) AwaitIdle(loop string, syncs float64) {
 	r.team.Helper()
 	r.team.Eventually(func() error {
-		if done := r.Metric(`workqueue_work_duration_seconds_count{name="` + loop + `"}`); done < syncs || r.Metric(`workqueue_depth{name="`+loop+`"}`) > 0 {
+		if done := r.Metric(`workqueue_work_duration_seconds_count{name="` + loop + `"}`); done < syncs ||
+			r.Metric(`workqueue_depth{name="`+loop+`"}`) > 0 {
 			time.Sleep(time.Second)
 			return fmt.Errorf("%s has done %.0f syncs", loop, done)
 		}

@@ -175,7 +175,8 @@ func (c *campaign) fillQuota() {
 	defer c.expectRefusals("create secrets")()
 	ctx, quotas := c.team.Context(), rig.Cluster.Client.CoreV1().ResourceQuotas(c.team.Namespace)
 	full := corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse("1")}
-	quota := rig.Must(quotas.Create(ctx, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "full"}, Spec: corev1.ResourceQuotaSpec{Hard: full}}, metav1.CreateOptions{}))
+	quota := rig.Must(quotas.Create(ctx, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "full"},
+		Spec: corev1.ResourceQuotaSpec{Hard: full}}, metav1.CreateOptions{}))
 	// No controller here keeps the count.
 	quota.Status = corev1.ResourceQuotaStatus{Hard: full, Used: full}
 	rig.Must(quotas.UpdateStatus(ctx, quota, metav1.UpdateOptions{}))

@@ -60,6 +60,7 @@ func (c *campaign) load(ctx context.Context, random *rand.Rand) {
 
 func (c *campaign) request(secret, what string) error {
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"certlet.io/request": %q}}}`, what)
-	_, err := c.team.Client.CoreV1().Secrets(c.team.Namespace).Patch(c.team.Context(), secret, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := c.team.Client.CoreV1().Secrets(c.team.Namespace).Patch(c.team.Context(), secret,
+		types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

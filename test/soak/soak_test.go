@@ -50,7 +50,8 @@ func setting(name, usual string) uint64 {
 
 func TestSoak(t *testing.T) {
 	count, seed := int(setting("FAULTS", "30")), setting("SEED", "1")
-	c := &campaign{team: rig.New(t), proxy: &proxy{blind: func(r *http.Request) { t.Errorf("%s %s could overwrite something newer", r.Method, r.URL.Path) }}}
+	c := &campaign{team: rig.New(t),
+		proxy: &proxy{blind: func(r *http.Request) { t.Errorf("%s %s could overwrite something newer", r.Method, r.URL.Path) }}}
 	// checkRefusals takes the place of the usual check for a 403.
 	if c.team.Binary, c.team.Refusals = rig.Testbed, true; setting("RACE", "0") == 1 {
 		c.team.Binary = rig.Build("test/testbed", "-race")
@@ -126,7 +127,8 @@ func (c *campaign) converge() {
 			c.team.Advance(20 * time.Minute)
 			moved = time.Now()
 		}
-		list, err := c.team.Client.CoreV1().ConfigMaps(c.team.Namespace).List(c.team.Context(), metav1.ListOptions{LabelSelector: "certlet.io/kind"})
+		list, err := c.team.Client.CoreV1().ConfigMaps(c.team.Namespace).List(c.team.Context(),
+			metav1.ListOptions{LabelSelector: "certlet.io/kind"})
 		for _, cm := range list.Items {
 			if obj := objects.FromConfigMap(&cm); !obj.IsReady() || obj.Status().Condition(objects.Issuing) != nil {
 				return fmt.Errorf("%s: %+v", cm.Name, obj.Status())
@@ -137,7 +139,8 @@ func (c *campaign) converge() {
 	c.team.Kubectl("delete", "configmap", "ci.kubeconfig", "--ignore-not-found")
 	c.team.Eventually(func() error {
 		c.revive()
-		if all := c.team.Kubectl("get", "serviceaccounts,roles,rolebindings,secrets", "-o", "name"); strings.Contains(all, "certlet-kubeconfig.") || strings.Contains(all, "secret/ci\n") {
+		if all := c.team.Kubectl("get", "serviceaccounts,roles,rolebindings,secrets", "-o", "name"); strings.Contains(all,
+			"certlet-kubeconfig.") || strings.Contains(all, "secret/ci\n") {
 			return fmt.Errorf("something of the Kubeconfig is left:\n%s", all)
 		}
 		return nil
@@ -151,7 +154,8 @@ func (c *campaign) localSecretsFit() error {
 	c.revive()
 	ctx, core := c.team.Context(), c.team.Client.CoreV1()
 	ca := c.team.Pair("certlet-ca")
-	for _, cm := range rig.Must(core.ConfigMaps(c.team.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "certlet.io/kind=certificate"})).Items {
+	for _, cm := range rig.Must(core.ConfigMaps(c.team.Namespace).List(ctx,
+		metav1.ListOptions{LabelSelector: "certlet.io/kind=certificate"})).Items {
 		if strings.Contains(cm.Data["spec"], "public") {
 			continue
 		}
@@ -170,7 +174,8 @@ func (c *campaign) localSecretsFit() error {
 func (c *campaign) leftovers() error {
 	list, err := c.team.Client.CoreV1().Secrets(c.team.Namespace).List(c.team.Context(), metav1.ListOptions{})
 	for _, secret := range list.Items {
-		if strings.HasPrefix(secret.Name, "certlet-order.") || strings.HasPrefix(secret.Name, "certlet-challenge.") || strings.HasPrefix(secret.Name, "certlet-ca-") {
+		if strings.HasPrefix(secret.Name, "certlet-order.") || strings.HasPrefix(secret.Name, "certlet-challenge.") ||
+			strings.HasPrefix(secret.Name, "certlet-ca-") {
 			return fmt.Errorf("%s is left: %s", secret.Name, secret.Data["state.json"])
 		}
 	}

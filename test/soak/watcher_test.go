@@ -93,7 +93,8 @@ func (w *watcher) saw(obj any) {
 			}
 		}
 		// A rival, or a CA made after a key was lost, would not still publish the one before.
-		if before != nil && (before.Secret.UID != secret.UID || !slices.ContainsFunc(rig.Certificates(secret.Data["ca.crt"]), before.Leaf.Equal) && w.compromises.Add(-1) < 0) {
+		if before != nil && (before.Secret.UID != secret.UID ||
+			!slices.ContainsFunc(rig.Certificates(secret.Data["ca.crt"]), before.Leaf.Equal) && w.compromises.Add(-1) < 0) {
 			w.team.Errorf("the CA at version %s does not succeed the one before", secret.ResourceVersion)
 		}
 	}
@@ -155,7 +156,9 @@ func (w *watcher) finish() string {
 			continue
 		}
 		// etcd has one counter for all resources.
-		next, _ := slices.BinarySearchFunc(w.bundles, written, func(cm *corev1.ConfigMap, at uint64) int { return cmp.Compare(version(cm.ResourceVersion), at) })
+		next, _ := slices.BinarySearchFunc(w.bundles, written, func(cm *corev1.ConfigMap, at uint64) int {
+			return cmp.Compare(version(cm.ResourceVersion), at)
+		})
 		if next == 0 {
 			w.team.Errorf("%s was written before any bundle", name)
 		} else if err := pair.Verify(w.trustedAt(next-1), pair.Leaf.NotBefore.Add(time.Hour)); err != nil {

@@ -68,7 +68,7 @@ func Main(config Config) int {
 
 	if err := newCommand(config).ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "certlet:", err)
-		if errors.As(err, new(finding)) {
+		if errors.As(err, new(checkFailed)) {
 			return 2
 		}
 		return 1
@@ -76,10 +76,10 @@ func Main(config Config) int {
 	return 0
 }
 
-// finding is a command's answer "no", which scripts can tell from a failure to answer by the exit status 2.
-type finding string
+// checkFailed is a command's answer "no", which scripts can tell from a failure to answer by the exit status 2.
+type checkFailed string
 
-func (f finding) Error() string { return string(f) }
+func (f checkFailed) Error() string { return string(f) }
 
 func newCommand(config Config) *cobra.Command {
 	if config.Clock == nil {

@@ -14,10 +14,11 @@ import (
 )
 
 func newCheckCommand(o *options) *cobra.Command {
-	return describing(o, &cobra.Command{
-		Use:     "check",
-		Short:   "Compare the rights that certlet holds with those that these flags need",
-		Long:    "Compare the rights that certlet's ServiceAccount holds with those that these flags need.\nThe exit status is 2 if one is missing or surplus.",
+	return withDaemonFlags(o, &cobra.Command{
+		Use:   "check",
+		Short: "Compare the permissions that certlet holds with those that these flags need",
+		Long: "Compare the permissions that certlet's ServiceAccount holds with those that these flags need.\n" +
+			"The exit status is 2 if one is missing or surplus.",
 		Example: "  certlet check -n team --controllers=issuers,certificates",
 	}, func(cmd *cobra.Command, p *plan) error {
 		client, err := asServiceAccount(cmd.Context(), o.connection, p.Name)
@@ -32,19 +33,20 @@ func newCheckCommand(o *options) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		report, verdict := "certlet holds every right that it needs, and no more\n", error(nil)
+		report, result := "certlet holds every permission that it needs, and no more\n", error(nil)
 		if surplus != nil && len(p.grant.Roles) > 0 {
 			report = fmt.Sprintf("certlet also holds these, some or all through --grantable-roles:\n%s", permissions.List(*surplus))
 		} else if surplus != nil {
-			report, verdict = fmt.Sprintf("these rights are surplus:\n%s", permissions.List(*surplus)), finding("certlet holds more than it needs; apply what certlet rbac prints, and remove its other bindings")
+			report, result = fmt.Sprintf("these permissions are surplus:\n%s", permissions.List(*surplus)), checkFailed(
+				"certlet holds more than it needs; apply what certlet rbac prints, and remove its other bindings")
 		} else if missing != nil {
 			report = ""
 		}
 		if missing != nil {
-			verdict = finding(lacking(o, missing).Error())
+			result = checkFailed(missingPermissions(o, missing).Error())
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), report)
-		return cmp.Or(err, verdict)
+		return cmp.Or(err, result)
 	})
 }
 

@@ -25,8 +25,10 @@ type connection struct {
 
 func newConnection() *connection {
 	c := &connection{flags: pflag.NewFlagSet("connection", pflag.ContinueOnError)}
-	c.flags.StringVarP(&c.namespace, "namespace", "n", "", "The one namespace to serve. The daemon's default is its pod's; a subcommand's is the context's.")
-	c.flags.StringVar(&c.kubeconfig, "kubeconfig", "", "Path of a kubeconfig. The default is the pod's ServiceAccount, then $KUBECONFIG, then ~/.kube/config.")
+	c.flags.StringVarP(&c.namespace, "namespace", "n", "",
+		"The one namespace to serve. The daemon's default is its pod's; a subcommand's is the context's.")
+	c.flags.StringVar(&c.kubeconfig, "kubeconfig", "",
+		"Path of a kubeconfig. The default is the pod's ServiceAccount, then $KUBECONFIG, then ~/.kube/config.")
 	c.flags.StringVar(&c.context, "context", "", "The kubeconfig context to use.")
 	return c
 }
@@ -51,7 +53,7 @@ func (c *connection) asDaemon() (*rest.Config, error) {
 	}
 	if c.kubeconfig == "" && c.context == "" {
 		if config, err := rest.InClusterConfig(); err == nil {
-			return tune(config), nil
+			return withDefaults(config), nil
 		}
 	}
 	return c.config()
@@ -85,10 +87,10 @@ func (c *connection) config() (*rest.Config, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return tune(config), nil
+	return withDefaults(config), nil
 }
 
-func tune(config *rest.Config) *rest.Config {
+func withDefaults(config *rest.Config) *rest.Config {
 	config.UserAgent = "certlet/" + release()
 	config.ContentType = runtime.ContentTypeProtobuf
 	// The number of workers bounds the load, and the API server's fairness the rest.

@@ -59,7 +59,7 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 		return err
 	}
 	klog.InfoS("Starting certlet", "version", release(), "namespace", p.Namespace, "controllers", p.Controllers)
-	if err := awaitRights(ctx, o, p, server); err != nil || ctx.Err() != nil {
+	if err := awaitPermissions(ctx, o, p, server); err != nil || ctx.Err() != nil {
 		return err
 	}
 	r, err := newReplica(o, p, server, clock)

@@ -33,7 +33,7 @@ func newExplainCommand(c *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		results, err := limits.Judge(cmd.Context(), csr, kubelet.Nodes(cluster.Client))
+		results, err := limits.Check(cmd.Context(), csr, kubelet.Nodes(cluster.Client))
 		var text strings.Builder
 		for _, result := range results {
 			if result.Failure == "" {
@@ -49,7 +49,7 @@ func newExplainCommand(c *connection) *cobra.Command {
 			return cmp.Or(err, failed)
 		}
 		if results.Failed() != nil {
-			return finding("certlet would leave it pending")
+			return checkFailed("certlet would leave it pending")
 		}
 		return nil
 	}

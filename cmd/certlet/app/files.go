@@ -35,7 +35,7 @@ func newConvertCommand(c *connection) *cobra.Command {
 				err = documents.Write(cmd.OutOrStdout(), converted...)
 			}
 			if err == nil && failures > 0 {
-				return finding(fmt.Sprint("objects that could not be converted: ", failures))
+				return checkFailed(fmt.Sprint("objects that could not be converted: ", failures))
 			}
 			return err
 		},
@@ -62,7 +62,7 @@ func newValidateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			} else if failures > 0 {
-				return finding(fmt.Sprintf("objects that are not valid: %d of %d", failures, checked))
+				return checkFailed(fmt.Sprintf("objects that are not valid: %d of %d", failures, checked))
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), "valid objects:", checked)
 			return err

@@ -65,7 +65,7 @@ func TestGeneratedNetworkPolicy(t *testing.T) {
 	generated(t, "manifests/network-policy/policy.yaml", generatedNotice+documents[policy])
 }
 
-// chartRules is all that the chart knows of controllers and their rights.
+// chartRules is all that the chart knows of controllers and their permissions.
 type chartRules struct {
 	// Placeholder stands for --name in resourceNames.
 	Placeholder    string                     `yaml:"placeholder"`
@@ -126,8 +126,9 @@ func TestGeneratedChartRules(t *testing.T) {
 	for _, d := range builtinControllers() {
 		alone := "--controllers=" + d.Name
 		grant := grantFor(t, alone)
-		controller := chartController{Default: !d.OptIn, ClusterGrant: len(grant.ClusterRules) > 0, Rules: added(rbac.Grant{}, grant), WithFlag: map[string][]chartRule{}}
-		// Every switch is tried, so that a new one that changes rights shows here.
+		controller := chartController{Default: !d.OptIn, ClusterGrant: len(grant.ClusterRules) > 0,
+			Rules: added(rbac.Grant{}, grant), WithFlag: map[string][]chartRule{}}
+		// Every switch is tried, so that a new one that changes permissions shows here.
 		newOptions(builtinControllers()).flags.VisitAll(func(flag *pflag.Flag) {
 			if flag.Value.Type() != "bool" || flag.Name == "leader-elect" {
 				return

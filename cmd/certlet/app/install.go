@@ -9,8 +9,8 @@ import (
 	"github.com/certlet/certlet/internal/cli/permissions"
 )
 
-// describing returns a subcommand that takes the daemon's flags, and works from what they come to.
-func describing(o *options, cmd *cobra.Command, run func(*cobra.Command, *plan) error) *cobra.Command {
+// withDaemonFlags returns a subcommand that takes the daemon's flags, and works from what they come to.
+func withDaemonFlags(o *options, cmd *cobra.Command, run func(*cobra.Command, *plan) error) *cobra.Command {
 	cmd.Args = cobra.NoArgs
 	cmd.Flags().AddFlagSet(o.flags)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -27,7 +27,7 @@ func describing(o *options, cmd *cobra.Command, run func(*cobra.Command, *plan) 
 }
 
 func newRBACCommand(o *options) *cobra.Command {
-	return describing(o, &cobra.Command{
+	return withDaemonFlags(o, &cobra.Command{
 		Use:     "rbac",
 		Short:   "Print the ServiceAccount, Role and bindings for these flags",
 		Example: "  certlet rbac -n team --controllers=issuers,certificates | kubectl apply -f -",
@@ -38,7 +38,7 @@ func newRBACCommand(o *options) *cobra.Command {
 
 func newManifestsCommand(o *options) *cobra.Command {
 	var workload manifests.Workload
-	cmd := describing(o, &cobra.Command{
+	cmd := withDaemonFlags(o, &cobra.Command{
 		Use:     "manifests",
 		Short:   "Print a whole installation for these flags",
 		Example: "  certlet manifests -n team --image=registry.example.com/certlet:v1 | kubectl apply -f -",

@@ -66,10 +66,12 @@ func newOptions(known []controllers.Descriptor) *options {
 		}
 	}
 	o.flags.StringSliceVar(&o.selection, "controllers", []string{"*"}, fmt.Sprintf(
-		"The controllers to run: a name adds one, -name takes one away, and * is %s. Opt-in: %s.", strings.Join(defaults, ", "), strings.Join(optIn, ", ")))
+		"The controllers to run: a name adds one, -name takes one away, and * is %s. Opt-in: %s.", strings.Join(defaults,
+			", "), strings.Join(optIn, ", ")))
 	o.flags.StringVar(&o.name, "name", names.DefaultInstance, "Names the ServiceAccount, Role, RoleBinding, Lease and Deployment.")
 	o.flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
-	o.flags.BoolVar(&o.compat, "cert-manager-compat", false, "Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
+	o.flags.BoolVar(&o.compat, "cert-manager-compat", false,
+		"Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{
@@ -106,10 +108,12 @@ func (o *options) plan() (*plan, error) {
 		return nil, fmt.Errorf("--name: %q must begin with a letter, and hold at most %d lower-case letters, digits and '-'", o.name, maxName)
 	}
 	if other := o.resourceNamespace; other != "" && other != o.namespace {
-		return nil, fmt.Errorf("--cluster-resource-namespace=%s differs from --namespace=%s, and certlet reads nothing outside its namespace; remove the flag", other, o.namespace)
+		return nil, fmt.Errorf("--cluster-resource-namespace=%s differs from --namespace=%s, and certlet reads nothing outside its namespace; "+
+			"remove the flag", other, o.namespace)
 	}
 	if other := o.election.ResourceNamespace; other != "" && other != o.namespace {
-		return nil, fmt.Errorf("--leader-election-namespace=%s differs from --namespace=%s, and certlet keeps its Lease in its own namespace; remove the flag", other, o.namespace)
+		return nil, fmt.Errorf("--leader-election-namespace=%s differs from --namespace=%s, and certlet keeps its Lease in its own namespace; "+
+			"remove the flag", other, o.namespace)
 	}
 	if o.election.ResourceLock != resourcelock.LeasesResourceLock {
 		return nil, fmt.Errorf("--leader-elect-resource-lock must be %s", resourcelock.LeasesResourceLock)

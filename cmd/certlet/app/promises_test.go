@@ -42,7 +42,8 @@ func TestGeneratedPromises(t *testing.T) {
 	eachSource(t, func(file *ast.File) { now.Insert(exportedBy(file)...) }, "pkg", "cmd/certlet/app")
 	eachSource(t, func(file *ast.File) { now.Insert(encodedBy(file)...) },
 		"internal/api/spec", "internal/api/objects/status.go", "internal/pki", "internal/cli/status", "internal/issuer/rotation",
-		"internal/issuer/acme/account.go", "internal/issuer/acme/backoff.go", "internal/issuer/acme/records.go", "internal/issuer/acme/renewalinfo.go",
+		"internal/issuer/acme/account.go", "internal/issuer/acme/backoff.go", "internal/issuer/acme/records.go",
+		"internal/issuer/acme/renewalinfo.go",
 		"internal/issuer/acme/protocol/account.go", "internal/issuer/acme/protocol/request.go",
 		"pkg/controllers/problem.go", "pkg/controllers/certificates", "pkg/controllers/kubeconfigs")
 	matching := func(kind, path, pattern string) {

@@ -21,21 +21,21 @@ func newRenewCommand(c *connection) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeObjects(c, objects.Certificate),
 	}
-	return waiting(c, cmd, func(ctx context.Context, e errand, args []string) error {
-		obj, err := e.Valid(ctx, objects.ParseID(args[0], objects.Certificate))
+	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
+		obj, err := w.Valid(ctx, objects.ParseID(args[0], objects.Certificate))
 		if err != nil {
 			return err
 		}
 		if obj.Certificate == nil {
 			return fmt.Errorf("%s is not a Certificate", obj.ID)
 		}
-		secret, err := e.secret(ctx, obj.Certificate.SecretName)
+		secret, err := w.secret(ctx, obj.Certificate.SecretName)
 		if apierrors.IsNotFound(err) || err == nil && secret.Annotations[names.CertificateNameAnnotation] != obj.ID.Name {
 			return fmt.Errorf("%s has no certificate to renew yet; see why with: certlet status %[1]s", obj.ID)
 		} else if err != nil {
 			return err
 		}
-		if secret, err = e.ask(ctx, secret, names.RequestRenew, obj.ID); err != nil {
+		if secret, err = w.request(ctx, secret, names.RequestRenew, obj.ID); err != nil {
 			return err
 		}
 		renewed := storage.ReadTLS(secret)

@@ -23,20 +23,20 @@ import (
 const (
 	firstPoll = 50 * time.Millisecond
 	lastPoll  = time.Second
-	// unremarkable is how long a wait needs no explanation.
-	unremarkable = time.Second
-	// restPerLook keeps the lists of a large namespace from slowing the work that they wait for.
-	restPerLook = 5
+	// explainAfter is how long a wait needs no explanation.
+	explainAfter = time.Second
+	// pausePerPoll keeps the lists of a large namespace from slowing the work that they wait for.
+	pausePerPoll = 5
 )
 
-// errand is a subcommand that waits for the daemon.
-type errand struct {
+// waiter is a subcommand's access to the namespace, and waits for the daemon.
+type waiter struct {
 	*status.Namespace
 	progress io.Writer
 }
 
-// waiting returns a subcommand that runs an errand within --timeout.
-func waiting(c *connection, cmd *cobra.Command, run func(ctx context.Context, e errand, args []string) error) *cobra.Command {
+// withTimeout returns a subcommand that runs within --timeout.
+func withTimeout(c *connection, cmd *cobra.Command, run func(ctx context.Context, w waiter, args []string) error) *cobra.Command {
 	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "How long to wait.")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *timeout <= 0 {
@@ -48,64 +48,65 @@ func waiting(c *connection, cmd *cobra.Command, run func(ctx context.Context, e 
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
-		return run(ctx, errand{namespace, cmd.ErrOrStderr()}, args)
+		return run(ctx, waiter{namespace, cmd.ErrOrStderr()}, args)
 	}
 	return cmd
 }
 
 // await polls until pending returns "", and shows each new thing that it returns.
-func (e errand) await(ctx context.Context, pending func(context.Context) (string, error)) error {
+func (w waiter) await(ctx context.Context, pending func(context.Context) (string, error)) error {
 	var last, shown string
 	start := time.Now()
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
 		began := time.Now()
 		state, err := pending(ctx)
-		if last = cmp.Or(state, last); err == nil && state != "" && state != shown && time.Since(start) > unremarkable {
+		if last = cmp.Or(state, last); err == nil && state != "" && state != shown && time.Since(start) > explainAfter {
 			shown = state
-			_, err = fmt.Fprintln(e.progress, state)
+			_, err = fmt.Fprintln(w.progress, state)
 		}
 		if err == nil && state != "" {
 			select {
-			case <-time.After(max(pause, restPerLook*time.Since(began))):
+			case <-time.After(max(pause, pausePerPoll*time.Since(began))):
 				continue
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
 		}
 		if err != nil && ctx.Err() != nil && last != "" {
-			return finding("stopped waiting: " + last)
+			return checkFailed("stopped waiting: " + last)
 		}
 		return err
 	}
 }
 
-func (e errand) secret(ctx context.Context, name string) (*corev1.Secret, error) {
-	return e.Client.CoreV1().Secrets(e.Name).Get(ctx, name, metav1.GetOptions{})
+func (w waiter) secret(ctx context.Context, name string) (*corev1.Secret, error) {
+	return w.Client.CoreV1().Secrets(w.Name).Get(ctx, name, metav1.GetOptions{})
 }
 
-// ask leaves a request on a Secret, and returns the Secret once that is fulfilled.
+// request leaves a request on a Secret, and returns the Secret once that is fulfilled.
 // Meanwhile it shows what holds up the object that writes the Secret.
-func (e errand) ask(ctx context.Context, secret *corev1.Secret, request string, writer objects.ID) (*corev1.Secret, error) {
+func (w waiter) request(ctx context.Context, secret *corev1.Secret, request string, writer objects.ID) (*corev1.Secret, error) {
 	name := secret.Name
 	if earlier := storage.Requested(secret); earlier == names.RequestCompromised && request != earlier {
-		return nil, fmt.Errorf("Secret %s still waits for %s, which must not be withdrawn; see that certlet is running", name, earlier) //nolint:staticcheck // Secret is a kind.
+		return nil, fmt.Errorf("Secret %s still waits for %s, which must not be withdrawn; see that certlet is running",
+			name, earlier) //nolint:staticcheck // Secret is a kind.
 	}
 	patch, err := json.Marshal(corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.RequestAnnotation: request}}})
 	if err != nil {
 		return nil, err
 	}
-	if _, err := e.Client.CoreV1().Secrets(e.Name).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+	if _, err := w.Client.CoreV1().Secrets(w.Name).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return nil, err
 	}
-	err = e.await(ctx, func(ctx context.Context) (string, error) {
-		if secret, err = e.secret(ctx, name); err != nil || storage.Requested(secret) == "" {
+	err = w.await(ctx, func(ctx context.Context) (string, error) {
+		if secret, err = w.secret(ctx, name); err != nil || storage.Requested(secret) == "" {
 			return "", err
 		}
-		obj, err := e.Valid(ctx, writer)
+		obj, err := w.Valid(ctx, writer)
 		if err != nil {
 			return "", err
 		}
-		if trouble := obj.Status().Trouble(); trouble != nil {
+		if trouble := obj.Status().Problem(); trouble != nil {
 			return fmt.Sprintf("%s: %s", writer, trouble.Message), nil
 		}
 		return fmt.Sprintf("the request is on Secret %s, and stays there until a running certlet has carried it out", name), nil

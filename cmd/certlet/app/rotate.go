@@ -28,19 +28,20 @@ func newRotateCommand(c *connection) *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeObjects(c, objects.Issuer),
 	}
-	compromised := cmd.Flags().Bool("compromised", false, "Drop the old roots at once, and cross-sign nothing. Connections fail until both ends have reloaded.")
+	compromised := cmd.Flags().Bool("compromised", false,
+		"Drop the old roots at once, and cross-sign nothing. Connections fail until both ends have reloaded.")
 	drop := cmd.Flags().Bool("drop-previous", false, "Make no new CA; stop publishing the previous roots.")
 	cmd.MarkFlagsMutuallyExclusive("compromised", "drop-previous")
 
-	return waiting(c, cmd, func(ctx context.Context, e errand, args []string) error {
-		issuer, err := e.Valid(ctx, objects.ParseID(append(args, names.BuiltinCA)[0], objects.Issuer))
+	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
+		issuer, err := w.Valid(ctx, objects.ParseID(append(args, names.BuiltinCA)[0], objects.Issuer))
 		if err != nil {
 			return err
 		}
 		if issuer.Issuer.CASecret() == "" {
 			return fmt.Errorf("%s is not a ca Issuer, so it has no CA to rotate", issuer.ID)
 		}
-		ca, err := e.secret(ctx, issuer.Issuer.CASecret())
+		ca, err := w.secret(ctx, issuer.Issuer.CASecret())
 		if apierrors.IsNotFound(err) && *drop {
 			// The built-in CA, lost too often, is made again only once the earlier ones are dropped.
 			ca, err = nil, nil
@@ -52,18 +53,18 @@ func newRotateCommand(c *connection) *cobra.Command {
 		switch {
 		case *drop:
 			result = "no longer publishes its previous roots"
-			ca, err = e.dropPrevious(ctx, issuer, ca)
+			ca, err = w.dropPrevious(ctx, issuer, ca)
 		case *compromised:
-			ca, err = e.rotate(ctx, ca, names.RequestCompromised)
+			ca, err = w.rotate(ctx, ca, names.RequestCompromised)
 		default:
-			ca, err = e.rotate(ctx, ca, names.RequestRotate)
+			ca, err = w.rotate(ctx, ca, names.RequestRotate)
 		}
 		if err != nil {
 			return err
 		}
-		leaves, err := e.awaitLeaves(ctx, issuer.ID, ca)
+		leaves, err := w.awaitLeaves(ctx, issuer.ID, ca)
 		if err == nil && *compromised {
-			err = e.awaitWithdrawal(ctx, old.History.Roots(old.Cert))
+			err = w.awaitRootsGone(ctx, old.History.Roots(old.Cert))
 		}
 		if err == nil {
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s; certificates on its current CA: %d\n", issuer.ID, result, leaves)
@@ -72,53 +73,56 @@ func newRotateCommand(c *connection) *cobra.Command {
 	})
 }
 
-func (e errand) rotate(ctx context.Context, ca *corev1.Secret, request string) (*corev1.Secret, error) {
+func (w waiter) rotate(ctx context.Context, ca *corev1.Secret, request string) (*corev1.Secret, error) {
 	stored := storage.ReadTLS(ca)
 	switch {
 	case !stored.Recorded:
-		return nil, fmt.Errorf("certlet did not make the CA in Secret %s, so it cannot make the next; put a new CA in that Secret, and the certificates will follow", ca.Name)
+		return nil, fmt.Errorf("certlet did not make the CA in Secret %s, so it cannot make the next; "+
+			"put a new CA in that Secret, and the certificates will follow", ca.Name)
 	case request == names.RequestCompromised && !stored.IsRoot():
-		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, which is trusted for as long as its root is; run: certlet rotate-ca --compromised %s", ca.Name, stored.Issuer)
+		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, which is trusted for as long as its root is; "+
+			"run: certlet rotate-ca --compromised %s", ca.Name, stored.Issuer)
 	}
 	if err := rotation.CheckLimit(ctx, stored, request, time.Now()); err != nil {
 		return nil, err
 	}
-	return e.ask(ctx, ca, request, storage.Owners(ca)[corev1.TLSPrivateKeyKey])
+	return w.request(ctx, ca, request, storage.Owners(ca)[corev1.TLSPrivateKeyKey])
 }
 
 // dropPrevious ends both kinds of overlap: with rotated roots, and with replaced ones.
-func (e errand) dropPrevious(ctx context.Context, issuer *objects.Object, ca *corev1.Secret) (*corev1.Secret, error) {
+func (w waiter) dropPrevious(ctx context.Context, issuer *objects.Object, ca *corev1.Secret) (*corev1.Secret, error) {
 	stored := storage.ReadTLS(ca)
 	if stored.Recorded && !stored.IsRoot() && len(stored.Roots) > 1 {
-		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, whose roots are its own Issuer's; run: certlet rotate-ca --drop-previous %s", ca.Name, stored.Issuer)
+		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, whose roots are its own Issuer's; "+
+			"run: certlet rotate-ca --drop-previous %s", ca.Name, stored.Issuer)
 	}
 	if len(stored.History) > 0 {
-		if _, err := e.ask(ctx, ca, names.RequestDropPrevious, storage.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
+		if _, err := w.request(ctx, ca, names.RequestDropPrevious, storage.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
 			return nil, err
 		}
 	}
-	state, err := e.secret(ctx, storage.StateName(issuer.ID.Name))
+	state, err := w.secret(ctx, storage.StateName(issuer.ID.Name))
 	if err == nil {
-		_, err = e.ask(ctx, state, names.RequestDropPrevious, issuer.ID)
+		_, err = w.request(ctx, state, names.RequestDropPrevious, issuer.ID)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return e.secret(ctx, issuer.Issuer.CASecret())
+	return w.secret(ctx, issuer.Issuer.CASecret())
 }
 
 // awaitLeaves waits for the Issuer's certificates to come from ca, and counts them.
-func (e errand) awaitLeaves(ctx context.Context, issuer objects.ID, secret *corev1.Secret) (moved int, err error) {
+func (w waiter) awaitLeaves(ctx context.Context, issuer objects.ID, secret *corev1.Secret) (moved int, err error) {
 	ca, err := storage.ReadCA(secret)
 	if err != nil {
 		return 0, err
 	}
-	all, err := e.Objects(ctx)
+	all, err := w.Objects(ctx)
 	if err != nil {
 		return 0, err
 	}
-	err = e.await(ctx, func(ctx context.Context) (string, error) {
-		records, err := e.Records(ctx)
+	err = w.await(ctx, func(ctx context.Context) (string, error) {
+		records, err := w.Records(ctx)
 		var behind []objects.ID
 		moved = 0
 		for _, record := range records {
@@ -139,14 +143,14 @@ func (e errand) awaitLeaves(ctx context.Context, issuer objects.ID, secret *core
 	return moved, err
 }
 
-// awaitWithdrawal waits until no object publishes roots, and fails if one that does is stuck.
-func (e errand) awaitWithdrawal(ctx context.Context, roots []*x509.Certificate) error {
-	return e.await(ctx, func(ctx context.Context) (string, error) {
-		all, err := e.Objects(ctx)
+// awaitRootsGone waits until no object publishes roots, and fails if one that does is stuck.
+func (w waiter) awaitRootsGone(ctx context.Context, roots []*x509.Certificate) error {
+	return w.await(ctx, func(ctx context.Context) (string, error) {
+		all, err := w.Objects(ctx)
 		if err != nil {
 			return "", err
 		}
-		holders, err := e.Holders(ctx, roots)
+		holders, err := w.Holders(ctx, roots)
 		if err != nil {
 			return "", err
 		}
@@ -160,7 +164,8 @@ func (e errand) awaitWithdrawal(ctx context.Context, roots []*x509.Certificate) 
 				}
 				trouble = "is not ready: " + ready.Message
 			}
-			stuck = append(stuck, fmt.Errorf("the CA is rotated, but %s still holds the old root; its writer, %s, %s", holder.Target, holder.Writer, trouble))
+			stuck = append(stuck, fmt.Errorf("the CA is rotated, but %s still holds the old root; its writer, %s, %s",
+				holder.Target, holder.Writer, trouble))
 		}
 		return "", errors.Join(stuck...)
 	})

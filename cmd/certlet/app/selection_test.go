@@ -22,7 +22,8 @@ func TestSelect(t *testing.T) {
 		}
 	}
 	for flag, want := range map[string]string{
-		"": "enables nothing", "-a": "add *", "*,-a,-b": "enables nothing", "a,-a": "both a and -a", "c": "choose from a, b, extra", "*,-c": "no controller", "-*": "no controller",
+		"": "enables nothing", "-a": "add *", "*,-a,-b": "enables nothing", "a,-a": "both a and -a",
+		"c": "choose from a, b, extra", "*,-c": "no controller", "-*": "no controller",
 	} {
 		if _, err := selectControllers(known, strings.Split(flag, ",")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got error %v, want one with %q", flag, err, want)

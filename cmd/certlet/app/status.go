@@ -32,14 +32,14 @@ func newStatusCommand(c *connection) *cobra.Command {
 	wait := cmd.Flags().Bool("wait", false, "Wait until it is Ready for its current spec.")
 	format := cmd.Flags().StringP("output", "o", "", "json, or by default text.")
 
-	return waiting(c, cmd, func(ctx context.Context, e errand, args []string) error {
+	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
 		if *format != "" && *format != "json" {
 			return fmt.Errorf("--output: %q is not json", *format)
 		}
 		var entries []status.Entry
 		var unchecked []string
 		pending := func(ctx context.Context) (string, error) {
-			survey, err := e.Survey(ctx)
+			survey, err := w.Survey(ctx)
 			if err != nil {
 				return "", err
 			}
@@ -55,25 +55,25 @@ func newStatusCommand(c *connection) *cobra.Command {
 			}
 			return "", nil
 		}
-		var verdict error
+		var result error
 		if *wait {
-			verdict = e.await(ctx, pending)
+			result = w.await(ctx, pending)
 		} else {
 			var state string
-			if state, verdict = pending(ctx); state != "" && len(args) > 0 && entries != nil {
+			if state, result = pending(ctx); state != "" && len(args) > 0 && entries != nil {
 				// The explanation that follows says the rest.
-				verdict = finding("not ready")
+				result = checkFailed("not ready")
 			} else if state != "" {
-				verdict = finding(state)
+				result = checkFailed(state)
 			}
 		}
 		if entries == nil {
-			return verdict
+			return result
 		}
 		for _, note := range unchecked {
 			cmd.PrintErrln("note:", note)
 		}
-		return errors.Join(writeStatus(cmd.OutOrStdout(), entries, len(args) > 0, *format), verdict)
+		return errors.Join(writeStatus(cmd.OutOrStdout(), entries, len(args) > 0, *format), result)
 	})
 }
 

@@ -28,7 +28,8 @@ func TestStoredNamesDoNotChange(t *testing.T) {
 
 func TestReserved(t *testing.T) {
 	for name, want := range map[string]bool{
-		"certlet-ca": true, "certlet-order.a": true, "certlet-challenge.a": true, "certlet-ca-damaged.a": true, "certlet-ca2": false, "certlet-issuer": false, "web": false,
+		"certlet-ca": true, "certlet-order.a": true, "certlet-challenge.a": true, "certlet-ca-damaged.a": true,
+		"certlet-ca2": false, "certlet-issuer": false, "web": false,
 	} {
 		if Reserved(name) != want {
 			t.Errorf("%s: want reserved to be %t", name, want)

@@ -107,14 +107,17 @@ func contested(r resource) bool {
 }
 
 func leftToCertManager(obj *Object) error {
-	return controllers.Problemf("ServedByCertManager", "cert-manager has written the status of %s since certlet did, so certlet leaves it alone. Once no cert-manager serves this namespace, hand it back: "+
-		`kubectl patch -n %s %s %s --subresource=status --type=merge -p '{"status":{"conditions":null}}'`, obj.ID, obj.Namespace, obj.ID.Kind.Resource().GroupResource(), obj.Name)
+	return controllers.Problemf("ServedByCertManager", "cert-manager has written the status of %s since certlet did, "+
+		"so certlet leaves it alone. Once no cert-manager serves this namespace, hand it back: "+
+		`kubectl patch -n %s %s %s --subresource=status --type=merge -p '{"status":{"conditions":null}}'`,
+		obj.ID, obj.Namespace, obj.ID.Kind.Resource().GroupResource(), obj.Name)
 }
 
 func (s *Store) patchResource(ctx context.Context, obj *Object, status Status) error {
 	change := resource{ObjectMeta: metav1.ObjectMeta{ResourceVersion: obj.ResourceVersion}}
 	for _, c := range append(slices.Clone(status.Conditions), metav1.Condition{
-		Type: servedBy, Status: metav1.ConditionTrue, Reason: "CertManagerCompat", Message: "certlet serves this object", LastTransitionTime: metav1.NewTime(s.clock.Now()),
+		Type: servedBy, Status: metav1.ConditionTrue, Reason: "CertManagerCompat", Message: "certlet serves this object",
+		LastTransitionTime: metav1.NewTime(s.clock.Now()),
 	}) {
 		c.ObservedGeneration = obj.Generation
 		change.Status.Conditions = append(change.Status.Conditions, c)
@@ -126,7 +129,8 @@ func (s *Store) patchResource(ctx context.Context, obj *Object, status Status) e
 	if err != nil {
 		return err
 	}
-	patched, err := s.dynamic.Resource(obj.ID.Kind.Resource()).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: names.FieldManager}, "status")
+	patched, err := s.dynamic.Resource(obj.ID.Kind.Resource()).Namespace(obj.Namespace).Patch(ctx, obj.Name,
+		types.MergePatchType, body, metav1.PatchOptions{FieldManager: names.FieldManager}, "status")
 	if err == nil {
 		s.certManagers[obj.ID.Kind].Wrote(FromCertManager(patched))
 	}

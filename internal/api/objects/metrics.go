@@ -12,7 +12,8 @@ func (s *Store) track(kind Kind) {
 	metrics.Track(func() (all []metrics.Object) {
 		for _, obj := range ofKind(context.Background(), string(kind)) {
 			status := obj.Status()
-			all = append(all, metrics.Object{Kind: string(kind), Name: obj.ID.Name, Ready: obj.IsReady(), Expiry: status.NotAfter, Renewal: status.RenewalTime})
+			all = append(all, metrics.Object{Kind: string(kind), Name: obj.ID.Name, Ready: obj.IsReady(),
+				Expiry: status.NotAfter, Renewal: status.RenewalTime})
 		}
 		return all
 	})

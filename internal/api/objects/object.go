@@ -72,7 +72,7 @@ func parse(meta metav1.ObjectMeta, id ID, text string, err error) *Object {
 		obj.Bundle, err = spec.ParseBundle(text)
 	case kind == Kubeconfig:
 		if obj.Kubeconfig, err = spec.ParseKubeconfig(text); err != nil {
-			err = fmt.Errorf("%w. Any rights that it had stay until this is mended", err)
+			err = fmt.Errorf("%w. Any permissions that it had stay until this is fixed", err)
 		}
 	}
 	if err != nil {
@@ -118,7 +118,7 @@ func (o *Object) Issuers() []string {
 }
 
 // OwnerReference makes something a dependent of ref. It does not block the
-// owner's deletion, which would take a right that admin cannot grant.
+// owner's deletion, which would take a permission that admin cannot grant.
 func OwnerReference(ref corev1.ObjectReference) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID, Controller: new(true)}
 }

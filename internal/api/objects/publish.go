@@ -20,7 +20,7 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 	if obj.Contested != nil {
 		return nil
 	} else if !obj.CertManagers {
-		s.noticeRival(ctx, obj, before)
+		s.warnOfOtherInstance(ctx, obj, before)
 	} else if obj.ID.Kind == Issuer {
 		r.Dates(time.Time{}, time.Time{})
 	}
@@ -49,7 +49,8 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 	if compared.Instance = before.Instance; before.Certificate == nil {
 		compared.Certificate = nil
 	}
-	if same, err := json.Marshal(compared); err != nil || string(same) == obj.status && (obj.CertManagers || obj.Labels[names.ReadyLabel] == ready) {
+	if same, err := json.Marshal(compared); err != nil ||
+		string(same) == obj.status && (obj.CertManagers || obj.Labels[names.ReadyLabel] == ready) {
 		return err
 	}
 	// Without the times, which are new whenever another writer has erased them.
@@ -95,18 +96,19 @@ func (s *Store) writeStatus(ctx context.Context, obj *Object, status Status, rea
 	return err
 }
 
-// noticeRival warns, once, of an instance that has written a status since this one began to.
-func (s *Store) noticeRival(ctx context.Context, obj *Object, status Status) {
+// warnOfOtherInstance warns, once, of an instance that has written a status since this one began to.
+func (s *Store) warnOfOtherInstance(ctx context.Context, obj *Object, status Status) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.firstSync.IsZero() {
 		s.firstSync = s.clock.Now().Truncate(time.Second)
 	}
 	ready := status.Condition(Ready)
-	if ready == nil || status.Instance == s.instance || s.rivals[status.Instance] || !ready.LastTransitionTime.After(s.firstSync) {
+	if ready == nil || status.Instance == s.instance || s.otherInstances[status.Instance] || !ready.LastTransitionTime.After(s.firstSync) {
 		return
 	}
-	s.rivals[status.Instance] = true
+	s.otherInstances[status.Instance] = true
 	s.events.Warning(ctx, obj.Ref(), "RivalInstance", fmt.Sprintf(
-		"the certlet with --name=%q also serves %ss in this namespace, as this one (%q) does; give each controller to one instance only", status.Instance, obj.ID.Kind, s.instance))
+		"the certlet with --name=%q also serves %ss in this namespace, as this one (%q) does; "+
+			"give each controller to one instance only", status.Instance, obj.ID.Kind, s.instance))
 }

@@ -60,8 +60,8 @@ func (r *Report) Certificate(facts Issuance) {
 	r.status.Certificate = &facts
 }
 
-// Did announces a write. It stands in for the Event that says the object is Ready.
-func (r *Report) Did(ctx context.Context, reason, message string) {
+// Event announces a write. It stands in for the Event that says the object is Ready.
+func (r *Report) Event(ctx context.Context, reason, message string) {
 	r.acted = true
 	r.events.Normal(ctx, r.object.Ref(), reason, message)
 }

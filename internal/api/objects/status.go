@@ -56,8 +56,8 @@ func (s Status) Condition(conditionType string) *metav1.Condition {
 	return meta.FindStatusCondition(s.Conditions, conditionType)
 }
 
-// Trouble returns the condition that most needs the user's eye, or nil.
-func (s Status) Trouble() *metav1.Condition {
+// Problem returns the condition that most needs the user's eye, or nil.
+func (s Status) Problem() *metav1.Condition {
 	if ready := s.Condition(Ready); ready != nil && ready.Status != metav1.ConditionTrue {
 		return ready
 	}

@@ -38,9 +38,9 @@ type Store struct {
 
 	mu           sync.Mutex
 	waitingSince map[ID]time.Time
-	// firstSync and rivals serve to notice another instance doing this one's work.
-	firstSync time.Time
-	rivals    map[string]bool
+	// firstSync and otherInstances serve to notice another instance doing this one's work.
+	firstSync      time.Time
+	otherInstances map[string]bool
 }
 
 // NewStore returns a Store over the cache that all controllers share.
@@ -53,29 +53,29 @@ func NewStore(env controllers.Env) *Store {
 		}
 	}
 	return &Store{
-		certManagers: certManagers,
-		dynamic:      env.Dynamic,
-		cache:        informers.Converted(env.Informers, resource, FromConfigMap),
-		client:       env.Client.CoreV1().ConfigMaps(env.Namespace),
-		events:       env.Events,
-		clock:        env.Clock,
-		instance:     env.Name,
-		noLease:      env.NoLeaderElection,
-		waitingSince: map[ID]time.Time{},
-		rivals:       map[string]bool{},
+		certManagers:   certManagers,
+		dynamic:        env.Dynamic,
+		cache:          informers.Converted(env.Informers, resource, FromConfigMap),
+		client:         env.Client.CoreV1().ConfigMaps(env.Namespace),
+		events:         env.Events,
+		clock:          env.Clock,
+		instance:       env.Name,
+		noLease:        env.NoLeaderElection,
+		waitingSince:   map[ID]time.Time{},
+		otherInstances: map[string]bool{},
 	}
 }
 
 // Get returns the object, or nil. Of two spellings, the suffixed one counts, and
 // either counts before cert-manager's resource.
 func (s *Store) Get(ctx context.Context, id ID) *Object {
-	if all := s.spellings(ctx, id); len(all) > 0 {
+	if all := s.candidates(ctx, id); len(all) > 0 {
 		return all[0]
 	}
 	return nil
 }
 
-func (s *Store) spellings(ctx context.Context, id ID) []*Object {
+func (s *Store) candidates(ctx context.Context, id ID) []*Object {
 	var found []*Object
 	for _, name := range []string{id.ConfigMapName(), id.Name} {
 		if obj := s.cache.Get(ctx, name); obj != nil && obj.ID == id {
@@ -94,8 +94,8 @@ func (s *Store) caches() []*informers.Cache[*Object] {
 	return append(slices.Collect(maps.Values(s.certManagers)), s.cache)
 }
 
-// Carries reports whether the named ConfigMap is one of certlet's objects.
-func (s *Store) Carries(ctx context.Context, configMap string) bool {
+// IsObject reports whether the named ConfigMap is one of certlet's objects.
+func (s *Store) IsObject(ctx context.Context, configMap string) bool {
 	return s.cache.Get(ctx, configMap) != nil
 }
 
@@ -137,14 +137,15 @@ type Parent struct {
 
 // Create makes an object. If owner is given, the object stands for it.
 func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) error {
-	cm := carrier(spec, owner)
+	cm := newConfigMap(spec, owner)
 	cm.Name, cm.Labels = id.ConfigMapName(), map[string]string{names.KindLabel: string(id.Kind)}
 	err := workloop.Write{Kind: "ConfigMap", Name: cm.Name, Content: spec}.Do(ctx, func() error {
 		return s.wrote(s.client.Create(ctx, cm, metav1.CreateOptions{}))
 	})
 	if apierrors.IsAlreadyExists(err) {
 		// The cache holds only labelled ConfigMaps, so it may never show this one. Or the reply to an earlier try was lost.
-		return fmt.Errorf("the ConfigMap %s exists, and is not yet known as %s; if it lacks the label %s, rename it", cm.Name, id, names.KindLabel)
+		return fmt.Errorf("the ConfigMap %s exists, and is not yet known as %s; if it lacks the label %s, rename it",
+			cm.Name, id, names.KindLabel)
 	}
 	return err
 }
@@ -152,7 +153,7 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 // Rewrite replaces the spec of an object that stands for owner.
 func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
 	return workloop.Write{Kind: "ConfigMap", Name: obj.Name, Content: slices.Concat(spec, []byte(owner.Labels))}.Do(ctx, func() error {
-		return s.wrote(s.patch(ctx, obj, carrier(spec, owner)))
+		return s.wrote(s.patch(ctx, obj, newConfigMap(spec, owner)))
 	})
 }
 
@@ -169,10 +170,11 @@ func (s *Store) Delete(ctx context.Context, obj *Object) error {
 	return nil
 }
 
-func carrier(spec []byte, owner *Parent) *corev1.ConfigMap {
+func newConfigMap(spec []byte, owner *Parent) *corev1.ConfigMap {
 	cm := &corev1.ConfigMap{Data: map[string]string{names.SpecKey: string(spec)}}
 	if owner != nil {
-		cm.Annotations = map[string]string{names.DerivedFromAnnotation: owner.Ref.Kind + "/" + owner.Ref.Name, names.ParentLabelsAnnotation: owner.Labels}
+		cm.Annotations = map[string]string{names.DerivedFromAnnotation: owner.Ref.Kind + "/" + owner.Ref.Name,
+			names.ParentLabelsAnnotation: owner.Labels}
 		cm.OwnerReferences = []metav1.OwnerReference{OwnerReference(owner.Ref)}
 	}
 	return cm

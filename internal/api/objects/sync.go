@@ -43,7 +43,7 @@ func (s *Store) Loop(h Handler, more ...informers.Source) controllers.Loop {
 }
 
 func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
-	found := s.spellings(ctx, id)
+	found := s.candidates(ctx, id)
 	if len(found) == 0 {
 		s.justBeganWaiting(ctx, id, nil)
 		if h.Gone == nil {
@@ -54,7 +54,8 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 	workloop.SetSubject(ctx, found[0].Ref())
 	for _, overridden := range found[1:] {
 		report := s.newReport(overridden)
-		report.fail(controllers.Problemf("DuplicateName", "the ConfigMap %s is also %s, and takes precedence; delete or rename one of the two", found[0].Name, id))
+		report.fail(controllers.Problemf("DuplicateName", "the ConfigMap %s is also %s, and takes precedence; delete or rename one of the two",
+			found[0].Name, id))
 		if err := s.publish(ctx, report); err != nil {
 			return err
 		}
@@ -84,7 +85,7 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 		defer cancel()
 	}
 	if failed := s.publish(ctx, report); failed != nil {
-		if trouble := report.status.Trouble(); trouble != nil {
+		if trouble := report.status.Problem(); trouble != nil {
 			return fmt.Errorf("writing the status, which says %q: %w", trouble.Message, failed)
 		}
 		return fmt.Errorf("writing the status: %w", failed)

@@ -43,7 +43,7 @@ func (a *ACME) check() (err error) {
 		return err
 	}
 	if _, err := emailAddress(a.Email); err != nil && a.Email != "" {
-		return fieldError("acme.email", "%q %v", clip(a.Email), err)
+		return fieldError("acme.email", "%q %v", truncate(a.Email), err)
 	}
 	if a.CABundle != "" && a.SkipTLSVerify {
 		return fieldError("acme.caBundle", "cannot be combined with skipTLSVerify; remove one")

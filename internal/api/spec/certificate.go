@@ -118,7 +118,7 @@ func (m *Metadata) check(path string) error {
 	// Some of these are permissions, which whoever writes a spec must not give themselves.
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(m.Labels)), slices.Sorted(maps.Keys(m.Annotations))) {
 		if lower := strings.ToLower(key); strings.HasPrefix(lower, names.Prefix) || strings.HasPrefix(lower, names.CertManagerPrefix) {
-			return fieldError(path, "%q is certlet's or cert-manager's to set; remove it", clip(key))
+			return fieldError(path, "%q is certlet's or cert-manager's to set; remove it", truncate(key))
 		}
 	}
 	problems := append(metavalidation.ValidateLabels(m.Labels, field.NewPath(path, "labels")),

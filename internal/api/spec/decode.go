@@ -177,7 +177,7 @@ func unknownField(path, key string, known []string, parent reflect.Value) error 
 		}
 	}
 	if len(known) == 0 {
-		return fieldError(child(path, clip(key)), "is not a known field; remove it")
+		return fieldError(child(path, truncate(key)), "is not a known field; remove it")
 	}
-	return fieldError(child(path, clip(key)), "is not a known field; did you mean %s?", diag.Nearest(key, known))
+	return fieldError(child(path, truncate(key)), "is not a known field; did you mean %s?", diag.Nearest(key, known))
 }

@@ -70,7 +70,7 @@ func (r *RFC2136) check(path string) error {
 	}
 	address, err := NameserverAddress(r.Nameserver)
 	if err != nil {
-		return fieldError(child(path, "nameserver"), "%q %v", clip(r.Nameserver), err)
+		return fieldError(child(path, "nameserver"), "%q %v", truncate(r.Nameserver), err)
 	}
 	r.Nameserver, r.TSIGSecret = address, unlessEmpty(r.TSIGSecret)
 	if (r.TSIGSecret == nil) != (r.TSIGKeyName == "") {
@@ -78,7 +78,7 @@ func (r *RFC2136) check(path string) error {
 	}
 	if _, fits := dns.IsDomainName(r.TSIGKeyName); r.TSIGKeyName != "" && (!fits || !tsigKeyName.MatchString(r.TSIGKeyName)) {
 		return fieldError(child(path, "tsigKeyName"),
-			"%q is not the name of a key; write it as the name server has it, without quotes", clip(r.TSIGKeyName))
+			"%q is not the name of a key; write it as the name server has it, without quotes", truncate(r.TSIGKeyName))
 	}
 	// Name servers spell it hmac-sha256.
 	r.TSIGAlgorithm = strings.ReplaceAll(r.TSIGAlgorithm, "-", "")
@@ -119,7 +119,7 @@ func (c *Cloudflare) check(path string) error {
 		return fieldError(child(path, "email"), "is required with apiKeySecretRef")
 	}
 	if _, err := emailAddress(c.Email); err != nil && c.Email != "" {
-		return fieldError(child(path, "email"), "%q %v", clip(c.Email), err)
+		return fieldError(child(path, "email"), "%q %v", truncate(c.Email), err)
 	}
 	return cmp.Or(optionalRef(child(path, "apiKeySecretRef"), c.APIKey), optionalRef(child(path, "apiTokenSecretRef"), c.APIToken))
 }
@@ -135,7 +135,7 @@ type Route53 struct {
 }
 
 func (Route53) refused() map[string]string {
-	return map[string]string{"auth": "certlet would need the right to make tokens for ServiceAccounts; " +
+	return map[string]string{"auth": "certlet would need the permission to make tokens for ServiceAccounts; " +
 		"give certlet's own ServiceAccount the AWS role and run with --issuer-ambient-credentials, or use an access key"}
 }
 

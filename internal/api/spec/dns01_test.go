@@ -14,15 +14,19 @@ func parseDNS01(text string) (*DNS01, error) {
 func TestDNS01DefaultsSurviveJSON(t *testing.T) {
 	const ref = "{name: s, key: k}"
 	for text, want := range map[string]string{
-		"rfc2136: {nameserver: NS.example.com., tsigKeyName: k, tsigSecretSecretRef: " + ref + "}": `"ns.example.com:53","tsigSecretSecretRef":{"name":"s","key":"k"},"tsigKeyName":"k","tsigAlgorithm":"HMACMD5","protocol":"UDP"`,
-		"rfc2136: {nameserver: '2001:db8::1', tsigAlgorithm: hmac-sha256, protocol: tcp}":          `"[2001:db8::1]:53","tsigAlgorithm":"HMACSHA256","protocol":"TCP"`,
-		"rfc2136: {nameserver: '[::1]:5353', tsigSecretSecretRef: {name: ''}}":                     `"[::1]:5353","tsigAlgorithm"`,
-		"{cnameStrategy: follow, cloudflare: {apiTokenSecretRef: " + ref + "}}":                    `"cnameStrategy":"Follow"`,
-		"route53: {hostedZoneID: /hostedzone/Z1, region: US-gov-west-1}":                           `{"hostedZoneID":"Z1","region":"us-gov-west-1"}`,
-		"acmeDNS: {host: 'http://acme-dns:8080/api', accountSecretRef: " + ref + "}":               `"cnameStrategy":"None"`,
-		"webhook: {groupName: a.example, solverName: s}":                                           `"solverName":"s"}`,
+		"rfc2136: {nameserver: NS.example.com., tsigKeyName: k, tsigSecretSecretRef: " + ref +
+			"}": `"ns.example.com:53","tsigSecretSecretRef":{"name":"s","key":"k"},"tsigKeyName":"k","tsigAlgorithm":"HMACMD5","protocol":"UDP"`,
+		"rfc2136: {nameserver: '2001:db8::1', tsigAlgorithm: hmac-sha256, protocol: " +
+			"tcp}": `"[2001:db8::1]:53","tsigAlgorithm":"HMACSHA256","protocol":"TCP"`,
+		"rfc2136: {nameserver: '[::1]:5353', tsigSecretSecretRef: {name: ''}}":  `"[::1]:5353","tsigAlgorithm"`,
+		"{cnameStrategy: follow, cloudflare: {apiTokenSecretRef: " + ref + "}}": `"cnameStrategy":"Follow"`,
+		"route53: {hostedZoneID: /hostedzone/Z1, region: " +
+			"US-gov-west-1}": `{"hostedZoneID":"Z1","region":"us-gov-west-1"}`,
+		"acmeDNS: {host: 'http://acme-dns:8080/api', accountSecretRef: " + ref + "}": `"cnameStrategy":"None"`,
+		"webhook: {groupName: a.example, solverName: s}":                             `"solverName":"s"}`,
 		"webhook: {groupName: a.example, solverName: s, config: {a: &x {1: ~, d: 2026-01-02}, b: {<<: *x}, " +
-			"c: [~, true, '5', 0x10, 1.5, 12345678901234567891, *x, <&>]}}": `"config":{"a":{"1":null,"d":"2026-01-02"},"b":{"1":null,"d":"2026-01-02"},` +
+			"c: [~, true, '5', 0x10, 1.5, 12345678901234567891, *x, " +
+			"<&>]}}": `"config":{"a":{"1":null,"d":"2026-01-02"},"b":{"1":null,"d":"2026-01-02"},` +
 			`"c":[null,true,"5",16,1.5,12345678901234567891,{"1":null,"d":"2026-01-02"},"\u003c\u0026\u003e"]}`,
 	} {
 		d, err := parseDNS01(text)

@@ -24,7 +24,7 @@ var leadingDays = regexp.MustCompile(`^(\d{1,6}(?:\.\d+)?)d`)
 func (d *Duration) UnmarshalText(text []byte) error {
 	rest := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
 	if strings.Contains(string(text), "M") && !strings.ContainsAny(rest, "dh") {
-		return fmt.Errorf("%q could be months or minutes; write days (90d) or minutes (90m)", clip(string(text)))
+		return fmt.Errorf("%q could be months or minutes; write days (90d) or minutes (90m)", truncate(string(text)))
 	}
 	var days float64
 	if match := leadingDays.FindStringSubmatch(rest); match != nil {
@@ -33,7 +33,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	}
 	parsed, err := time.ParseDuration(rest)
 	if err != nil || parsed < 0 {
-		return fmt.Errorf("%q is not a length of time; write it like 90d, 2160h or 1h30m", clip(string(text)))
+		return fmt.Errorf("%q is not a length of time; write it like 90d, 2160h or 1h30m", truncate(string(text)))
 	}
 	total := days*float64(day) + float64(parsed)
 	if total > float64(maxDuration) {

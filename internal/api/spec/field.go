@@ -30,15 +30,15 @@ func index(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }
 // maxQuotedError bounds a library's message, which may repeat a whole value.
 const maxQuotedError = 500
 
-// clip keeps a message short, whatever the user wrote.
-func clip(text string) string { return diag.Truncate(text, 80) }
+// truncate keeps a message short, whatever the user wrote.
+func truncate(text string) string { return diag.Truncate(text, 80) }
 
 // oneOf sets *value to the choice that it spells in any letter case. The empty
 // value takes the first choice.
 func oneOf(path string, value *string, choices ...string) error {
 	i := slices.IndexFunc(choices, func(choice string) bool { return *value == "" || strings.EqualFold(choice, *value) })
 	if i < 0 {
-		return fieldError(path, "%q is not one of %s", clip(*value), strings.TrimPrefix(strings.Join(choices, ", "), ", "))
+		return fieldError(path, "%q is not one of %s", truncate(*value), strings.TrimPrefix(strings.Join(choices, ", "), ", "))
 	}
 	*value = choices[i]
 	return nil
@@ -51,7 +51,7 @@ func convertAll[T any](path string, values []string, convert func(string) (T, er
 	for i, value := range values {
 		converted, err := convert(value)
 		if err != nil {
-			return nil, fieldError(index(path, i), "%q %v", clip(value), err)
+			return nil, fieldError(index(path, i), "%q %v", truncate(value), err)
 		}
 		if text := fmt.Sprint(converted); !seen[text] {
 			seen[text] = true

@@ -125,7 +125,7 @@ func literalSubject(text string) (pkix.RDNSequence, error) {
 			}
 			oid, err := objectID(dotted)
 			if err != nil || a.Value == "" || !utf8.ValidString(a.Value) {
-				return nil, errors.New(strconv.Quote(clip(a.Type)) + " must have a value, " +
+				return nil, errors.New(strconv.Quote(truncate(a.Type)) + " must have a value, " +
 					"and be CN, O, OU, C, ST, L, STREET, POSTALCODE, SERIALNUMBER, DC, UID, EMAILADDRESS or a dotted OID")
 			}
 			attribute := pkix.AttributeTypeAndValue{Type: oid, Value: a.Value}

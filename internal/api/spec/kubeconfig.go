@@ -20,7 +20,7 @@ const (
 	maxRoles    = 32
 )
 
-// Kubeconfig asks for a credential with rights in the namespace.
+// Kubeconfig asks for a credential with permissions in the namespace.
 type Kubeconfig struct {
 	SecretName        string             `json:"secretName"`
 	Roles             []string           `json:"roles"`
@@ -78,7 +78,7 @@ func (c *ClientCertificate) check() (err error) {
 		return fieldError("clientCertificate.issuerRef.name", "is required; name a ca Issuer that the API server trusts for clients")
 	}
 	if _, err := SubjectName(c.Username); err != nil {
-		return fieldError("clientCertificate.username", "%q %v", clip(c.Username), err)
+		return fieldError("clientCertificate.username", "%q %v", truncate(c.Username), err)
 	}
 	c.Groups, err = convertAll("clientCertificate.groups", c.Groups, SubjectName)
 	return cmp.Or(err, c.IssuerRef.check("clientCertificate.issuerRef"))

@@ -47,7 +47,7 @@ func objectName(path, name string) error {
 		return fieldError(path, "is required")
 	}
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fieldError(path, "%q is not the name of an object in this namespace; use lower-case letters, digits, '-' and '.'", clip(name))
+		return fieldError(path, "%q is not the name of an object in this namespace; use lower-case letters, digits, '-' and '.'", truncate(name))
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ func dataKey(path, key string) error {
 		return fieldError(path, "is required")
 	}
 	if len(validation.IsConfigMapKey(key)) > 0 {
-		return fieldError(path, "%q is not a valid key; use letters, digits, '-', '_' and '.'", clip(key))
+		return fieldError(path, "%q is not a valid key; use letters, digits, '-', '_' and '.'", truncate(key))
 	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (c *Certificate) checkLifetime() error {
 func (w Window) convert(path string) (pki.Window, error) {
 	zone, err := time.LoadLocation(cmp.Or(w.Timezone, "UTC"))
 	if err != nil || zone == time.Local {
-		return pki.Window{}, fieldError(child(path, "timezone"), "%q is not a zone such as Europe/Berlin", clip(w.Timezone))
+		return pki.Window{}, fieldError(child(path, "timezone"), "%q is not a zone such as Europe/Berlin", truncate(w.Timezone))
 	}
 	if w.WindowDuration < Duration(time.Minute) {
 		return pki.Window{}, fieldError(child(path, "windowDuration"), "must be at least 1m")
@@ -80,12 +80,12 @@ func (w Window) convert(path string) (pki.Window, error) {
 	if len(strings.Fields(w.Cron)) == 5 && !strings.ContainsAny(w.Cron, "@=") {
 		if schedule, err := cron.ParseStandard(w.Cron); err == nil {
 			if schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
-				return pki.Window{}, fieldError(child(path, "cron"), "%q names no time that exists, so the window would never open", clip(w.Cron))
+				return pki.Window{}, fieldError(child(path, "cron"), "%q names no time that exists, so the window would never open", truncate(w.Cron))
 			}
 			next := func(t time.Time) time.Time { return schedule.Next(t.In(zone)) }
 			return pki.Window{Next: next, Length: time.Duration(w.WindowDuration)}, nil
 		}
 	}
 	return pki.Window{}, fieldError(child(path, "cron"),
-		"%q is not minute, hour, day, month and weekday (0 to 6), such as \"0 2 * * 0\"", clip(w.Cron))
+		"%q is not minute, hour, day, month and weekday (0 to 6), such as \"0 2 * * 0\"", truncate(w.Cron))
 }

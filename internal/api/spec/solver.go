@@ -95,7 +95,7 @@ func (s *IngressSolver) check(path string) error {
 	for _, key := range slices.Sorted(maps.Keys(template.Annotations)) {
 		if strings.Contains(strings.ToLower(key), "snippet") {
 			return fieldError(child(path, "ingressTemplate"), "%q would let whoever writes a ConfigMap configure the ingress controller; "+
-				"write that Ingress yourself, and give its name", clip(key))
+				"write that Ingress yourself, and give its name", truncate(key))
 		}
 	}
 	if s.Name != "" {

@@ -30,13 +30,17 @@ func TestTheMostSpecificSolverWins(t *testing.T) {
 
 func TestACMEMistakes(t *testing.T) {
 	for text, want := range map[string]string{
-		"acme: {server: 'http://ca.example'}":                                                                              "must be an https URL",
-		"acme: {server: 'https://ca.example'}":                                                                             "privateKeySecretRef.name: is required",
-		acmeIssuer + "  caBundle: nonsense":                                                                                "acme.caBundle: holds no PEM",
-		acmeIssuer + "  solvers: [http01: {ingress: {class: a, name: b}}]":                                                 "only one of",
-		acmeIssuer + "  solvers: [http01: {ingress: {podTemplate: {}}}]":                                                   "no solver pod",
-		acmeIssuer + "  solvers: [http01: {gatewayHTTPRoute: {labels: {}}}]":                                               "parentRefs: is required",
-		acmeIssuer + "  solvers: [http01: {ingress: {ingressTemplate: {metadata: {annotations: {a/server-snippet: x}}}}}]": "configure the ingress controller",
+		"acme: {server: 'http://ca.example'}": "must be " +
+			"an https URL",
+		"acme: {server: 'https://ca.example'}": "privateKeySecretRef.name: is required",
+		acmeIssuer +
+			"  caBundle: nonsense": "acme.caBundle: holds no PEM",
+		acmeIssuer + "  solvers: [http01: {ingress: {class: a, name: b}}]": "only one of",
+		acmeIssuer + "  solvers: [http01: {ingress: {podTemplate: {}}}]":   "no solver pod",
+		acmeIssuer +
+			"  solvers: [http01: {gatewayHTTPRoute: {labels: {}}}]": "parentRefs: is required",
+		acmeIssuer + "  solvers: [http01: {ingress: {ingressTemplate: {metadata: {annotations: {a/server-snippet: x}}}}}]": "configure the " +
+			"ingress controller",
 	} {
 		if _, err := ParseIssuer(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)

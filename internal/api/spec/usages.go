@@ -51,7 +51,7 @@ func (c *Certificate) checkUsages() error {
 			r.ExtKeyUsage = append(r.ExtKeyUsage, extended)
 		case !isExtended && keyUsages[usage] == 0:
 			known := append(slices.Sorted(maps.Keys(extKeyUsages)), slices.Sorted(maps.Keys(keyUsages))...)
-			return fieldError(index("usages", i), "%q is not a usage; did you mean %q?", clip(usage), diag.Nearest(usage, known))
+			return fieldError(index("usages", i), "%q is not a usage; did you mean %q?", truncate(usage), diag.Nearest(usage, known))
 		}
 		r.KeyUsage |= keyUsages[usage]
 	}

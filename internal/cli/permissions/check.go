@@ -17,7 +17,7 @@ import (
 )
 
 // Missing returns the rules of g that the client does not hold, or nil if it
-// holds them all. It asks about each right in turn, because a rules review
+// holds them all. It asks about each permission in turn, because a rules review
 // does not see what a webhook authorizer allows.
 func Missing(ctx context.Context, client kubernetes.Interface, namespace string, g rbac.Grant) (*rbac.Grant, error) {
 	local, err := denied(ctx, client, namespace, g.Rules)
@@ -32,8 +32,8 @@ func Missing(ctx context.Context, client kubernetes.Interface, namespace string,
 }
 
 func denied(ctx context.Context, client kubernetes.Interface, namespace string, rules []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, error) {
-	refused := sets.New[right]()
-	for r := range rights(rules) {
+	refused := sets.New[permission]()
+	for r := range permissionsIn(rules) {
 		resource, subresource, _ := strings.Cut(r.resource, "/")
 		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
@@ -41,7 +41,7 @@ func denied(ctx context.Context, client kubernetes.Interface, namespace string, 
 			}},
 		}, metav1.CreateOptions{})
 		if err != nil {
-			return nil, fmt.Errorf("asking the API server for certlet's rights: %w", err)
+			return nil, fmt.Errorf("asking the API server for certlet's permissions: %w", err)
 		}
 		if !review.Status.Allowed {
 			refused.Insert(r)
@@ -56,13 +56,17 @@ func Surplus(ctx context.Context, client kubernetes.Interface, namespace string,
 		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace},
 	}, metav1.CreateOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("asking the API server for certlet's rights: %w", err)
+		return nil, fmt.Errorf("asking the API server for certlet's permissions: %w", err)
 	}
 	var held []rbacv1.PolicyRule
 	for _, rule := range review.Status.ResourceRules {
 		// Kubernetes gives these to every ServiceAccount.
-		if !slices.ContainsFunc(rule.Resources, func(r string) bool { return strings.HasPrefix(r, "selfsubject") || r == "clustertrustbundles" }) {
-			held = append(held, rbacv1.PolicyRule{APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames, Verbs: rule.Verbs})
+		if !slices.ContainsFunc(rule.Resources, func(r string) bool {
+			return strings.HasPrefix(r, "selfsubject") ||
+				r == "clustertrustbundles"
+		}) {
+			held = append(held, rbacv1.PolicyRule{APIGroups: rule.APIGroups, Resources: rule.Resources,
+				ResourceNames: rule.ResourceNames, Verbs: rule.Verbs})
 		}
 	}
 	if covered, beyond := validation.Covers(slices.Concat(g.Rules, g.ClusterRules), held); !covered {

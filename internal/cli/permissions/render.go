@@ -24,13 +24,14 @@ func Objects(g rbac.Grant, namespace, name string) []runtime.Object {
 		binding := metav1.ObjectMeta{Namespace: namespace, Name: name + ":holds:" + strings.ToLower(role.Kind) + ":" + role.Name}
 		objects = append(objects, &rbacv1.RoleBinding{ObjectMeta: binding, Subjects: subjects, RoleRef: role})
 	}
-	// Guards go first, so that the rights never exist without them.
+	// Guards go first, so that the permissions never exist without them.
 	objects = append(objects, g.Guards...)
 	if len(g.ClusterRules) > 0 {
 		global := metav1.ObjectMeta{Name: name + "." + namespace}
 		objects = append(objects,
 			&rbacv1.ClusterRole{ObjectMeta: global, Rules: g.ClusterRules},
-			&rbacv1.ClusterRoleBinding{ObjectMeta: global, Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: global.Name}})
+			&rbacv1.ClusterRoleBinding{ObjectMeta: global, Subjects: subjects,
+				RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: global.Name}})
 	}
 	return objects
 }

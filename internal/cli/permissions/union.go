@@ -1,5 +1,5 @@
-// Package permissions merges the rights that controllers declare, renders them as
-// manifests, and compares them with the rights that a client holds.
+// Package permissions merges the permissions that controllers declare, renders them as
+// manifests, and compares them with the permissions that a client holds.
 package permissions
 
 import (
@@ -32,35 +32,35 @@ func Union(grants ...rbac.Grant) rbac.Grant {
 	return all
 }
 
-// right is one verb on one resource, or on one named object of it.
-type right struct{ group, resource, name, verb string }
+// permission is one verb on one resource, or on one named object of it.
+type permission struct{ group, resource, name, verb string }
 
-func rights(rules []rbacv1.PolicyRule) sets.Set[right] {
-	all := sets.New[right]()
+func permissionsIn(rules []rbacv1.PolicyRule) sets.Set[permission] {
+	all := sets.New[permission]()
 	for _, rule := range rules {
 		for _, r := range validation.BreakdownRule(rule) {
 			if len(r.Resources) > 0 {
-				all.Insert(right{r.APIGroups[0], r.Resources[0], strings.Join(r.ResourceNames, ""), r.Verbs[0]})
+				all.Insert(permission{r.APIGroups[0], r.Resources[0], strings.Join(r.ResourceNames, ""), r.Verbs[0]})
 			}
 		}
 	}
 	return all
 }
 
-func compact(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule { return rulesFor(rights(rules)) }
+func compact(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule { return rulesFor(permissionsIn(rules)) }
 
-// rulesFor writes rights as one rule for each resource and name, in a fixed order.
-func rulesFor(all sets.Set[right]) []rbacv1.PolicyRule {
-	verbs := map[right][]string{}
+// rulesFor writes permissions as one rule for each resource and name, in a fixed order.
+func rulesFor(all sets.Set[permission]) []rbacv1.PolicyRule {
+	verbs := map[permission][]string{}
 	for r := range all {
-		if r.name != "" && all.Has(right{r.group, r.resource, "", r.verb}) {
+		if r.name != "" && all.Has(permission{r.group, r.resource, "", r.verb}) {
 			continue
 		}
-		target := right{group: r.group, resource: r.resource, name: r.name}
+		target := permission{group: r.group, resource: r.resource, name: r.name}
 		verbs[target] = append(verbs[target], r.verb)
 	}
 	var rules []rbacv1.PolicyRule
-	for _, target := range slices.SortedFunc(maps.Keys(verbs), func(a, b right) int {
+	for _, target := range slices.SortedFunc(maps.Keys(verbs), func(a, b permission) int {
 		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.resource, b.resource), cmp.Compare(a.name, b.name))
 	}) {
 		rule := rbacv1.PolicyRule{APIGroups: []string{target.group}, Resources: []string{target.resource}, Verbs: verbs[target]}

@@ -20,7 +20,8 @@ type rules = []rbacv1.PolicyRule
 func TestUnionIsCompact(t *testing.T) {
 	got := List(Union(
 		rbac.Grant{Rules: rules{rbac.Rule("secrets", "watch", "get"), rbac.Named(rbac.Rule("leases.coordination.k8s.io", "update"), "b", "a")}},
-		rbac.Grant{Rules: rules{rbac.Named(rbac.Rule("secrets", "get", "delete"), "a"), rbac.Rule("secrets", "get"), rbac.Rule("deployments.apps/scale", "get")}},
+		rbac.Grant{Rules: rules{rbac.Named(rbac.Rule("secrets", "get", "delete"), "a"), rbac.Rule("secrets", "get"),
+			rbac.Rule("deployments.apps/scale", "get")}},
 		rbac.Grant{ClusterRules: rules{rbac.Rule("nodes", "get")}},
 	))
 	const want = `  secrets: get, watch
@@ -42,12 +43,14 @@ func TestUnionGrantsExactlyItsPartsInAnyOrder(t *testing.T) {
 		var grants []rbac.Grant
 		var all rules
 		for range 1 + random.IntN(8) {
-			rule := rbac.Rule(pick("secrets", "secrets.example.com", "serviceaccounts", "serviceaccounts/token"), pick("get", "list"), pick("get", "create", "update"))
+			rule := rbac.Rule(pick("secrets", "secrets.example.com", "serviceaccounts", "serviceaccounts/token"),
+				pick("get", "list"), pick("get", "create", "update"))
 			if name := pick("", "a", "b"); name != "" {
 				rule = rbac.Named(rule, name, pick("a", "c"))
 			}
 			all = append(all, rule)
-			grants = append(grants, rbac.Grant{Rules: rules{rule}, Roles: []rbacv1.RoleRef{{Kind: pick("Role", "ClusterRole"), Name: pick("view", "edit")}}})
+			grants = append(grants, rbac.Grant{Rules: rules{rule},
+				Roles: []rbacv1.RoleRef{{Kind: pick("Role", "ClusterRole"), Name: pick("view", "edit")}}})
 		}
 		union := Union(grants...)
 		_, lost := validation.Covers(union.Rules, all)
@@ -71,7 +74,8 @@ func TestObjects(t *testing.T) {
 		{rbac.Grant{Rules: rules{rbac.Rule("secrets", "get")}}, nil},
 		{rbac.Grant{Roles: []rbacv1.RoleRef{{Kind: "ClusterRole", Name: "view"}}}, []string{"RoleBinding team/certlet:holds:clusterrole:view"}},
 		{
-			rbac.Grant{ClusterRules: rules{rbac.Rule("nodes", "get")}, Guards: []runtime.Object{&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "guard"}}}},
+			rbac.Grant{ClusterRules: rules{rbac.Rule("nodes", "get")},
+				Guards: []runtime.Object{&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "guard"}}}},
 			[]string{"ConfigMap /guard", "ClusterRole /certlet.team", "ClusterRoleBinding /certlet.team"},
 		},
 	} {

@@ -1,5 +1,5 @@
 // Package status reads certlet's objects for the command line, which runs with
-// its user's rights and keeps no cache.
+// its user's permissions and keeps no cache.
 package status
 
 import (
@@ -125,7 +125,8 @@ func (n *Namespace) Valid(ctx context.Context, id objects.ID) (*objects.Object, 
 
 // Records returns the metadata of the Secrets that certlet has written.
 func (n *Namespace) Records(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
-	list, err := n.metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.ManagedLabel})
+	list, err := n.metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(n.Name).List(ctx,
+		metav1.ListOptions{LabelSelector: names.ManagedLabel})
 	if err != nil {
 		return nil, err
 	}

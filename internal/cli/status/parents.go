@@ -85,7 +85,8 @@ func (p parent) entry() Entry {
 	case !p.asks:
 		e.Message = "it has no annotation that asks certlet for a certificate"
 	case len(p.children) == 0:
-		e.Message = fmt.Sprintf("it has no Certificate yet; if this lasts, see that a certlet runs the %s controller, and: kubectl describe %[1]s %s",
+		e.Message = fmt.Sprintf(
+			"it has no Certificate yet; if this lasts, see that a certlet runs the %s controller, and: kubectl describe %[1]s %s",
 			p.resource.Resource, p.name)
 	default:
 		e.Ready, e.Reason, e.Message = true, objects.Ready, "its Certificates are Ready"

@@ -44,11 +44,12 @@ func fromStatus(obj *objects.Object, now time.Time) Entry {
 	case obj.Invalid != nil:
 		e.Reason, e.Message = "InvalidSpec", obj.Invalid.Error()
 	case ready == nil || status.SpecHash != obj.SpecHash:
-		e.Reason, e.Message = "Unprocessed", fmt.Sprintf("no certlet has reported on this spec yet; if this lasts, see that one runs the %s controller", obj.ID.Kind.Controller())
+		e.Reason, e.Message = "Unprocessed", fmt.Sprintf(
+			"no certlet has reported on this spec yet; if this lasts, see that one runs the %s controller", obj.ID.Kind.Controller())
 	case !status.NotAfter.IsZero() && now.After(status.NotAfter):
 		e.Reason, e.Message, e.NotAfter = "Expired", "it has expired, and no certlet has noticed; see that one is running", status.NotAfter
 	default:
-		shown := status.Trouble()
+		shown := status.Problem()
 		if shown == nil {
 			shown = ready
 		}
@@ -63,7 +64,8 @@ func WriteTable(w io.Writer, entries []Entry, now time.Time) error {
 	rows := []string{"KIND\tNAME\tREADY\tEXPIRES IN\tRENEWS IN\tISSUER\tREASON\n"}
 	for _, e := range entries {
 		issuers := cmp.Or(strings.Join(slices.Compact(e.Issuers), ","), "-")
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%t\t%s\t%s\t%s\t%s\n", e.Kind, e.Name, e.Ready, until(e.NotAfter, now), until(e.RenewalTime, now), issuers, plain(e.Reason)))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%t\t%s\t%s\t%s\t%s\n", e.Kind, e.Name, e.Ready, until(e.NotAfter, now),
+			until(e.RenewalTime, now), issuers, plain(e.Reason)))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	_, err := io.WriteString(table, strings.Join(rows, ""))

@@ -116,7 +116,9 @@ func (s *Survey) find(name string) (*objects.Object, error) {
 	} else if kind != "secret" && kind != "secrets" {
 		return nil, absent
 	}
-	users := slices.DeleteFunc(slices.SortedFunc(maps.Values(s.all), objects.Older), func(obj *objects.Object) bool { return secretOf(obj) != secret })
+	users := slices.DeleteFunc(slices.SortedFunc(maps.Values(s.all), objects.Older), func(obj *objects.Object) bool {
+		return secretOf(obj) != secret
+	})
 	// What writes a Secret goes before an Issuer, which only reads it.
 	if i := slices.IndexFunc(users, func(obj *objects.Object) bool { return obj.Issuer == nil }); len(users) > 0 {
 		return users[max(i, 0)], nil

@@ -9,7 +9,8 @@ import (
 )
 
 func TestObject(t *testing.T) {
-	const valid = "kind: ConfigMap\nmetadata: {name: shop.certificate, labels: {certlet.io/kind: Certificate}}\ndata:\n  spec: |\n    secretName: shop\n    dnsNames: [shop.example.com]\n"
+	const valid = "kind: ConfigMap\nmetadata: {name: shop.certificate, labels: {certlet.io/kind: Certificate}}\ndata:\n  spec: |\n" +
+		"    secretName: shop\n    dnsNames: [shop.example.com]\n"
 	const theirs = "{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: corp}, spec: {selfSigned: {}}}"
 	for input, want := range map[string]string{
 		valid:  "<nil>",

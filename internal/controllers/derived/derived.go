@@ -25,7 +25,7 @@ import (
 
 // Needs is the grant of a Loop, given list and watch on its own resource.
 func Needs(instance controllers.Instance, own rbacv1.PolicyRule) rbac.Grant {
-	return objects.Reading(instance, own, rbac.Rule("configmaps", "create", "patch", "delete"))
+	return objects.ReaderGrant(instance, own, rbac.Rule("configmaps", "create", "patch", "delete"))
 }
 
 type parent interface {
@@ -50,7 +50,7 @@ type Parents[T parent] struct {
 // Loop returns the loop that keeps the parents' Certificates.
 func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
 	store := objects.NewStore(env)
-	k := keeper{store: store, events: env.Events, compat: env.CertManagerCompat}
+	w := writer{store: store, events: env.Events, compat: env.CertManagerCompat}
 	childrenOf := store.Index("derivedFrom", func(obj *objects.Object) []string {
 		return slices.DeleteFunc([]string{obj.DerivedFrom}, func(parent string) bool { return parent == "" })
 	})
@@ -68,18 +68,18 @@ func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
 			parent := p.Cache.Get(ctx, name)
 			var none T
 			if parent == none || parent.GetDeletionTimestamp() != nil {
-				return k.prune(ctx, children, nil)
+				return w.prune(ctx, children, nil)
 			}
 			ref := controllers.Ref(p.APIVersion, p.Kind, parent)
-			return env.Events.Outcome(ctx, ref, p.sync(ctx, k, ref, parent, children))
+			return env.Events.Outcome(ctx, ref, p.sync(ctx, w, ref, parent, children))
 		},
 	}
 }
 
-func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReference, parent T, children []*objects.Object) (err error) {
+func (p Parents[T]) sync(ctx context.Context, w writer, ref corev1.ObjectReference, parent T, children []*objects.Object) (err error) {
 	meta := metav1.ObjectMeta{Labels: parent.GetLabels(), Annotations: parent.GetAnnotations()}
 	var notes []string
-	if k.compat && p.Asks == names.IssuerAnnotation {
+	if w.compat && p.Asks == names.IssuerAnnotation {
 		if meta.Annotations, notes, err = certmanager.Annotations(meta.Annotations); err != nil {
 			return controllers.Problemf("InvalidAnnotation", "%v", err)
 		}
@@ -91,20 +91,20 @@ func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReferen
 	if _, asks := meta.Annotations[p.Asks]; !asks && misspelt != nil {
 		return misspelt
 	} else if !asks {
-		return k.prune(ctx, children, nil)
+		return w.prune(ctx, children, nil)
 	}
 	wanted, skipped := p.Wanted(parent)
 	for _, certificate := range wanted {
 		if len(certificate.DNSNames)+len(certificate.IPAddresses) == 0 {
 			continue
 		}
-		if failed := k.keep(ctx, ref, &meta, certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
+		if failed := w.apply(ctx, ref, &meta, certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
 			err = failed
 		}
 	}
 	// Not after an error: a typo must not cost a certificate.
 	if err == nil {
-		err = cmp.Or(k.prune(ctx, children, wanted), skipped, misspelt)
+		err = cmp.Or(w.prune(ctx, children, wanted), skipped, misspelt)
 	}
 	if err == nil && len(notes) > 0 {
 		return controllers.Problemf("IdleAnnotation", "%s", strings.Join(notes, "; "))
@@ -112,16 +112,16 @@ func (p Parents[T]) sync(ctx context.Context, k keeper, ref corev1.ObjectReferen
 	return err
 }
 
-type keeper struct {
+type writer struct {
 	store  *objects.Store
 	events controllers.Recorder
 	compat bool
 }
 
-func (k keeper) prune(ctx context.Context, children []*objects.Object, wanted []spec.Certificate) error {
+func (w writer) prune(ctx context.Context, children []*objects.Object, wanted []spec.Certificate) error {
 	for _, child := range children {
 		if !slices.ContainsFunc(wanted, func(c spec.Certificate) bool { return c.SecretName == child.ID.Name }) {
-			if err := k.store.Delete(ctx, child); err != nil {
+			if err := w.store.Delete(ctx, child); err != nil {
 				return err
 			}
 		}
@@ -129,7 +129,7 @@ func (k keeper) prune(ctx context.Context, children []*objects.Object, wanted []
 	return nil
 }
 
-func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, meta metav1.Object, certificate spec.Certificate) error {
+func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, meta metav1.Object, certificate spec.Certificate) error {
 	id := objects.ID{Kind: objects.Certificate, Name: certificate.SecretName}
 	text, err := render(certificate, meta.GetAnnotations())
 	if err != nil {
@@ -139,20 +139,23 @@ func (k keeper) keep(ctx context.Context, parent corev1.ObjectReference, meta me
 	if err != nil {
 		return err
 	}
-	current, owner := k.store.Get(ctx, id), &objects.Parent{Ref: parent, Labels: string(labels)}
+	current, owner := w.store.Get(ctx, id), &objects.Parent{Ref: parent, Labels: string(labels)}
 	switch {
 	case current == nil, current.CertManagers && metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID}):
 		// One that cert-manager made for this parent would no longer follow its hosts.
-		err = k.store.Create(ctx, id, text, owner)
+		err = w.store.Create(ctx, id, text, owner)
 	case current.DerivedFrom != parent.Kind+"/"+parent.Name:
-		return controllers.Problemf("SecretInUse", "%s exists already, made by %s; name another Secret, or share that one and remove this annotation", id, cmp.Or(current.DerivedFrom, "a user"))
-	case current.SpecHash != names.Hash(text) || current.ParentLabels != owner.Labels || !metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID}):
-		err = k.store.Rewrite(ctx, current, text, owner)
+		return controllers.Problemf("SecretInUse", "%s exists already, made by %s; "+
+			"name another Secret, or share that one and remove this annotation", id, cmp.Or(current.DerivedFrom, "a user"))
+	case current.SpecHash != names.Hash(text) || current.ParentLabels != owner.Labels ||
+		!metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID}):
+		err = w.store.Rewrite(ctx, current, text, owner)
 	default:
 		return nil
 	}
 	if err == nil {
-		k.events.Normal(ctx, parent, "CertificateWritten", fmt.Sprintf("wrote %s; follow it with: kubectl describe configmap %s", id, id.ConfigMapName()))
+		w.events.Normal(ctx, parent, "CertificateWritten",
+			fmt.Sprintf("wrote %s; follow it with: kubectl describe configmap %s", id, id.ConfigMapName()))
 	}
 	return err
 }

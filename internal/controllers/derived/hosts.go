@@ -41,7 +41,8 @@ func (h *Hosts) Certificates(remedy string) ([]spec.Certificate, error) {
 		h.Skip(remedy)
 	}
 	if len(h.skipped) > 0 {
-		return h.certificates, controllers.Problemf("NoCertificate", "a certificate was asked for, and cannot be written: %s", strings.Join(h.skipped, "; "))
+		return h.certificates, controllers.Problemf(
+			"NoCertificate", "a certificate was asked for, and cannot be written: %s", strings.Join(h.skipped, "; "))
 	}
 	return h.certificates, nil
 }

@@ -54,8 +54,8 @@ func Pending(csr *certificatesv1.CertificateSigningRequest) bool {
 	})
 }
 
-// Judge runs every check that the earlier ones leave possible.
-func (l *Limits) Judge(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, getNode GetNode) (Results, error) {
+// Check runs every check that the earlier ones leave possible.
+func (l *Limits) Check(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, getNode GetNode) (Results, error) {
 	request, malformed := parse(csr.Spec.Request)
 	results := Results{{"signer", signer(csr)}, {"requester", requester(csr)}, {"signature", malformed}}
 	if results.Failed() != nil {

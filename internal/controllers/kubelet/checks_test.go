@@ -99,7 +99,7 @@ func TestWhichCheckARequestFails(t *testing.T) {
 		}
 		var got Result
 		csr := &certificatesv1.CertificateSigningRequest{Spec: a.CertificateSigningRequestSpec}
-		if failed := must(a.limits.Judge(t.Context(), csr, getNode)).Failed(); failed != nil {
+		if failed := must(a.limits.Check(t.Context(), csr, getNode)).Failed(); failed != nil {
 			got = *failed
 		}
 		if got.Check != c.want {

@@ -12,7 +12,8 @@ var (
 	// ACMERequests counts requests to ACME servers. The code is 0 if there was no answer.
 	ACMERequests = counter("certlet_acme_requests_total", "Requests to ACME servers, by status code; 0 is no answer.", "host", "code")
 	// KubeletRequests counts each new outcome of a request for a serving certificate.
-	KubeletRequests = counter("certlet_kubelet_requests_total", "Outcomes of kubelet serving requests: Approved, Pending with the check that failed, or Failed.", "outcome", "check")
+	KubeletRequests = counter("certlet_kubelet_requests_total",
+		"Outcomes of kubelet serving requests: Approved, Pending with the check that failed, or Failed.", "outcome", "check")
 )
 
 func counter(name, help string, labels ...string) *metrics.CounterVec {

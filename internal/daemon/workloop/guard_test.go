@@ -120,7 +120,8 @@ func TestWritesThatAreUndoneSlowDown(t *testing.T) {
 			add("a")
 			time.Sleep(10*time.Minute - time.Second)
 			stop()
-			if slowed := c.undoneAfter < time.Minute || c.backoff == Costly; writes != c.want || slowed != slices.Contains(events.list(), WriteConflict) {
+			if slowed := c.undoneAfter < time.Minute || c.backoff == Costly; writes != c.want ||
+				slowed != slices.Contains(events.list(), WriteConflict) {
 				t.Errorf("%s: %d writes in ten minutes, want %d; warned of %q", name, writes, c.want, events.list())
 			}
 		})

@@ -65,9 +65,11 @@ func TestWhenAKeyIsSyncedAgain(t *testing.T) {
 		"a problem with a time": {[]step{wake(problem, time.Second)}, []time.Duration{time.Second}},
 		"the earliest time":     {[]step{wake(nil, time.Minute, time.Second, time.Hour)}, []time.Duration{time.Second}},
 		"a distant time":        {[]step{wake(nil, 1000*time.Hour)}, []time.Duration{longestSleep}},
-		"back-off, then afresh": {[]step{fail, fail, fail, wake(nil, time.Second), fail}, []time.Duration{50 * ms, 100 * ms, 200 * ms, time.Second, 50 * ms}},
-		"a panic":               {[]step{func(context.Context) error { panic("bug") }}, []time.Duration{firstRetry}},
-		"no answer":             {[]step{func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}, []time.Duration{syncTimeout + firstRetry}},
+		"back-off, then afresh": {[]step{fail, fail, fail, wake(nil, time.Second), fail},
+			[]time.Duration{50 * ms, 100 * ms, 200 * ms, time.Second, 50 * ms}},
+		"a panic": {[]step{func(context.Context) error { panic("bug") }}, []time.Duration{firstRetry}},
+		"no answer": {[]step{func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }},
+			[]time.Duration{syncTimeout + firstRetry}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var times []time.Time

@@ -132,7 +132,8 @@ func (t *Type) progress(ctx context.Context, order *Order) error {
 		if order.Backoff.Config == "" || order.Backoff.Until.IsZero() {
 			return problem
 		}
-		return controllers.Problemf(problem.Reason, "%s; to try now: kubectl delete -n %s secret %s", problem.Message, t.env.Namespace, issuer.OrderName(order.Certificate))
+		return controllers.Problemf(problem.Reason, "%s; to try now: kubectl delete -n %s secret %s", problem.Message,
+			t.env.Namespace, issuer.OrderName(order.Certificate))
 	}
 	waiting := objects.Waitingf("Ordering", "%s is working on the order", order.Request.Server)
 	if order.URL == "" {
@@ -146,7 +147,8 @@ func (t *Type) progress(ctx context.Context, order *Order) error {
 		case challenge.Unseen != "":
 			return objects.Waitingf("SelfCheckPending", "the challenge for %s cannot be seen yet: %s", challenge.Name, challenge.Unseen)
 		case challenge.Begun.IsZero():
-			waiting = objects.Waitingf("Ordering", "the challenges have yet to be presented; if this lasts, see that some certlet runs the challenges controller")
+			waiting = objects.Waitingf(
+				"Ordering", "the challenges have yet to be presented; if this lasts, see that some certlet runs the challenges controller")
 		default:
 			waiting = objects.Waitingf("Ordering", "waiting for the challenges to take effect")
 		}

@@ -128,6 +128,6 @@ func (t *Type) accountKey(ctx context.Context, obj *objects.Object, report *obje
 	}); err != nil {
 		return nil, err
 	}
-	report.Did(ctx, "AccountKeyCreated", "made an ACME account key in Secret "+ref.Name)
+	report.Event(ctx, "AccountKeyCreated", "made an ACME account key in Secret "+ref.Name)
 	return key, nil
 }

@@ -28,7 +28,8 @@ func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certific
 	}
 	if missing := wanted.MissingUsages(stored.Cert); len(missing) > 0 {
 		review.Warnings = append(review.Warnings, controllers.Problem{Reason: "UsageNotGranted", Message: fmt.Sprintf(
-			"Issuer %s left %q out of the certificate; remove that from usages, or use another Issuer", wanted.IssuerRef.Name, strings.Join(missing, ", "))})
+			"Issuer %s left %q out of the certificate; remove that from usages, or use another Issuer", wanted.IssuerRef.Name, strings.Join(missing,
+				", "))})
 	}
 	return review
 }

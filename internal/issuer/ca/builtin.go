@@ -29,7 +29,9 @@ const (
 )
 
 // reconcileBuiltin makes and rotates the built-in CA, and returns when it next rotates.
-func (t *Type) reconcileBuiltin(ctx context.Context, obj *objects.Object, report *objects.Report, before rotation.Trust) (time.Time, error) {
+func (t *Type) reconcileBuiltin(
+	ctx context.Context, obj *objects.Object, report *objects.Report, before rotation.Trust,
+) (time.Time, error) {
 	secret, err := t.secrets.Get(ctx, names.BuiltinCA)
 	if err != nil {
 		return time.Time{}, err
@@ -42,7 +44,8 @@ func (t *Type) reconcileBuiltin(ctx context.Context, obj *objects.Object, report
 	if secret != nil && !root.Recorded {
 		// A CA that a user put here is theirs: certlet signs with it and changes nothing.
 		if _, err := storage.ReadCA(secret); err == nil || !slices.Contains(storage.OwnedKeys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
-			report.Degraded("NotRotated", "certlet did not make what is in Secret "+names.BuiltinCA+", and will not rotate it; replace it before it expires, or delete it to get the built-in CA back")
+			report.Degraded("NotRotated", "certlet did not make what is in Secret "+names.BuiltinCA+", and will not rotate it; "+
+				"replace it before it expires, or delete it to get the built-in CA back")
 			return time.Time{}, nil
 		}
 	}
@@ -50,10 +53,13 @@ func (t *Type) reconcileBuiltin(ctx context.Context, obj *objects.Object, report
 		// Each loss adds a root that must stay trusted, so they are limited as rotations are.
 		controllers.WakeAt(ctx, before.NextRetirement())
 		if root = t.lastBuiltin; root.Pair == nil || pki.ID(root.Cert) != before.CA || holdsOtherKey(secret, root) {
-			return time.Time{}, controllers.Problemf("TooManyRoots", "the CA in Secret %s is lost, and %d earlier ones are still trusted, which is the limit; "+
-				"restore it from a backup or, to drop those and get a new one, run certlet rotate-ca --drop-previous", names.BuiltinCA, len(before.Replaced))
+			return time.Time{}, controllers.Problemf("TooManyRoots",
+				"the CA in Secret %s is lost, and %d earlier ones are still trusted, which is the limit; "+
+					"restore it from a backup or, to drop those and get a new one, run certlet rotate-ca "+
+					"--drop-previous", names.BuiltinCA, len(before.Replaced))
 		}
-		report.Warn(ctx, workloop.WriteConflict, fmt.Sprintf("%s keeps deleting or damaging Secret %s, so certlet puts the same CA back; make it stop",
+		report.Warn(ctx, workloop.WriteConflict, fmt.Sprintf(
+			"%s keeps deleting or damaging Secret %s, so certlet puts the same CA back; make it stop",
 			workloop.OtherWriter(ctx, names.BuiltinCA, ""), names.BuiltinCA))
 	} else if secret != nil && !root.Recorded {
 		if err := t.saveDamaged(ctx, secret, report); err != nil {
@@ -62,13 +68,13 @@ func (t *Type) reconcileBuiltin(ctx context.Context, obj *objects.Object, report
 	}
 
 	storage.WarnOfUnknownRequest(ctx, request, report)
-	rotate := !root.Recorded || storage.Reissues(request) || !now.Before(pki.Renewal{}.Time(root.Cert))
+	// A root that is put back has the annotations of its day.
+	root.Annotations = map[string]string{names.RequestAnnotation: request}
+	rotate := rotationDue(root, now)
 	if held := controllers.AsProblem(rotation.CheckLimit(ctx, root, request, now)); rotate && held != nil {
 		report.Degraded(held.Reason, held.Message)
 		return time.Time{}, nil
 	}
-	// A root that is put back has the annotations of its day.
-	root.Annotations = map[string]string{names.RequestAnnotation: request}
 	next := root.WithKey(root.PrivateKey())
 	if rotate {
 		if next, err = t.newRoot(ctx, obj, root); err != nil {
@@ -91,17 +97,32 @@ func (t *Type) reconcileBuiltin(ctx context.Context, obj *objects.Object, report
 	switch {
 	case !rotate:
 	case request == names.RequestCompromised:
-		report.Warn(ctx, "RotatedCompromised", "made a new CA and dropped every previous root; connections fail until clients and servers have reloaded")
+		report.Warn(ctx, "RotatedCompromised",
+			"made a new CA and dropped every previous root; connections fail until clients and servers have reloaded")
 	case root.Recorded:
-		report.Did(ctx, "Rotated", "made a new CA, cross-signed by the old one; every certificate is being reissued; "+facts.String())
+		report.Event(ctx, "Rotated", "made a new CA, cross-signed by the old one; every certificate is being reissued; "+facts.String())
 	case len(before.Current) > 0:
-		report.Warn(ctx, "CALost", "the key of the built-in CA is lost: its Secret was deleted or damaged. certlet made a new CA, and keeps the old root published so that existing certificates work on. To change the CA on purpose, use certlet rotate-ca")
+		report.Warn(ctx, "CALost", "the key of the built-in CA is lost: its Secret was deleted or damaged. certlet made a new CA, "+
+			"and keeps the old root published so that existing certificates work on. To change the CA on purpose, use certlet rotate-ca")
 	default:
-		report.Did(ctx, "Created", "made the built-in CA; its roots are in the ConfigMap "+names.BuiltinBundle+"; "+facts.String())
+		report.Event(ctx, "Created", "made the built-in CA; its roots are in the ConfigMap "+names.BuiltinBundle+"; "+facts.String())
 	}
 	due := pki.Renewal{}.Time(next.Cert)
 	controllers.WakeAt(ctx, due)
 	return due, nil
+}
+
+func rotationDue(root storage.TLS, now time.Time) bool {
+	return !root.Recorded || storage.Reissues(root.Requested()) || !now.Before(pki.Renewal{}.Time(root.Cert))
+}
+
+func builtinTemplate(namespace string) *pki.Request {
+	// Each root has a name of its own, for verifiers that pick a root by name alone.
+	subject := pkix.Name{CommonName: builtinPrefix + rand.Text()[:8], OrganizationalUnit: []string{namespace}}
+	return &pki.Request{
+		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
+	}
 }
 
 // holdsOtherKey reports whether writing root over the Secret, which may be nil, would lose a key.
@@ -118,13 +139,8 @@ func (t *Type) newRoot(ctx context.Context, obj *objects.Object, old storage.TLS
 	if err != nil {
 		return storage.TLS{}, err
 	}
-	// Each root has a name of its own, for verifiers that pick a root by name alone.
-	subject := pkix.Name{CommonName: builtinPrefix + rand.Text()[:8], OrganizationalUnit: []string{t.env.Namespace}}
-	wanted := pki.Request{
-		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
-		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
-	}
-	root, err := t.gate.Issue(ctx, t.selfSigned, issuer.Request{Requester: obj, Template: &wanted, Previous: old}, key)
+	root, err := t.gate.Issue(ctx, t.selfSigned, issuer.Request{Requester: obj,
+		Template: builtinTemplate(t.env.Namespace), Previous: old}, key)
 	return root.TLS, err
 }
 
@@ -137,6 +153,7 @@ func (t *Type) saveDamaged(ctx context.Context, damaged *corev1.Secret, report *
 	if _, err := t.secrets.Put(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: damaged.Data}); err != nil {
 		return err
 	}
-	report.Warn(ctx, "CADamaged", fmt.Sprintf("Secret %s no longer holds a working CA. What it held is now in Secret %s; delete that when you have no use for it", damaged.Name, name))
+	report.Warn(ctx, "CADamaged", fmt.Sprintf(
+		"Secret %s no longer holds a working CA. What it held is now in Secret %s; delete that when you have no use for it", damaged.Name, name))
 	return nil
 }

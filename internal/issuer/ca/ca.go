@@ -87,7 +87,8 @@ func (t *Type) load(ctx context.Context, secretName string) (*storage.CA, error)
 		return nil, err
 	} else if ca == nil {
 		return nil, controllers.Problemf("SecretNotFound",
-			"Secret %s does not exist; create it: kubectl create secret tls %[1]s --cert=ca.crt --key=ca.key", secretName)
+			"Secret %s does not exist; unless a Certificate is about to write it, create it: "+
+				"kubectl create secret tls %[1]s --cert=ca.crt --key=ca.key", secretName)
 	}
 	now := t.env.Clock.Now()
 	for _, change := range []time.Time{ca.Cert.NotBefore, ca.End} {
@@ -118,6 +119,7 @@ func (t *Type) Roots(ctx context.Context, obj *objects.Object) ([]*x509.Certific
 // Review implements issuer.Reviewer. The CA that may have cut the certificate short is not at hand, so a short life is no mismatch.
 func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, _ time.Time) issuer.Review {
 	return issuer.Review{
-		Ours: true, Mismatch: wanted.Request().Differs(stored.Cert, stored.Cert.NotAfter), Renewal: wanted.Schedule().Time(stored.Cert), Current: stored,
+		Ours: true, Mismatch: wanted.Request().Differs(stored.Cert, stored.Cert.NotAfter),
+		Renewal: wanted.Schedule().Time(stored.Cert), Current: stored,
 	}
 }

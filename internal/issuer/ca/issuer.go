@@ -48,7 +48,8 @@ func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.R
 	}
 	if r.Now.Before(i.Trust.LeavesMoveAt) {
 		response.Warnings = append(response.Warnings, controllers.Problem{Reason: "NewRootNotPropagated", Message: fmt.Sprintf(
-			"the certificate could not wait, and comes from the new CA of Issuer %s; clients that have not reloaded their roots will refuse it", i.Name)})
+			"the certificate could not wait, and comes from the new CA of Issuer %s; "+
+				"clients that have not reloaded their roots will refuse it", i.Name)})
 	}
 	// A full quota must not stop a renewal.
 	if err := i.ledger.Record(ctx, i.CA, response.Cert); workloop.Transient(ctx, err) {

@@ -68,7 +68,8 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 	report.Ready("Ready", summary)
 	if now.Before(trust.LeavesMoveAt) {
 		controllers.WakeAt(ctx, trust.LeavesMoveAt)
-		report.Degraded("CAReplaced", fmt.Sprintf("Secret %s holds a new CA that the old one did not sign. Both roots are published, and existing certificates move to the new one at %s; see that every client has reloaded its roots by then",
+		report.Degraded("CAReplaced", fmt.Sprintf("Secret %s holds a new CA that the old one did not sign. "+
+			"Both roots are published, and existing certificates move to the new one at %s; see that every client has reloaded its roots by then",
 			secretName, dates.Format(trust.LeavesMoveAt)))
 	}
 	report.Degraded("CANotPortable", ca.Warning())
@@ -83,8 +84,9 @@ func (t *Type) publishBundle(ctx context.Context, trust rotation.Trust, report *
 		return err
 	}
 	refusal := storage.Claim{Owner: objects.BuiltinIssuer, Keys: []string{names.CAKey}}.CheckConfigMap(current)
-	if current == nil && t.env.Objects.Carries(ctx, names.BuiltinBundle) {
-		refusal = controllers.Problemf("TargetNotOurs", "the ConfigMap %s has the label %s, so the roots cannot be published there; rename it", names.BuiltinBundle, names.KindLabel)
+	if current == nil && t.env.Objects.IsObject(ctx, names.BuiltinBundle) {
+		refusal = controllers.Problemf("TargetNotOurs", "the ConfigMap %s has the label %s, so the roots cannot be published there; rename it",
+			names.BuiltinBundle, names.KindLabel)
 	}
 	if problem := controllers.AsProblem(refusal); problem != nil {
 		report.Degraded(problem.Reason, problem.Message)

@@ -103,8 +103,8 @@ func (l *Ledger) Recall(ctx context.Context, issuer string) Trust {
 	var roots []*x509.Certificate
 	for _, secret := range l.leaves(ctx, issuer) {
 		// A Secret that no Certificate keeps current may hold roots that were dropped since.
-		keeper := l.env.Objects.Get(ctx, objects.ID{Kind: objects.Certificate, Name: secret.Annotations[names.CertificateNameAnnotation]})
-		kept := keeper != nil && keeper.Certificate != nil && keeper.Certificate.SecretName == secret.Name
+		owner := l.env.Objects.Get(ctx, objects.ID{Kind: objects.Certificate, Name: secret.Annotations[names.CertificateNameAnnotation]})
+		kept := owner != nil && owner.Certificate != nil && owner.Certificate.SecretName == secret.Name
 		if kept && storage.Signer(secret.Annotations[names.SignerAnnotation]).IsCA() {
 			given, _ := pki.ParseCertificates(secret.Data[names.CAKey])
 			roots = pki.Canonical(append(roots, given...))

@@ -33,8 +33,9 @@ func CheckLimit(ctx context.Context, old storage.TLS, request string, now time.T
 		return nil
 	}
 	controllers.WakeAt(ctx, next)
-	return controllers.Problemf("TooManyRoots", "%d previous roots are still trusted, which is the limit, so the next rotation waits until %s; "+
-		"to end the overlap now, run certlet rotate-ca --drop-previous", len(history), dates.Format(next))
+	return controllers.Problemf(
+		"TooManyRoots", "%d previous roots are still trusted, which is the limit, so the next rotation waits until %s; "+
+			"to end the overlap now, run certlet rotate-ca --drop-previous", len(history), dates.Format(next))
 }
 
 // Rotate gives the new root in next the history that lets it take over from old.
@@ -60,6 +61,7 @@ func extend(old storage.TLS, next *pki.Pair, until time.Time) (pki.History, erro
 	if err != nil {
 		return nil, err
 	}
-	previous := pki.Retired{Root: pki.DER{Certificate: old.Cert}, Cross: pki.DER{Certificate: cross}, Until: dates.Earliest(until, cross.NotAfter).UTC()}
+	previous := pki.Retired{Root: pki.DER{Certificate: old.Cert}, Cross: pki.DER{Certificate: cross},
+		Until: dates.Earliest(until, cross.NotAfter).UTC()}
 	return slices.Concat(pki.History{previous}, old.History), nil
 }

@@ -60,7 +60,8 @@ func TestEveryLeafVerifiesAgainstEveryBundle(t *testing.T) {
 			}
 		}
 		// Without this, OpenSSL takes a cross-certificate of one name for self-signed.
-		if cross := histories[1][0].Cross; !bytes.Equal(cross.AuthorityKeyId, roots[0].Cert.SubjectKeyId) || cross.NotAfter.After(roots[0].Cert.NotAfter) {
+		if cross := histories[1][0].Cross; !bytes.Equal(cross.AuthorityKeyId, roots[0].Cert.SubjectKeyId) ||
+			cross.NotAfter.After(roots[0].Cert.NotAfter) {
 			t.Error("the cross-certificate does not name its signer's key, or outlives it")
 		}
 	}
@@ -96,7 +97,8 @@ func TestParseHistory(t *testing.T) {
 		t.Errorf("read back as %s", again)
 	}
 	for text, root := range map[string]*x509.Certificate{
-		string(stored): roots[1].Cert, "": roots[2].Cert, "[{}]": roots[2].Cert, `[{"root":null}]`: roots[2].Cert, `[{"root":"AAAA"}]`: roots[2].Cert,
+		string(stored): roots[1].Cert, "": roots[2].Cert, "[{}]": roots[2].Cert,
+		`[{"root":null}]`: roots[2].Cert, `[{"root":"AAAA"}]`: roots[2].Cert,
 	} {
 		if got := pki.ParseHistory([]byte(text), root); got != nil {
 			t.Errorf("%.30s: got a history of %d", text, len(got))

@@ -39,7 +39,7 @@
   {{- dict "name" $name "labels" $labels "controllers" $enabled "args" $args | toJson -}}
 {{- end -}}
 
-{{/* The command that prints the rights for these values. */}}
+{{/* The command that prints the permissions for these values. */}}
 {{- define "certlet.rbacCommand" -}}
   certlet rbac --namespace={{ .Release.Namespace }}
   {{- range (include "certlet.plan" . | fromJson).args }} {{ replace "'" "'\\''" . | squote }}{{ end }} | kubectl apply -f -

@@ -1,7 +1,7 @@
 {{- /* Renders nothing. It stops an installation whose Role or ports would not match its flags. */ -}}
 {{- $plan := include "certlet.plan" . | fromJson -}}
 {{- $known := (.Files.Get "rules.yaml" | fromYaml).controllers -}}
-{{- $remedy := printf "Set rbac.create=false, and have the rights applied with:\n  %s" (include "certlet.rbacCommand" .) -}}
+{{- $remedy := printf "Set rbac.create=false, and have the permissions applied with:\n  %s" (include "certlet.rbacCommand" .) -}}
 
 {{- if and (not .Values.leaderElect) (gt (int .Values.replicas) 1) -}}
   {{- fail "without leaderElect every replica would write; set replicas=1" -}}
@@ -23,6 +23,6 @@
   {{- else if has $flag (list "namespace" "http-address" "http01-address") -}}
     {{- fail (printf "extraArgs: the chart settles --%s; remove it, or use certlet manifests" $flag) -}}
   {{- else if and $.Values.rbac.create (has $flag (list "dns01-webhook-groups" "leader-elect-resource-name")) -}}
-    {{- fail (printf "--%s takes rights that this chart does not grant. %s" $flag $remedy) -}}
+    {{- fail (printf "--%s takes permissions that this chart does not grant. %s" $flag $remedy) -}}
   {{- end -}}
 {{- end -}}

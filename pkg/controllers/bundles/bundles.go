@@ -27,7 +27,7 @@ func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name: "bundles",
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
-			return objects.Serving(instance, objects.Bundle,
+			return objects.ControllerGrant(instance, objects.Bundle,
 				rbac.Rule("configmaps", "get", "create", "update"),
 				rbac.Rule("secrets", "get", "list", "watch", "create", "update"),
 			), nil
@@ -80,7 +80,7 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 		summary += "; default CAs that have expired, and are left out: " + pki.Summary(b.expiredDefaults)
 	}
 	if wrote {
-		report.Did(ctx, "Published", summary)
+		report.Event(ctx, "Published", summary)
 	}
 	report.Ready("Ready", summary)
 	unparsed := func(root *x509.Certificate) bool { return pki.ParseError(root) != nil }

@@ -50,7 +50,7 @@ func (c *controller) publish(ctx context.Context, obj *objects.Object, data stor
 		return storage.Save(ctx, c.secrets, current, storage.SecretWith(current, ref.Name, obj.ID, data))
 	}
 	name := target.ConfigMap.Name
-	if c.objects.Carries(ctx, name) {
+	if c.objects.IsObject(ctx, name) {
 		return false, controllers.Problemf("TargetNotOurs",
 			"the ConfigMap %s is one of certlet's objects, whose data it never writes; choose another name", name)
 	}

@@ -38,7 +38,8 @@ func Descriptor() controllers.Descriptor {
 		Name:  "cainjector",
 		OptIn: true,
 		AddFlags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&given, "inject-targets", nil, "The objects whose caBundle to keep: validatingwebhookconfiguration/x, mutatingwebhookconfiguration/x, customresourcedefinition/x, apiservice/x.")
+			flags.StringSliceVar(&given, "inject-targets", nil, "The objects whose caBundle to keep: validatingwebhookconfiguration/x, "+
+				"mutatingwebhookconfiguration/x, customresourcedefinition/x, apiservice/x.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if targets = nil; len(given) == 0 {
@@ -66,7 +67,8 @@ type controller struct {
 }
 
 func build(env controllers.Env, targets []target) controllers.Controller {
-	c := &controller{env: env, targets: map[string]target{}, objects: objects.NewStore(env), secrets: env.Informers.Secrets(), configMaps: env.Informers.ConfigMaps()}
+	c := &controller{env: env, targets: map[string]target{}, objects: objects.NewStore(env),
+		secrets: env.Informers.Secrets(), configMaps: env.Informers.ConfigMaps()}
 	loop := controllers.Loop{Name: "cainjector", Sync: c.sync}
 	var feeds []*daemon.Feed[*unstructured.Unstructured]
 	for _, t := range targets {

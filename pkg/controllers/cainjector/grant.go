@@ -15,7 +15,7 @@ import (
 
 // grant is the permission to patch the targets, and a policy that narrows it to caBundle.
 func grant(instance controllers.Instance, targets []target) rbac.Grant {
-	g := objects.Reading(instance, rbac.Rule("configmaps", "get"), rbac.Rule("secrets", "get", "list", "watch"))
+	g := objects.ReaderGrant(instance, rbac.Rule("configmaps", "get"), rbac.Rule("secrets", "get", "list", "watch"))
 	for _, t := range targets {
 		g.ClusterRules = append(g.ClusterRules, rbac.Named(rbac.Rule(t.GroupResource().String(), "get", "watch", "patch"), t.name))
 	}

@@ -39,7 +39,8 @@ func Descriptor() controllers.Descriptor {
 			flags.BoolVar(&ownSecrets, "enable-certificate-owner-ref", false, "Delete a Secret with its Certificate.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
-			return objects.Serving(instance, objects.Certificate, rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete")), nil
+			return objects.ControllerGrant(instance, objects.Certificate,
+				rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete")), nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) { return build(env, ownSecrets), nil },
 	}
@@ -181,7 +182,9 @@ func (c *controller) cancelOrder(ctx context.Context, obj *objects.Object, repor
 }
 
 // save writes content, which is new if there is a cause for that, and reports on it.
-func (c *controller) save(ctx context.Context, obj *objects.Object, s state, content storage.TLS, cause string, report *objects.Report) error {
+func (c *controller) save(
+	ctx context.Context, obj *objects.Object, s state, content storage.TLS, cause string, report *objects.Report,
+) error {
 	saved, err := c.write(ctx, obj, s, content, cause != "")
 	if saved == nil {
 		// The Secret is as it was, and may well work.
@@ -192,7 +195,7 @@ func (c *controller) save(ctx context.Context, obj *objects.Object, s state, con
 	}
 	if c.keys.forget(obj.ID.Name); cause != "" {
 		metrics.Issued.WithLabelValues(string(obj.ID.Kind), content.Issuer).Inc()
-		report.Did(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s; %s",
+		report.Event(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s; %s",
 			content.Issuer, saved.Name, dates.Format(content.Cert.NotAfter), cause, issuer.Describe(obj, content.Issuer, content.Cert)))
 	}
 	if err != nil {

@@ -43,7 +43,8 @@ func specWith(fields string) *spec.Certificate {
 
 // newCA returns the Issuer with a new CA in place of the one that trust is for.
 func newCA(lifetime string, trust rotation.Trust) *ca.Issuer {
-	root := must(specWith("isCA: true, commonName: root, duration: "+lifetime).Request().SelfSign(must(pki.P256.Generate()), pki.URLs{}, issuedAt))
+	root := must(specWith("isCA: true, commonName: root, duration: "+lifetime).Request().SelfSign(must(pki.P256.Generate()),
+		pki.URLs{}, issuedAt))
 	stored := &storage.CA{CA: &pki.CA{Key: root.Key, Cert: root.Cert, Roots: root.Roots, End: root.Cert.NotAfter}}
 	trust = trust.Follow(stored, issuedAt, propagation, func() time.Time { return issuedAt.Add(90 * day) })
 	return &ca.Issuer{Name: names.BuiltinCA, CA: stored, Trust: trust}
@@ -140,7 +141,8 @@ func TestLeafWaitsForAReplacedRootToSpread(t *testing.T) {
 	s := justIssued("", "365d")
 	replacedCA(&s)
 	s.reread()
-	if held := s.ca().Trust.HoldLeaf(t.Context(), s.stored, s.now); !strings.Contains(fmt.Sprint(held), dates.Format(issuedAt.Add(propagation))) {
+	if held := s.ca().Trust.HoldLeaf(t.Context(), s.stored, s.now); !strings.Contains(fmt.Sprint(held),
+		dates.Format(issuedAt.Add(propagation))) {
 		t.Errorf("held: %v", held)
 	}
 	if kept := s.current(); len(kept.Roots) != 2 || kept.Verify(kept.Roots, s.now) != nil || kept.Signer == s.issuer.Signer() {

@@ -69,7 +69,8 @@ func (s state) reusedKey() (crypto.Signer, error) {
 	case unreadable == nil && pki.TypeOf(key.Public()) == wanted:
 		return key, nil
 	case unreadable == nil && s.spec.PrivateKey.Reused():
-		return nil, controllers.Problemf("KeyMismatch", "privateKey asks for %s, but rotationPolicy is Never and the stored key is %s; set rotationPolicy: Always to replace the key", wanted, pki.TypeOf(key.Public()))
+		return nil, controllers.Problemf("KeyMismatch", "privateKey asks for %s, but rotationPolicy is Never and the stored key is %s; "+
+			"set rotationPolicy: Always to replace the key", wanted, pki.TypeOf(key.Public()))
 	}
 	return nil, nil
 }

@@ -31,13 +31,16 @@ func caSecret(obj *objects.Object) []string {
 func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *corev1.Secret) error {
 	name := obj.Certificate.SecretName
 	if holder := c.holder(ctx, obj, secret); holder != obj.ID {
-		return controllers.Problemf("SecretInUse", "%s already uses Secret %s; choose another secretName, or delete that Certificate", holder, name)
+		return controllers.Problemf("SecretInUse", "%s already uses Secret %s; choose another secretName, or delete that Certificate",
+			holder, name)
 	}
 	if issuers := c.issuersOn(ctx, name); !obj.Certificate.IsCA && len(issuers) > 0 {
 		// An Issuer that names a leaf's Secret by mistake must not stop that leaf.
 		first := slices.MinFunc(issuers, objects.Older)
-		if secret == nil && objects.Older(first, obj) < 0 || secret != nil && !slices.Contains(storage.OwnedKeys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
-			return controllers.Problemf("SecretIsCA", "Secret %s is the CA of %s, and was left untouched; choose another secretName or, if this Certificate is meant to be that CA, set isCA: true", name, first.ID)
+		if secret == nil && objects.Older(first, obj) < 0 ||
+			secret != nil && !slices.Contains(storage.OwnedKeys(secret, obj.ID), corev1.TLSPrivateKeyKey) {
+			return controllers.Problemf("SecretIsCA", "Secret %s is the CA of %s, and was left untouched; "+
+				"choose another secretName or, if this Certificate is meant to be that CA, set isCA: true", name, first.ID)
 		}
 	}
 	return storage.Claim{
@@ -63,7 +66,8 @@ func (s state) mayReplace() error {
 	case stored.Cert.IsCA && !continues:
 		return controllers.Problemf("SecretIsCA", "Secret %s holds a CA's key that this spec would not carry on, %s", s.secret.Name, remedy)
 	case !stored.Recorded && !s.adoptable() && s.secret.Annotations[names.CertManagerCertificateName] == "":
-		return controllers.Problemf("TargetNotOurs", "Secret %s holds a working certificate that someone else put there, %s", s.secret.Name, remedy)
+		return controllers.Problemf("TargetNotOurs", "Secret %s holds a working certificate that someone else put there, %s",
+			s.secret.Name, remedy)
 	}
 	return nil
 }
@@ -95,9 +99,11 @@ func (c *controller) checkCycle(ctx context.Context, obj *objects.Object) error 
 		secret := issuer.Issuer.CASecret()
 		switch writers := c.writersOf(ctx, secret); {
 		case secret == obj.Certificate.SecretName && at == obj:
-			return controllers.Problemf("SecretIsCA", "secretName is the CA Secret of the certificate's own Issuer, %s; choose another name", issuer.ID.Name)
+			return controllers.Problemf("SecretIsCA", "secretName is the CA Secret of the certificate's own Issuer, %s; choose another name",
+				issuer.ID.Name)
 		case secret == obj.Certificate.SecretName:
-			return controllers.Problemf("IssuerCycle", "these would sign each other in a cycle: %s; give the root a selfSigned Issuer", strings.Join(path, ", "))
+			return controllers.Problemf("IssuerCycle", "these would sign each other in a cycle: %s; give the root a selfSigned Issuer",
+				strings.Join(path, ", "))
 		case len(writers) == 0:
 			return nil
 		default:

@@ -103,7 +103,8 @@ func (r *restorer) observe(ctx context.Context, obj *objects.Object, s state, re
 	}
 	controllers.WakeAt(ctx, until)
 	report.Degraded(workloop.WriteConflict, fmt.Sprintf(
-		"%s keeps deleting or overwriting Secret %s, so until %s certlet puts the same certificate back; make it stop. For a new key, run certlet renew",
+		"%s keeps deleting or overwriting Secret %s, so until %s certlet puts the same certificate back; make it stop. "+
+			"For a new key, run certlet renew",
 		workloop.OtherWriter(ctx, s.secret.Name, ""), s.secret.Name, dates.Format(until)))
 
 	record = &restoreRecord{Certificate: name, Until: until, SecretName: s.secret.Name, Annotations: maps.Clone(s.secret.Annotations)}

@@ -68,7 +68,8 @@ func applyTemplate(secret *corev1.Secret, template *spec.Metadata) error {
 		return nil
 	}
 	if storage.Shared(secret) {
-		return controllers.Problemf("TargetNotOurs", "secretTemplate was not applied, since Secret %s also holds someone else's data; choose another secretName, or allow it: %s", secret.Name, storage.AdoptCommand("Secret", secret))
+		return controllers.Problemf("TargetNotOurs", "secretTemplate was not applied, since Secret %s also holds someone else's data; "+
+			"choose another secretName, or allow it: %s", secret.Name, storage.AdoptCommand("Secret", secret))
 	}
 	maps.Copy(secret.Labels, template.Labels)
 	maps.Copy(secret.Annotations, template.Annotations)

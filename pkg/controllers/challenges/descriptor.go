@@ -72,7 +72,7 @@ func (o *options) grant() (rbac.Grant, error) {
 		grant.Rules = append(grant.Rules, rbac.Rule(httpRoutes.GroupResource().String(), "create", "delete"))
 	}
 	for _, group := range o.webhookGroups {
-		// These would be the right to create anything in one of Kubernetes' own groups.
+		// These would be the permission to create anything in one of Kubernetes' own groups.
 		if len(validation.IsDNS1123Subdomain(group)) > 0 || !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") {
 			return grant, fmt.Errorf("--dns01-webhook-groups: %q is not a solver's groupName, such as acme.example.com", group)
 		}

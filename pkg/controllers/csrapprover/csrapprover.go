@@ -50,16 +50,17 @@ type controller struct {
 	env     controllers.Env
 	limits  *kubelet.Limits
 	pending *daemon.Feed[*certificatesv1.CertificateSigningRequest]
-	// said is the last outcome of each request, by UID.
-	said *lru.Cache
+	// reported is the last outcome of each request, by UID.
+	reported *lru.Cache
 }
 
 func build(env controllers.Env, limits *kubelet.Limits) controllers.Controller {
-	c := &controller{env: env, limits: limits, said: lru.New(8192), pending: &daemon.Feed[*certificatesv1.CertificateSigningRequest]{
+	c := &controller{env: env, limits: limits, reported: lru.New(8192), pending: &daemon.Feed[*certificatesv1.CertificateSigningRequest]{
 		What: "certificatesigningrequests",
 		Keep: kubelet.Pending,
 		Open: func(ctx context.Context) (watch.Interface, error) {
-			return env.Client.CertificatesV1().CertificateSigningRequests().Watch(ctx, metav1.ListOptions{FieldSelector: "spec.signerName=" + certificatesv1.KubeletServingSignerName})
+			return env.Client.CertificatesV1().CertificateSigningRequests().Watch(ctx,
+				metav1.ListOptions{FieldSelector: "spec.signerName=" + certificatesv1.KubeletServingSignerName})
 		},
 	}}
 	return controllers.Controller{
@@ -76,20 +77,20 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if csr == nil {
 		return nil
 	}
-	results, err := c.limits.Judge(ctx, csr, kubelet.Nodes(c.env.Client))
+	results, err := c.limits.Check(ctx, csr, kubelet.Nodes(c.env.Client))
 	if failed := results.Failed(); failed != nil {
 		controllers.WakeAt(ctx, dates.NextPoll(csr.CreationTimestamp.Time, c.env.Clock.Now(), soonest, latest))
-		c.say(ctx, csr, "Pending", failed.Check, fmt.Sprintf("stays pending, since it fails the check %q: %s", failed.Check, failed.Failure))
+		c.report(ctx, csr, "Pending", failed.Check, fmt.Sprintf("stays pending, since it fails the check %q: %s", failed.Check, failed.Failure))
 		return nil
 	}
 	if err == nil {
 		err = c.approve(ctx, csr.DeepCopy())
 	}
 	if err == nil {
-		c.say(ctx, csr, "Approved", "", "is approved: it is from "+csr.Spec.Username+", for that Node's own names and addresses")
+		c.report(ctx, csr, "Approved", "", "is approved: it is from "+csr.Spec.Username+", for that Node's own names and addresses")
 	} else if !workloop.Transient(ctx, err) {
 		workloop.Reported(ctx)
-		c.say(ctx, csr, "Failed", "", "could not be decided, and certlet will try again: "+err.Error())
+		c.report(ctx, csr, "Failed", "", "could not be decided, and certlet will try again: "+err.Error())
 	}
 	return err
 }
@@ -103,12 +104,12 @@ func (c *controller) approve(ctx context.Context, csr *certificatesv1.Certificat
 	return err
 }
 
-// say gives each new outcome a log line, an Event and a count.
-func (c *controller) say(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, outcome, check, message string) {
-	if last, _ := c.said.Get(csr.UID); last == message {
+// report gives each new outcome a log line, an Event and a count.
+func (c *controller) report(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, outcome, check, message string) {
+	if last, _ := c.reported.Get(csr.UID); last == message {
 		return
 	}
-	c.said.Add(csr.UID, message)
+	c.reported.Add(csr.UID, message)
 	metrics.KubeletRequests.WithLabelValues(outcome, check).Inc()
 	record := c.env.Events.Warning
 	if outcome == "Approved" {

@@ -74,7 +74,8 @@ func wanted(g *gateway) ([]spec.Certificate, error) {
 		for _, ref := range listener.TLS.CertificateRefs {
 			switch {
 			case listener.TLS.Mode == "Passthrough":
-			case ref.Group != "" && ref.Group != "core" || cmp.Or(ref.Kind, "Secret") != "Secret" || cmp.Or(ref.Namespace, g.Namespace) != g.Namespace:
+			case ref.Group != "" && ref.Group != "core" || cmp.Or(ref.Kind, "Secret") != "Secret" ||
+				cmp.Or(ref.Namespace, g.Namespace) != g.Namespace:
 				hosts.Skip(fmt.Sprintf("listener %s names %s, which is not a Secret in this namespace", listener.Name, ref.Name))
 			case listener.Hostname == "":
 				hosts.Skip(fmt.Sprintf("listener %s needs a hostname", listener.Name))

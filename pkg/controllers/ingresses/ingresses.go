@@ -24,7 +24,8 @@ func Descriptor() controllers.Descriptor {
 		New: func(env controllers.Env) (controllers.Controller, error) {
 			loop := derived.Parents[*networkingv1.Ingress]{
 				Name: "ingresses", APIVersion: "networking.k8s.io/v1", Kind: "Ingress",
-				Cache:  informers.For[*networkingv1.Ingress](env.Informers, informers.Resource{Group: env.Client.NetworkingV1().RESTClient(), Name: "ingresses"}),
+				Cache: informers.For[*networkingv1.Ingress](env.Informers,
+					informers.Resource{Group: env.Client.NetworkingV1().RESTClient(), Name: "ingresses"}),
 				Asks:   names.IssuerAnnotation,
 				Wanted: wanted,
 			}.Loop(env)

@@ -30,13 +30,14 @@ func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name: "issuers",
 		AddFlags: func(flags *pflag.FlagSet) {
-			flags.DurationVar(&propagation, "ca-propagation", 10*time.Minute, "How long a replaced CA's new root is published before leaves move to it.")
+			flags.DurationVar(&propagation, "ca-propagation", 10*time.Minute,
+				"How long a replaced CA's new root is published before leaves move to it.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if propagation < 0 {
 				return rbac.Grant{}, errors.New("--ca-propagation cannot be negative")
 			}
-			return objects.Serving(instance, objects.Issuer,
+			return objects.ControllerGrant(instance, objects.Issuer,
 				rbac.Rule("configmaps", "create"),
 				rbac.Named(rbac.Rule("configmaps", "get", "update"), names.BuiltinBundle),
 				rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete"),

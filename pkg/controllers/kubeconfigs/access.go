@@ -47,7 +47,7 @@ type identity struct {
 	groups   []string
 	// id differs for a ServiceAccount that was made again, whose old tokens are void.
 	id string
-	// receipt is a name that appears among its rights once all of them have arrived.
+	// receipt is a name that appears among its permissions once all of them have arrived.
 	receipt     string
 	readsSecret bool
 	// since is when its ServiceAccount was made.
@@ -74,8 +74,8 @@ func (a access) revoke(ctx context.Context, kubeconfig string) error {
 	return cmp.Or(a.bindings.prune(ctx, kubeconfig, nil), a.roles.prune(ctx, kubeconfig, nil), a.accounts.prune(ctx, kubeconfig, nil))
 }
 
-// withdraw takes away all that the spec and these roles do not call for.
-func (a access) withdraw(ctx context.Context, obj *objects.Object, roles []rbacv1.RoleRef, readsSecret bool) error {
+// removeUnwanted takes away all that the spec and these roles do not call for.
+func (a access) removeUnwanted(ctx context.Context, obj *objects.Object, roles []rbacv1.RoleRef, readsSecret bool) error {
 	name, k := obj.ID.Name, obj.Kubeconfig
 	return cmp.Or(
 		a.roles.prune(ctx, name, func(role *rbacv1.Role) bool {
@@ -102,7 +102,7 @@ func receiptOf(roleName string) string { return "receipt:" + roleName }
 
 // grant makes the account and the bindings.
 //
-// certlet cannot read a ClusterRole, so it cannot tell from a list of rights that
+// certlet cannot read a ClusterRole, so it cannot tell from a list of permissions that
 // one has arrived. But the API server learns of bindings in order. So a last one,
 // to a Role that is new whenever the others change, serves as a receipt for them all.
 func (a access) grant(ctx context.Context, obj *objects.Object, readsSecret bool) (who identity, err error) {
@@ -110,11 +110,13 @@ func (a access) grant(ctx context.Context, obj *objects.Object, readsSecret bool
 	if client := k.ClientCertificate; client != nil {
 		who = identity{username: client.Username, groups: client.Groups, id: fmt.Sprintf("%q %q", client.Username, client.Groups)}
 	} else {
-		account, err := a.accounts.ensure(ctx, &corev1.ServiceAccount{ObjectMeta: metaFor(obj, accountName(obj)), AutomountServiceAccountToken: new(false)})
+		account, err := a.accounts.ensure(ctx, &corev1.ServiceAccount{ObjectMeta: metaFor(obj, accountName(obj)),
+			AutomountServiceAccountToken: new(false)})
 		if err != nil {
 			return who, err
 		}
-		who = identity{username: "system:serviceaccount:" + obj.Namespace + ":" + account.Name, id: string(account.UID), since: account.CreationTimestamp.Time}
+		who = identity{username: "system:serviceaccount:" + obj.Namespace + ":" + account.Name,
+			id: string(account.UID), since: account.CreationTimestamp.Time}
 	}
 
 	made := fmt.Sprint(readsSecret, k.SecretName)
@@ -124,7 +126,8 @@ func (a access) grant(ctx context.Context, obj *objects.Object, readsSecret bool
 		case apierrors.IsNotFound(err):
 			return who, noRole(role)
 		case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "not currently held"):
-			return who, controllers.Problemf("RoleNotHeld", "certlet must hold the role %s in order to grant it; apply what certlet rbac prints for the daemon's flags", spec.RoleName(role))
+			return who, controllers.Problemf("RoleNotHeld",
+				"certlet must hold the role %s in order to grant it; apply what certlet rbac prints for the daemon's flags", spec.RoleName(role))
 		case err != nil:
 			return who, err
 		}
@@ -136,7 +139,8 @@ func (a access) grant(ctx context.Context, obj *objects.Object, readsSecret bool
 	if _, err := a.roles.ensure(ctx, &rbacv1.Role{ObjectMeta: metaFor(obj, own.Name), Rules: ownRules(k, own.Name, readsSecret)}); err != nil {
 		return who, err
 	}
-	if _, err := a.bindings.ensure(ctx, &rbacv1.RoleBinding{ObjectMeta: metaFor(obj, own.Name), RoleRef: own, Subjects: subjectOf(obj)}); err != nil {
+	if _, err := a.bindings.ensure(ctx, &rbacv1.RoleBinding{ObjectMeta: metaFor(obj, own.Name),
+		RoleRef: own, Subjects: subjectOf(obj)}); err != nil {
 		return who, err
 	}
 	return who, cmp.Or(
@@ -145,5 +149,6 @@ func (a access) grant(ctx context.Context, obj *objects.Object, readsSecret bool
 }
 
 func noRole(role rbacv1.RoleRef) error {
-	return controllers.Problemf("RoleNotFound", "the role %s does not exist; create it and apply what certlet rbac prints, or remove it from roles", spec.RoleName(role))
+	return controllers.Problemf(
+		"RoleNotFound", "the role %s does not exist; create it and apply what certlet rbac prints, or remove it from roles", spec.RoleName(role))
 }

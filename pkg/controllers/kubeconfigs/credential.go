@@ -83,7 +83,8 @@ func (c *controller) requestToken(ctx context.Context, obj *objects.Object, cred
 		return err
 	}
 	// Both times are the server's, so its clock need not agree with this one.
-	cred.token, cred.Expires = []byte(granted.Status.Token), cred.Issued.Add(granted.Status.ExpirationTimestamp.Sub(granted.CreationTimestamp.Time))
+	cred.token = []byte(granted.Status.Token)
+	cred.Expires = cred.Issued.Add(granted.Status.ExpirationTimestamp.Sub(granted.CreationTimestamp.Time))
 	return nil
 }
 
@@ -95,7 +96,8 @@ func (c *controller) signCertificate(ctx context.Context, obj *objects.Object, c
 	}
 	// The API server has to be given roots to trust.
 	if _, err := c.issuers.Roots(ctx, signer.Name); controllers.AsProblem(err) != nil {
-		return controllers.Problemf("CannotSign", "Issuer %s is not a ca Issuer; name one whose CA the API server trusts for clients", signer.Name)
+		return controllers.Problemf(
+			"CannotSign", "Issuer %s is not a ca Issuer; name one whose CA the API server trusts for clients", signer.Name)
 	}
 	key, err := pki.P256.Generate()
 	if err != nil {

@@ -22,12 +22,13 @@ func Descriptor() controllers.Descriptor {
 		Name:  "kubeconfigs",
 		OptIn: true,
 		AddFlags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&roles, "grantable-roles", nil, "What a Kubeconfig may ask for: view is a ClusterRole, role/x a Role. certlet is given these itself.")
+			flags.StringSliceVar(&roles, "grantable-roles", nil,
+				"What a Kubeconfig may ask for: view is a ClusterRole, role/x a Role. certlet is given these itself.")
 			flags.StringSliceVar(&subjects, "grantable-subjects", nil, "Who a client certificate may name: user/x, group/y.")
 		},
 		Needs: func(instance controllers.Instance) (grant rbac.Grant, err error) {
 			limits, err = parseGrantable(roles, subjects)
-			grant = objects.Serving(instance, objects.Kubeconfig,
+			grant = objects.ControllerGrant(instance, objects.Kubeconfig,
 				rbac.Rule("secrets", "get", "list", "watch", "create", "update", "delete"),
 				rbac.Rule("serviceaccounts", "list", "watch", "create", "delete"),
 				rbac.Rule("serviceaccounts/token", "create"),
@@ -82,13 +83,15 @@ func (g grantable) allowed(k *spec.Kubeconfig) (roles []rbacv1.RoleRef, refusal 
 		}
 	}
 	if len(k.Roles) == 0 {
-		return nil, controllers.Problemf("NoRoles", "roles is empty, so the credential may do nothing; give one, such as [view], or delete the Kubeconfig")
+		return nil, controllers.Problemf(
+			"NoRoles", "roles is empty, so the credential may do nothing; give one, such as [view], or delete the Kubeconfig")
 	}
 	for _, role := range k.RoleRefs() {
 		if slices.Contains(g.roles, role) {
 			roles = append(roles, role)
 		} else {
-			refusal = controllers.Problemf("NotGrantable", "the role %s is not grantable; remove it, or add it to certlet's --grantable-roles and apply what certlet rbac then prints", spec.RoleName(role))
+			refusal = controllers.Problemf("NotGrantable", "the role %s is not grantable; "+
+				"remove it, or add it to certlet's --grantable-roles and apply what certlet rbac then prints", spec.RoleName(role))
 		}
 	}
 	return roles, refusal

@@ -1,7 +1,7 @@
 // Package kubeconfigs hands out credentials that are known to work.
 //
 // A sync brings the account and its bindings in line (access.go), takes the stored
-// credential or a new one (credential.go), has that prove itself (prove.go), and
+// credential or a new one (credential.go), tries it at the API server (verify.go), and
 // only then writes it (secret.go).
 package kubeconfigs
 
@@ -66,7 +66,8 @@ func build(env controllers.Env, limits grantable) controllers.Controller {
 		return []string{obj.Kubeconfig.ClientCertificate.Username}
 	})
 	c.secretsOf = c.secrets.Own().Index(names.Prefix+"kubeconfig", writtenFor)
-	loop := store.Loop(objects.Handler{Kind: objects.Kubeconfig, Sync: c.sync, Gone: c.gone}, append(c.sources(), c.secrets.Own().Keys(writtenFor))...)
+	loop := store.Loop(objects.Handler{Kind: objects.Kubeconfig, Sync: c.sync, Gone: c.gone},
+		append(c.sources(), c.secrets.Own().Keys(writtenFor))...)
 	return controllers.Controller{Loops: []controllers.Loop{loop}}
 }
 
@@ -76,7 +77,8 @@ func (c *controller) gone(ctx context.Context, name string) error {
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
 	if obj.DeletionTimestamp != nil {
-		return cmp.Or(c.gone(ctx, obj.ID.Name), controllers.Problemf("Deleted", "it is being deleted, and its access has ended; remove its finalizers to finish that"))
+		return cmp.Or(c.gone(ctx, obj.ID.Name), controllers.Problemf(
+			"Deleted", "it is being deleted, and its access has ended; remove its finalizers to finish that"))
 	}
 	secret, err := c.secrets.Get(ctx, obj.Kubeconfig.SecretName)
 	if err != nil {
@@ -89,14 +91,14 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	refusal = cmp.Or(refusal, c.mayWrite(ctx, obj, secret))
 	// Not in advance, when someone else could yet make a Secret of that name.
 	readsSecret := obj.Kubeconfig.SelfRefresh && refusal == nil && secret != nil && slices.Contains(writtenFor(secret), obj.ID.Name)
-	// Rights that are no longer wanted go, even if the rest is refused.
-	if err := c.withdraw(ctx, obj, roles, readsSecret); err != nil || refusal != nil {
+	// Permissions that are no longer wanted go, even if the rest is refused.
+	if err := c.removeUnwanted(ctx, obj, roles, readsSecret); err != nil || refusal != nil {
 		return cmp.Or(err, refusal)
 	}
 
 	who, err := c.grant(ctx, obj, readsSecret)
 	if err == nil {
-		err = c.provide(ctx, obj, secret, who, report)
+		err = c.syncCredential(ctx, obj, secret, who, report)
 	}
 	if controllers.AsProblem(err) != nil {
 		controllers.WakeAt(ctx, c.env.Clock.Now().Add(recheckFailing))
@@ -104,25 +106,28 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	return err
 }
 
-// usernameTaken refuses all but the oldest Kubeconfig for a user, who would otherwise have the rights of all.
+// usernameTaken refuses all but the oldest Kubeconfig for a user, who would otherwise have the permissions of all.
 func (c *controller) usernameTaken(ctx context.Context, obj *objects.Object) error {
 	if client := obj.Kubeconfig.ClientCertificate; client != nil {
 		if first := slices.MinFunc(append(c.usersOf(ctx, client.Username), obj), objects.Older); first.ID != obj.ID {
-			return controllers.Problemf("UsernameInUse", "%s already has the username %q, and the two would share their rights; choose another", first.ID, client.Username)
+			return controllers.Problemf("UsernameInUse", "%s already has the username %q, and the two would share their permissions; choose another",
+				first.ID, client.Username)
 		}
 	}
 	return nil
 }
 
-func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *corev1.Secret, who identity, report *objects.Report) error {
+func (c *controller) syncCredential(
+	ctx context.Context, obj *objects.Object, secret *corev1.Secret, who identity, report *objects.Report,
+) error {
 	stored, now := readCredential(secret, who), c.env.Clock.Now()
 	works := errNoCredential
 	if stored != nil && now.Before(stored.Expires) {
-		works = c.prove(ctx, obj, stored, who)
+		works = c.verify(ctx, obj, stored, who)
 	}
 	if works != nil && !errors.Is(works, errNoCredential) && controllers.AsProblem(works) == nil && !apierrors.IsUnauthorized(works) {
 		// The API server's own trouble says nothing of the credential.
-		return cmp.Or(c.announce(ctx, obj, stored, report), works)
+		return cmp.Or(c.reportReady(ctx, obj, stored, report), works)
 	}
 	if works == nil && now.Before(stored.renewal()) && c.current(ctx, obj, stored) {
 		return c.publish(ctx, obj, secret, stored, report)
@@ -131,7 +136,8 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 	if lapsed := who.since.Add(tokenCache); who.readsSecret && stored == nil && now.Before(lapsed) {
 		// The ServiceAccount was made again, and a token of the old one could still fetch the next.
 		controllers.WakeAt(ctx, lapsed)
-		return objects.Waitingf("Revoking", "the next token is written at %s, when the API server has forgotten the earlier ones", dates.Format(lapsed))
+		return objects.Waitingf("Revoking", "the next token is written at %s, when the API server has forgotten the earlier ones",
+			dates.Format(lapsed))
 	}
 	var next *credential
 	// Each is new, so the write of the Secret cannot tell that another writer keeps wiping the last.
@@ -143,7 +149,7 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 		if next, err = c.newCredential(ctx, obj, who); err != nil {
 			return err
 		}
-		if err := c.prove(ctx, obj, next, who); err != nil {
+		if err := c.verify(ctx, obj, next, who); err != nil {
 			return err
 		}
 		return c.write(ctx, obj, secret, next)
@@ -154,26 +160,29 @@ func (c *controller) provide(ctx context.Context, obj *objects.Object, secret *c
 		return err
 	}
 	metrics.Issued.WithLabelValues(string(obj.ID.Kind), next.issuer).Inc()
-	issued := fmt.Sprintf("wrote a credential for %s into Secret %s, valid until %s", who.username, obj.Kubeconfig.SecretName, dates.Format(next.Expires))
+	issued := fmt.Sprintf("wrote a credential for %s into Secret %s, valid until %s", who.username,
+		obj.Kubeconfig.SecretName, dates.Format(next.Expires))
 	if facts := next.describe(obj); facts != nil {
 		issued += "; " + facts.String()
 	}
-	report.Did(ctx, "Issued", issued)
+	report.Event(ctx, "Issued", issued)
 	if obj.Kubeconfig.SelfRefresh && !who.readsSecret {
 		return objects.Waitingf("RightsPending", "the credential has yet to be given its own Secret")
 	}
-	return c.announce(ctx, obj, next, report)
+	return c.reportReady(ctx, obj, next, report)
 }
 
-// publish writes a credential that has proved itself, and reports it Ready.
-func (c *controller) publish(ctx context.Context, obj *objects.Object, secret *corev1.Secret, cred *credential, report *objects.Report) error {
+// publish writes a credential that is known to work, and reports it Ready.
+func (c *controller) publish(
+	ctx context.Context, obj *objects.Object, secret *corev1.Secret, cred *credential, report *objects.Report,
+) error {
 	if err := c.write(ctx, obj, secret, cred); err != nil {
 		return err
 	}
-	return c.announce(ctx, obj, cred, report)
+	return c.reportReady(ctx, obj, cred, report)
 }
 
-func (c *controller) announce(ctx context.Context, obj *objects.Object, cred *credential, report *objects.Report) error {
+func (c *controller) reportReady(ctx context.Context, obj *objects.Object, cred *credential, report *objects.Report) error {
 	if err := c.dropSecrets(ctx, obj.ID.Name, obj.Kubeconfig.SecretName); err != nil {
 		return err
 	}
@@ -182,7 +191,8 @@ func (c *controller) announce(ctx context.Context, obj *objects.Object, cred *cr
 		controllers.WakeAt(ctx, cred.renewal())
 	}
 	controllers.WakeAt(ctx, dates.Earliest(cred.Expires, now.Add(recheckWorking)))
-	message := fmt.Sprintf("the credential in Secret %s has proved who it is and its rights, and is valid until %s", obj.Kubeconfig.SecretName, dates.Format(cred.Expires))
+	message := fmt.Sprintf("the credential in Secret %s has proved who it is and its permissions, and is valid until %s",
+		obj.Kubeconfig.SecretName, dates.Format(cred.Expires))
 	if server := obj.Kubeconfig.Server; server != "" {
 		message += "; the server " + server + " is unverified, since certlet sends no credential to an address that a spec names"
 	}

@@ -70,7 +70,8 @@ func (o owned[T]) ensure(ctx context.Context, wanted T) (T, error) {
 	})
 	if apierrors.IsAlreadyExists(err) {
 		// Or the reply to an earlier try was lost, and the cache is about to show it.
-		return none, objects.Waitingf("NameTaken", "certlet did not make %s/%s, and will not take it over; delete it, or rename the Kubeconfig", o.resource, wanted.GetName())
+		return none, objects.Waitingf("NameTaken", "certlet did not make %s/%s, and will not take it over; delete it, or rename the Kubeconfig",
+			o.resource, wanted.GetName())
 	} else if err != nil {
 		return none, err
 	}
@@ -89,7 +90,8 @@ func (o owned[T]) prune(ctx context.Context, kubeconfig string, keep func(T) boo
 			held = err
 			continue
 		}
-		if err := o.client.Delete(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))); err != nil && !apierrors.IsNotFound(err) {
+		if err := o.client.Delete(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))); err != nil &&
+			!apierrors.IsNotFound(err) {
 			return err
 		}
 		o.cache.Deleted(obj)

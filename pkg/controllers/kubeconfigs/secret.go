@@ -34,7 +34,7 @@ func writtenFor(secret *corev1.Secret) []string {
 
 // mayWrite returns why obj may not have its Secret, which is nil if it does not exist.
 func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *corev1.Secret) error {
-	wish := storage.Claim{
+	claim := storage.Claim{
 		Owner: obj.ID,
 		Keys:  []string{kubeconfigKey, serverKey, names.CAKey, tokenKey, corev1.TLSCertKey, corev1.TLSPrivateKeyKey},
 		Wants: func(other objects.ID) bool {
@@ -42,17 +42,19 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 			return found != nil && (found.Kubeconfig == nil || found.Kubeconfig.SecretName == obj.Kubeconfig.SecretName)
 		},
 	}
-	if err := wish.CheckSecret(secret); err != nil || secret == nil {
+	if err := claim.CheckSecret(secret); err != nil || secret == nil {
 		return err
 	}
 	if secret.Type == corev1.SecretTypeTLS && obj.Kubeconfig.ClientCertificate == nil {
-		return controllers.Problemf("TargetNotOurs", "Secret %s has the type %s, which cannot hold a token; choose another name", secret.Name, secret.Type)
+		return controllers.Problemf("TargetNotOurs", "Secret %s has the type %s, which cannot hold a token; choose another name",
+			secret.Name, secret.Type)
 	}
 	if err := mayRedirect(obj.Kubeconfig, secret); err != nil {
 		return err
 	}
-	if obj.Kubeconfig.SelfRefresh && !storage.Adoptable(secret) && holdsMoreThan(secret, wish.Keys) {
-		return controllers.Problemf("TargetNotOurs", "selfRefresh would let the credential read what else Secret %s holds; choose another name, or allow it: %s", secret.Name, storage.AdoptCommand("Secret", secret))
+	if obj.Kubeconfig.SelfRefresh && !storage.Adoptable(secret) && holdsMoreThan(secret, claim.Keys) {
+		return controllers.Problemf("TargetNotOurs", "selfRefresh would let the credential read what else Secret %s holds; "+
+			"choose another name, or allow it: %s", secret.Name, storage.AdoptCommand("Secret", secret))
 	}
 	return nil
 }
@@ -101,8 +103,9 @@ func (c *controller) write(ctx context.Context, obj *objects.Object, current *co
 		cluster.CertificateAuthorityData = pki.EncodeCertificates(roots...)
 	}
 	file, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: cluster},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: string(cred.token), ClientCertificateData: cred.cert, ClientKeyData: cred.key}},
+		Clusters: map[string]*clientcmdapi.Cluster{name: cluster},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {Token: string(cred.token),
+			ClientCertificateData: cred.cert, ClientKeyData: cred.key}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: obj.Namespace}},
 		CurrentContext: name,
 	})

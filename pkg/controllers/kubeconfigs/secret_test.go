@@ -12,12 +12,14 @@ import (
 func TestAStoredCredentialOpens(t *testing.T) {
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
-			"certlet.io/credential": `{"issued":"2030-01-01T00:00:00Z","expires":"2030-01-01T10:00:00Z","validity":"24h0m0s","seal":"acb7bf7dffbff102"}`,
+			"certlet.io/credential": `{"issued":"2030-01-01T00:00:00Z","expires":"2030-01-01T10:00:00Z",` +
+				`"validity":"24h0m0s","seal":"acb7bf7dffbff102"}`,
 		}},
 		Data: map[string][]byte{"token": []byte("token")},
 	}
 	stored := readCredential(secret, identity{id: "uid"})
-	if stored == nil || !stored.renewal().Equal(time.Date(2030, 1, 1, 8, 0, 0, 0, time.UTC)) || time.Duration(stored.Validity) != 24*time.Hour {
+	if stored == nil || !stored.renewal().Equal(time.Date(2030, 1, 1, 8, 0, 0, 0, time.UTC)) ||
+		time.Duration(stored.Validity) != 24*time.Hour {
 		t.Errorf("got %+v", stored)
 	}
 	if readCredential(secret, identity{id: "another"}) != nil {

@@ -78,7 +78,9 @@ type challengePlan struct {
 	queued int
 }
 
-func planChallenges(issuer *spec.ACME, request protocol.Request, thumbprint string, pending []*protocol.Authorization) (challengePlan, error) {
+func planChallenges(
+	issuer *spec.ACME, request protocol.Request, thumbprint string, pending []*protocol.Authorization,
+) (challengePlan, error) {
 	plan, taken := challengePlan{records: map[string]*acme.Challenge{}}, map[string]bool{}
 	for _, authorization := range pending {
 		challenge, record, err := chooseChallenge(issuer, request, thumbprint, authorization)

@@ -31,7 +31,7 @@ func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name: "orders",
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
-			return objects.Reading(instance, rbac.Rule("secrets", "get", "list", "watch", "create", "update")), nil
+			return objects.ReaderGrant(instance, rbac.Rule("secrets", "get", "list", "watch", "create", "update")), nil
 		},
 		New: build,
 	}

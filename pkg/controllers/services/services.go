@@ -25,7 +25,8 @@ func Descriptor() controllers.Descriptor {
 	return controllers.Descriptor{
 		Name: "services",
 		AddFlags: func(flags *pflag.FlagSet) {
-			flags.StringVar(&domain, "cluster-domain", "", "The cluster's DNS domain. By default it is read from resolv.conf, or else "+defaultDomain+".")
+			flags.StringVar(&domain, "cluster-domain", "",
+				"The cluster's DNS domain. By default it is read from resolv.conf, or else "+defaultDomain+".")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if _, valid := parseDomain(domain); domain != "" && !valid {
@@ -56,7 +57,8 @@ func clusterDomain(given string) string {
 		klog.InfoS("Found the cluster domain in resolv.conf", "domain", domain)
 		return domain
 	}
-	klog.InfoS("resolv.conf names no cluster domain, so the usual one is assumed. If yours differs, set --cluster-domain", "domain", defaultDomain)
+	klog.InfoS("resolv.conf names no cluster domain, so the usual one is assumed. If yours differs, set --cluster-domain",
+		"domain", defaultDomain)
 	return defaultDomain
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
-// Reading is the grant of a controller that has a Store, and needs more rules.
-func Reading(instance controllers.Instance, more ...rbacv1.PolicyRule) rbac.Grant {
+// ReaderGrant is the grant of a controller that has a Store, and needs more rules.
+func ReaderGrant(instance controllers.Instance, more ...rbacv1.PolicyRule) rbac.Grant {
 	rules := append(more, rbac.Rule("configmaps", "list", "watch"))
 	if instance.CertManagerCompat {
 		for _, kind := range CertManagerKinds {
@@ -20,10 +20,10 @@ func Reading(instance controllers.Instance, more ...rbacv1.PolicyRule) rbac.Gran
 	return rbac.Grant{Rules: rules}
 }
 
-// Serving is Reading for a controller that also runs the Loop of a kind.
-func Serving(instance controllers.Instance, kind Kind, more ...rbacv1.PolicyRule) rbac.Grant {
+// ControllerGrant is ReaderGrant for a controller that also runs the Loop of a kind.
+func ControllerGrant(instance controllers.Instance, kind Kind, more ...rbacv1.PolicyRule) rbac.Grant {
 	if more = append(more, rbac.Rule("configmaps", "patch")); instance.CertManagerCompat && slices.Contains(CertManagerKinds, kind) {
 		more = append(more, rbac.Rule(kind.Resource().GroupResource().String()+"/status", "patch"))
 	}
-	return Reading(instance, more...)
+	return ReaderGrant(instance, more...)
 }

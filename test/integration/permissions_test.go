@@ -14,14 +14,14 @@ import (
 	"github.com/certlet/certlet/test/rig"
 )
 
-// A duty is a controller, and a scenario that takes each of its rights.
+// A duty is a controller, and a scenario that takes each of its permissions.
 type duty struct {
 	controller string
 	// beside are those that the scenario also needs. They run under another --name.
 	beside string
-	// clusterAdmin means that the team cannot grant the rights.
+	// clusterAdmin means that the team cannot grant the permissions.
 	clusterAdmin bool
-	// unaudited are rights that the API server demands but does not log. Another
+	// unaudited are permissions that the API server demands but does not log. Another
 	// test shows what breaks without each.
 	unaudited []string
 	// prepare runs before certlet is installed. It returns flags, and the scenario.
@@ -66,7 +66,7 @@ func TestEachRoleIsSufficientAndMinimal(t *testing.T) {
 			}
 			certlet := install(append(flags, "--controllers="+d.controller)...).Start()
 			scenario()
-			team.Eventually(func() error { return unusedRights(certlet.Instance, d.unaudited) })
+			team.Eventually(func() error { return unusedPermissions(certlet.Instance, d.unaudited) })
 			certlet.Quiet(func() { certlet.Restart() })
 		})
 	}
@@ -86,12 +86,12 @@ func TestAllRolesTogether(t *testing.T) {
 	}
 	certlet := team.Run(append(flags, "--controllers="+strings.Join(names, ","))...)
 	if strings.Contains(certlet.RBAC, "\nkind: Cluster") || strings.Contains(certlet.RBAC, "'*'") {
-		t.Errorf("the rights hold a wildcard or something cluster-scoped:\n%s", certlet.RBAC)
+		t.Errorf("the permissions hold a wildcard or something cluster-scoped:\n%s", certlet.RBAC)
 	}
 	for _, scenario := range scenarios {
 		scenario()
 	}
-	team.Eventually(func() error { return unusedRights(certlet.Instance, unaudited) })
+	team.Eventually(func() error { return unusedPermissions(certlet.Instance, unaudited) })
 	certlet.Quiet(func() { certlet.Restart() })
 }
 
@@ -100,13 +100,13 @@ func TestEveryControllerHasADuty(t *testing.T) {
 	_, known, _ := strings.Cut(team.Fails("rbac", "--controllers=nonesuch"), "choose from ")
 	for name := range strings.SplitSeq(strings.TrimSpace(known), ", ") {
 		if !slices.ContainsFunc(duties(), func(d duty) bool { return d.controller == name }) {
-			t.Errorf("no duty tests the rights of %q", name)
+			t.Errorf("no duty tests the permissions of %q", name)
 		}
 	}
 }
 
-// unusedRights lists each verb on each resource that was granted, and that no request used.
-func unusedRights(certlet *rig.Instance, unaudited []string) error {
+// unusedPermissions lists each verb on each resource that was granted, and that no request used.
+func unusedPermissions(certlet *rig.Instance, unaudited []string) error {
 	requests := certlet.Requests()
 	var unused []string
 	for document := range strings.SplitSeq(certlet.RBAC, "---\n") {
@@ -135,13 +135,13 @@ func uses(r controlplane.Request, right rbacv1.PolicyRule) bool {
 		(len(right.ResourceNames) == 0 || right.ResourceNames[0] == r.Name)
 }
 
-func TestMissingRightsEndTheDaemonWithTheRemedy(t *testing.T) {
+func TestMissingPermissionsEndTheDaemonWithTheRemedy(t *testing.T) {
 	team := rig.Parallel(t)
 	certlet := team.Install("--controllers=certificates")
 	certlet.Args = []string{"--controllers=*,-issuers"}
 	failed := certlet.Launch()
 	if failed.Wait() == nil {
-		t.Fatal("certlet ran without its rights")
+		t.Fatal("certlet ran without its permissions")
 	}
 	team.Contains(failed.Log(), "services: list, watch", "admin role")
 

@@ -24,8 +24,8 @@ const (
 	reviewTries   = 4
 )
 
-// awaitRights fails once, with the remedy, if the daemon lacks a right that it needs.
-func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) error {
+// awaitPermissions fails once, with the remedy, if the daemon lacks a permission that it needs.
+func awaitPermissions(ctx context.Context, o *options, p *plan, server *rest.Config) error {
 	server = rest.CopyConfig(server)
 	server.Timeout = reviewTimeout
 	client, err := kubernetes.NewForConfig(server)
@@ -44,7 +44,7 @@ func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) 
 				return fmt.Errorf("%w; check --kubeconfig, and that %s can be reached", err, server.Host)
 			}
 		case time.Since(start) > grantDelay:
-			return lacking(o, still)
+			return missingPermissions(o, still)
 		default:
 			missing = still
 		}
@@ -52,7 +52,7 @@ func awaitRights(ctx context.Context, o *options, p *plan, server *rest.Config) 
 	}
 }
 
-func lacking(o *options, missing *rbac.Grant) error {
+func missingPermissions(o *options, missing *rbac.Grant) error {
 	who := "Anyone with the admin role in the namespace"
 	// The admin role knows nothing of other projects' CRDs.
 	if len(missing.ClusterRules) > 0 || slices.ContainsFunc(missing.Rules, func(rule rbacv1.PolicyRule) bool {
@@ -64,6 +64,7 @@ func lacking(o *options, missing *rbac.Grant) error {
 	for _, arg := range o.arguments() {
 		words = append(words, diag.ShellQuote(arg))
 	}
-	return fmt.Errorf("these rights are missing in namespace %s:\n%s%s can grant them to the ServiceAccount %s with:\n  %s | kubectl apply -f -",
+	return fmt.Errorf(
+		"these permissions are missing in namespace %s:\n%s%s can grant them to the ServiceAccount %s with:\n  %s | kubectl apply -f -",
 		o.namespace, permissions.List(*missing), who, o.name, strings.Join(words, " "))
 }
