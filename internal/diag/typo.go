@@ -21,7 +21,7 @@ func Similar(word, other string) bool {
 	return distance(Truncate(word, maxWord), Truncate(other, maxWord)) <= 1+len(word)/5
 }
 
-// IsTypo is Close for a word whose neighbours are in use by others, such as an annotation.
+// IsTypo is Similar for a word whose neighbours are in use by others, such as an annotation.
 func IsTypo(word, other string) bool { return distance(Truncate(word, maxWord), other) <= 3 }
 
 func distance(a, b string) int {

@@ -63,7 +63,7 @@ func Shared(secret *corev1.Secret) bool {
 	return secret.Annotations[names.SharedAnnotation] != "" && !Adoptable(secret)
 }
 
-// ConfigMapWith is Secret, for a ConfigMap.
+// ConfigMapWith is SecretWith, for a ConfigMap.
 func ConfigMapWith(current *corev1.ConfigMap, name string, owner objects.ID, data Data) *corev1.ConfigMap {
 	next := current.DeepCopy()
 	if next == nil {

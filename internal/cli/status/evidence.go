@@ -43,7 +43,7 @@ func (s *Survey) readLeases(ctx context.Context) error {
 		s.unchecked.Insert("you may not read the Lease, so whether certlet is running was not checked")
 		return nil
 	}
-	s.leading = sets.New[string]()
+	s.leading, s.noLeases = sets.New[string](), len(leases) == 0
 	for i := range leases {
 		s.leading.Insert(daemon.LeaderControllers(&leases[i], s.now)...)
 	}
@@ -82,7 +82,7 @@ func (s *Survey) checkLeader(obj *objects.Object) (absent string) {
 	switch {
 	case s.leading == nil || s.leading.Has(controller):
 		return ""
-	case obj.Status().NoLease:
+	case obj.Status().NoLease, obj.CertManagers && obj.Served && s.noLeases:
 		s.unchecked.Insert("certlet has no leader election, so whether it is running was not checked")
 		return ""
 	case len(s.leading) > 0:

@@ -23,6 +23,8 @@ type Survey struct {
 	now time.Time
 	// leading holds the controllers that have a leader. It is nil if the user may not know.
 	leading sets.Set[string]
+	// noLeases stands in for Status.NoLease, for which cert-manager's resources have no place.
+	noLeases bool
 	// secrets holds those that were listed, to save a request for each.
 	secrets   map[string]*corev1.Secret
 	unchecked sets.Set[string]

@@ -64,7 +64,7 @@ func Reported(ctx context.Context) { attemptIn(ctx).reported.Store(true) }
 // Transient reports whether err is no news to users: certlet is stopping, or its cache was behind for a moment.
 // A time-out is news, and so is a conflict that lasts.
 func Transient(ctx context.Context, err error) bool {
-	return errors.Is(ctx.Err(), context.Canceled) || attemptIn(ctx).transient(err)
+	return err != nil && (errors.Is(ctx.Err(), context.Canceled) || attemptIn(ctx).transient(err))
 }
 
 func (a *attempt) transient(err error) bool {

@@ -96,8 +96,8 @@ func (w Write) Do(ctx context.Context, write func() error) error {
 
 func (w Write) holdBack(ctx context.Context, until time.Time) error {
 	controllers.WakeAt(ctx, until)
-	return controllers.Problemf(WriteConflict, "%s keeps undoing what certlet writes to %s %s, so certlet writes again at %s; make it stop",
-		OtherWriter(ctx, w.Name, w.Writer), w.Kind, w.Name, dates.Format(until))
+	return controllers.Problemf(WriteConflict, "%s %s has had to be written again and again, so certlet writes again at %s; "+
+		"unless you asked for each change, stop %s from undoing it", w.Kind, w.Name, dates.Format(until), OtherWriter(ctx, w.Name, w.Writer))
 }
 
 // OtherWriter describes who last changed an object that the current sync read, unless that is known already.

@@ -60,16 +60,17 @@ func (i *Issuer) Signer() storage.Signer { return storage.ByACME(i.Config.Server
 
 // Sign implements issuer.Issuer. It returns the result of the request's order, and begins one if there is none that fits.
 func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
+	// An edit that cannot be signed may be undone, so the order outlasts it.
+	response.Order = r.Order
 	wanted, err := i.orderRequest(r)
 	if err != nil {
 		return response, err
 	}
 	var order Order
-	response.Order = r.Order
 	if json.Unmarshal(r.Order, &order) != nil || !order.fits(r, wanted) {
 		next := Order{Certificate: r.Requester.ID.Name, Request: wanted}
 		if next.CSR, err = r.CSR(); err != nil {
-			return issuer.Response{}, issuer.CannotSign(i.Name, err)
+			return response, issuer.CannotSign(i.Name, err)
 		}
 		// An edit does not cut short a wait that the CA asked for.
 		if order.Request.Server == wanted.Server && order.Backoff.Config == "" {

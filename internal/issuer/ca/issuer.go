@@ -68,8 +68,8 @@ func (i *Issuer) Review(_ context.Context, stored storage.TLS, wanted *spec.Cert
 	case i.signed(stored):
 		review.Ours = review.Ours || !stored.Recorded
 		review.Current.Chain, review.Current.Roots = i.CA.Chain, i.Trust.Roots()
-		// cert-manager's leaves may outlive their CA, and are taken over as they are.
-		if cert.NotAfter.After(end) && stored.Annotations[names.CertManagerCertificateName] == "" {
+		// cert-manager's leaves may outlive their CA, and are taken over as they are. An intermediate's key is not given up for this.
+		if cert.NotAfter.After(end) && !cert.IsCA && stored.Annotations[names.CertManagerCertificateName] == "" {
 			review.Outdated = "the CA now ends before it"
 		}
 	case !stored.Recorded && stored.Verify(i.Trust.Roots(), now) == nil:

@@ -198,12 +198,14 @@ func (c *controller) save(
 		report.Event(ctx, "Issued", fmt.Sprintf("issued by %s into Secret %s, valid until %s, because %s; %s",
 			content.Issuer, saved.Name, dates.Format(content.Cert.NotAfter), cause, issuer.Describe(obj, content.Issuer, content.Cert)))
 	}
-	if err != nil {
-		return err
-	}
 	if content.Annotations = saved.Annotations; saved != s.secret {
 		s = s.with(ctx, saved, content)
 	}
-	s.report(ctx, obj, report)
-	return c.restorer.observe(ctx, obj, s, report)
+	if err == nil {
+		s.report(ctx, obj, report)
+	} else {
+		// Without its keystore or template it is not Ready, but it is still renewed.
+		s.setTimers(ctx)
+	}
+	return cmp.Or(c.restorer.observe(ctx, obj, s, report), err)
 }

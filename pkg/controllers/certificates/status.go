@@ -15,12 +15,9 @@ func (s state) report(ctx context.Context, obj *objects.Object, report *objects.
 	if s.mismatch() != "" {
 		return
 	}
-	cert, renewal := s.stored.Cert, s.renewalTime()
-	if s.now.Before(renewal) {
-		controllers.WakeAt(ctx, renewal)
-	}
-	controllers.WakeAt(ctx, cert.NotAfter)
-	report.Dates(cert.NotAfter, renewal)
+	cert := s.stored.Cert
+	s.setTimers(ctx)
+	report.Dates(cert.NotAfter, s.renewalTime())
 	report.Certificate(issuer.Describe(obj, s.spec.IssuerRef.Name, cert))
 	report.Ready("Ready", fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, dates.Format(cert.NotAfter)))
 	for _, warning := range s.review.Warnings {
@@ -28,4 +25,11 @@ func (s state) report(ctx context.Context, obj *objects.Object, report *objects.
 	}
 	report.Degraded("LegacyKeystore", s.spec.Warning())
 	report.Degraded("ChainNotPortable", s.stored.Warning())
+}
+
+func (s state) setTimers(ctx context.Context) {
+	if renewal := s.renewalTime(); s.now.Before(renewal) {
+		controllers.WakeAt(ctx, renewal)
+	}
+	controllers.WakeAt(ctx, s.stored.Cert.NotAfter)
 }
