@@ -42,6 +42,12 @@ type Issuer interface {
 	Reviewer
 }
 
+// Revoker is a Type whose Issuers can revoke.
+type Revoker interface {
+	// Revoke returns once the CA has recorded that cert, which the Issuer signed, is revoked. It is no error if it already was.
+	Revoke(ctx context.Context, obj *objects.Object, cert *x509.Certificate, reason pki.RevocationReason) error
+}
+
 // SelfSigner is the one Issuer that gets private keys: the new certificate's and, if there is one, the previous one's.
 type SelfSigner interface {
 	WithKeys(next, previous crypto.Signer) Issuer

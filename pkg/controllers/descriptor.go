@@ -47,6 +47,8 @@ type Instance struct {
 	Controllers []string
 	// CertManagerCompat is --cert-manager-compat.
 	CertManagerCompat bool
+	// IssuerServiceAccounts is --issuer-service-accounts.
+	IssuerServiceAccounts []string
 	// NoLeaderElection is --leader-elect=false.
 	NoLeaderElection bool
 }

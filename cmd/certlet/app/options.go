@@ -33,6 +33,7 @@ type options struct {
 
 	name              string
 	selection         []string
+	serviceAccounts   []string
 	compat            bool
 	httpAddress       string
 	resourceNamespace string
@@ -72,6 +73,8 @@ func newOptions(known []controllers.Descriptor) *options {
 	o.flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
 	o.flags.BoolVar(&o.compat, "cert-manager-compat", false,
 		"Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
+	o.flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
+		"The ServiceAccounts whose tokens Issuers may request, as for Vault's Kubernetes login. The Role names just these.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{
@@ -122,12 +125,19 @@ func (o *options) plan() (*plan, error) {
 		o.election.ResourceName = o.name
 	}
 
+	for i, name := range o.serviceAccounts {
+		if o.serviceAccounts[i] = strings.TrimSpace(name); len(validation.IsDNS1123Subdomain(o.serviceAccounts[i])) > 0 {
+			return nil, fmt.Errorf("--issuer-service-accounts: %q is not the name of a ServiceAccount in this namespace", name)
+		}
+	}
+
 	enabled, err := selectControllers(o.known, o.selection)
 	if err != nil {
 		return nil, err
 	}
 	p := &plan{enabled: enabled, Instance: controllers.Instance{
 		Namespace: o.namespace, Name: o.name, CertManagerCompat: o.compat, NoLeaderElection: !o.election.LeaderElect,
+		IssuerServiceAccounts: o.serviceAccounts,
 	}}
 	for _, d := range enabled {
 		p.Controllers = append(p.Controllers, d.Name)
@@ -150,6 +160,10 @@ func (o *options) frameGrant() rbac.Grant {
 		const leases = "leases.coordination.k8s.io"
 		// RBAC cannot limit create to a name.
 		rules = append(rules, rbac.Rule(leases, "create"), rbac.Named(rbac.Rule(leases, "get", "update"), o.election.ResourceName))
+	}
+	for _, name := range o.serviceAccounts {
+		// get is for the policy on it.
+		rules = append(rules, rbac.Named(rbac.Rule("serviceaccounts", "get"), name), rbac.Named(rbac.Rule("serviceaccounts/token", "create"), name))
 	}
 	return rbac.Grant{Rules: rules}
 }

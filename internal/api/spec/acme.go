@@ -38,6 +38,19 @@ func (a *ACME) Host() string { return a.host }
 // Roots are those of CABundle.
 func (a *ACME) Roots() []*x509.Certificate { return a.roots }
 
+// secrets returns those of the binding and the solvers.
+func (a *ACME) secrets() (all []string) {
+	if binding := a.ExternalAccountBinding; binding != nil {
+		all = append(all, binding.KeySecretRef.Name)
+	}
+	for _, solver := range a.Solvers {
+		if solver.DNS01 != nil {
+			all = append(all, solver.DNS01.secrets()...)
+		}
+	}
+	return all
+}
+
 func (a *ACME) check() (err error) {
 	if a.host, err = httpsHost("acme.server", a.Server, "https://acme-v02.api.letsencrypt.org/directory"); err != nil {
 		return err

@@ -33,6 +33,34 @@ func (DNS01) refused() map[string]string {
 // FollowsCNAME reports whether the record is written where _acme-challenge points.
 func (d *DNS01) FollowsCNAME() bool { return d.CNAMEStrategy == "Follow" }
 
+// quoted matches what could be the name of a Secret in JSON.
+var quoted = regexp.MustCompile(`"([a-z0-9][a-z0-9.-]*)"`)
+
+func (d *DNS01) secrets() (all []string) {
+	var refs []*KeyRef
+	switch {
+	case d.RFC2136 != nil:
+		refs = []*KeyRef{d.RFC2136.TSIGSecret}
+	case d.Cloudflare != nil:
+		refs = []*KeyRef{d.Cloudflare.APIKey, d.Cloudflare.APIToken}
+	case d.Route53 != nil:
+		refs = []*KeyRef{d.Route53.AccessKeyIDRef, d.Route53.SecretAccessKey}
+	case d.AcmeDNS != nil:
+		refs = []*KeyRef{&d.AcmeDNS.AccountSecret}
+	case d.Webhook != nil:
+		// Only the solver knows which of its settings name Secrets, so any may.
+		for _, match := range quoted.FindAllSubmatch(d.Webhook.Config, -1) {
+			all = append(all, string(match[1]))
+		}
+	}
+	for _, ref := range refs {
+		if ref != nil {
+			all = append(all, ref.Name)
+		}
+	}
+	return all
+}
+
 func (d *DNS01) check(path string) error {
 	if err := oneOf(child(path, "cnameStrategy"), &d.CNAMEStrategy, "None", "Follow"); err != nil {
 		return err

@@ -61,6 +61,21 @@ func (i *Issuer) KeySecret() string {
 	return i.CASecret()
 }
 
+// Credentials are the Secrets and ServiceAccounts that an Issuer uses, and whose policies bind it.
+type Credentials struct{ Secrets, ServiceAccounts []string }
+
+// Credentials returns them.
+func (i *Issuer) Credentials() Credentials {
+	var all Credentials
+	if secret := i.KeySecret(); secret != "" {
+		all.Secrets = []string{secret}
+	}
+	if i.ACME != nil {
+		all.Secrets = append(all.Secrets, i.ACME.secrets()...)
+	}
+	return all
+}
+
 // URLs are those to put on the certificates that it signs.
 func (i *Issuer) URLs() pki.URLs {
 	switch {
