@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
@@ -36,6 +35,7 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	if err != nil {
 		return Response{}, err
 	}
+	previousKeys := append([]crypto.Signer{request.Previous.PrivateKey()}, request.Previous.PreviousKeys...)
 	request.Previous, request.Order, request.Now = request.Previous.WithKey(nil), stateOf(order), g.clock.Now()
 	request.PublicKey, request.CSR = key.Public(), func() ([]byte, error) { return request.Template.CSR(key) }
 
@@ -47,6 +47,7 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 		return Response{}, err
 	}
 	response.TLS = response.WithKey(key)
+	response.PreviousKeys = response.KeysOfHistory(previousKeys)
 	response.Recorded, response.Issuer, response.Signer = true, from.Name, from.Signer()
 
 	facts := Describe(request.Requester, from.Name, response.Cert)
@@ -58,7 +59,7 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 // Describe returns the facts of the audit line, for a status and an Event.
 func Describe(requester *objects.Object, issuer string, cert *x509.Certificate) objects.Issuance {
 	facts := objects.Issuance{
-		Serial: fmt.Sprintf("%X", cert.SerialNumber.Bytes()), Fingerprint: pki.Fingerprint(cert), Names: pki.Names(cert),
+		Serial: pki.Serial(cert), Fingerprint: pki.Fingerprint(cert), Names: pki.Names(cert),
 		Issuer: issuer, Requester: requester.ID.String(),
 	}
 	if issuer == "" {

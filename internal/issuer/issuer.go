@@ -48,6 +48,26 @@ type Revoker interface {
 	Revoke(ctx context.Context, obj *objects.Object, cert *x509.Certificate, reason pki.RevocationReason) error
 }
 
+// CannotRevoke is the reason of a Problem that no later try will cure.
+const CannotRevoke = "CannotRevoke"
+
+// CRLSource is a Type for whose CAs certlet signs revocation lists.
+type CRLSource interface {
+	// CRLs returns a stored and renewed list for each CA of an Issuer that is still trusted. Beside an error, it returns what there is.
+	CRLs(ctx context.Context, obj *objects.Object) ([]*x509.RevocationList, error)
+	// CRL returns that of its present CA. It writes nothing, so any replica may call it.
+	CRL(ctx context.Context, obj *objects.Object) (*x509.RevocationList, error)
+}
+
+// A CRL that lapses locks every client out. So it lasts long, and is renewed early.
+const (
+	CRLLifetime = 30 * 24 * time.Hour
+	crlRefresh  = 7 * 24 * time.Hour
+)
+
+// CRLRenewal is when a list is signed anew.
+func CRLRenewal(list *x509.RevocationList) time.Time { return list.ThisUpdate.Add(crlRefresh) }
+
 // SelfSigner is the one Issuer that gets private keys: the new certificate's and, if there is one, the previous one's.
 type SelfSigner interface {
 	WithKeys(next, previous crypto.Signer) Issuer
@@ -95,6 +115,8 @@ type Review struct {
 	Ours bool
 	// Mismatch is the first field of the spec that it does not satisfy, of those that the Issuer honours.
 	Mismatch string
+	// Revoked means that neither it nor its key may be used again.
+	Revoked bool
 	// Outdated is why the Issuer would replace it, though it works.
 	Outdated string
 	// Renewal is when it is due, or the zero time for never.

@@ -5,9 +5,12 @@ import (
 	"crypto/x509"
 	"time"
 
+	"k8s.io/klog/v2"
+
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -19,6 +22,12 @@ type Env struct {
 	// CAPropagation is --ca-propagation. Only Reconcile needs it.
 	CAPropagation time.Duration
 }
+
+// Reasons that callers tell apart.
+const (
+	NotFound = "IssuerNotFound"
+	HasNoCRL = "IssuerHasNoCRL"
+)
 
 // Registry looks up Issuers. It needs objects.ReaderGrant, and get, list and watch on secrets.
 type Registry struct {
@@ -48,15 +57,58 @@ func (r *Registry) Get(ctx context.Context, name string) (*Named, error) {
 
 // Roots is RootSource.Roots for the named Issuer.
 func (r *Registry) Roots(ctx context.Context, name string) ([]*x509.Certificate, error) {
-	obj, err := Lookup(ctx, r.Objects, name)
+	source, obj, err := capable[RootSource](ctx, r, name, "IssuerHasNoRoots",
+		"is not a ca Issuer, so it has no roots of its own; name a certificate's Secret instead, or useDefaultCAs for a public CA")
 	if err != nil {
 		return nil, err
 	}
-	if source, ok := r.Types[obj.Issuer.Type()].(RootSource); ok {
-		return source.Roots(ctx, obj)
+	return source.Roots(ctx, obj)
+}
+
+// Revoke is Revoker.Revoke for the named Issuer, with the audit line.
+func (r *Registry) Revoke(ctx context.Context, name string, cert *x509.Certificate, reason pki.RevocationReason) error {
+	revoker, obj, err := capable[Revoker](ctx, r, name, CannotRevoke, "has no CA that could revoke")
+	if err == nil {
+		err = revoker.Revoke(ctx, obj, cert, reason)
 	}
-	return nil, controllers.Problemf("IssuerHasNoRoots", "Issuer %s is not a ca Issuer, so it has no roots of its own; "+
-		"name a certificate's Secret instead, or useDefaultCAs for a public CA", name)
+	if err == nil {
+		klog.FromContext(ctx).Info("Audit: revoked a certificate", "serial", pki.Serial(cert), "fingerprint", pki.Fingerprint(cert),
+			"names", pki.Names(cert), "issuer", name, "reasonCode", reason)
+	}
+	return err
+}
+
+const noCRL = "is not a ca Issuer, so certlet cannot sign its CRL; get that from its CA"
+
+// CRLs is CRLSource.CRLs for the named Issuer.
+func (r *Registry) CRLs(ctx context.Context, name string) ([]*x509.RevocationList, error) {
+	source, obj, err := capable[CRLSource](ctx, r, name, HasNoCRL, noCRL)
+	if err != nil {
+		return nil, err
+	}
+	return source.CRLs(ctx, obj)
+}
+
+// CRL is CRLSource.CRL for the named Issuer.
+func (r *Registry) CRL(ctx context.Context, name string) (*x509.RevocationList, error) {
+	source, obj, err := capable[CRLSource](ctx, r, name, HasNoCRL, noCRL)
+	if err != nil {
+		return nil, err
+	}
+	return source.CRL(ctx, obj)
+}
+
+// capable returns the named Issuer's Type as an optional interface, or a Problem that says what it lacks.
+func capable[T any](ctx context.Context, r *Registry, name, reason, lacks string) (able T, _ *objects.Object, _ error) {
+	obj, err := Lookup(ctx, r.Objects, name)
+	if err != nil {
+		return able, nil, err
+	}
+	able, ok := r.Types[obj.Issuer.Type()].(T)
+	if !ok {
+		err = controllers.Problemf(reason, "Issuer %s %s", name, lacks)
+	}
+	return able, obj, err
 }
 
 // Review judges a certificate whose Issuer is not ready, by the type that signed it.
@@ -75,7 +127,7 @@ func Lookup(ctx context.Context, store *objects.Store, name string) (*objects.Ob
 	case obj == nil && name == names.BuiltinCA:
 		return nil, NotReconciled(name)
 	case obj == nil:
-		return nil, controllers.Problemf("IssuerNotFound",
+		return nil, controllers.Problemf(NotFound,
 			"there is no Issuer %s; create the ConfigMap %[1]s.issuer with the label %s: Issuer, or correct the name", name, names.KindLabel)
 	case obj.Invalid != nil:
 		return nil, controllers.Problemf("IssuerNotReady", "Issuer %s is not valid: %v", name, obj.Invalid)

@@ -1,9 +1,83 @@
 package pki
 
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"math/big"
+	"strings"
+	"time"
+)
+
 // RevocationReason is a reason code of RFC 5280, section 5.3.1.
 type RevocationReason int
 
 // RevocationReasons are those that a certificate's holder may give, by OpenSSL's names.
 var RevocationReasons = map[string]RevocationReason{
 	"unspecified": 0, "keyCompromise": 1, "affiliationChanged": 3, "superseded": 4, "cessationOfOperation": 5,
+}
+
+// ParseRevocationReason takes a name in any letter case, with or without hyphens or spaces.
+func ParseRevocationReason(text string) (RevocationReason, bool) {
+	for name, reason := range RevocationReasons {
+		if strings.EqualFold(name, strings.NewReplacer("-", "", "_", "", " ", "").Replace(text)) {
+			return reason, true
+		}
+	}
+	return 0, false
+}
+
+const crlBlock = "X509 CRL"
+
+// SignCRL returns a list with these entries, valid from now.
+func (ca *CA) SignCRL(
+	entries []x509.RevocationListEntry, number *big.Int, now time.Time, lifetime time.Duration,
+) (*x509.RevocationList, error) {
+	signer := *ca.Cert
+	// crypto/x509 demands both extensions, and verifiers do without.
+	signer.KeyUsage = cmp.Or(signer.KeyUsage, x509.KeyUsageCRLSign)
+	if len(signer.SubjectKeyId) == 0 {
+		signer.SubjectKeyId = []byte(ID(ca.Cert)[:20])
+	}
+	if signer.KeyUsage&x509.KeyUsageCRLSign == 0 {
+		return nil, ErrNoCRLSign
+	}
+	der, err := x509.CreateRevocationList(rand.Reader, &x509.RevocationList{
+		RevokedCertificateEntries: entries, Number: number, ThisUpdate: now.Add(-Backdate), NextUpdate: now.Add(lifetime),
+	}, &signer, ca.Key)
+	if err != nil {
+		return nil, err
+	}
+	return x509.ParseRevocationList(der)
+}
+
+// ErrNoCRLSign means that verifiers would reject a CA's lists.
+var ErrNoCRLSign = errors.New("its key usage lacks cRLSign")
+
+// ListOf reports whether a list has the name and key ID of ca.
+func ListOf(list *x509.RevocationList, ca *x509.Certificate) bool {
+	return bytes.Equal(list.RawIssuer, ca.RawSubject) && (len(ca.SubjectKeyId) == 0 || bytes.Equal(list.AuthorityKeyId, ca.SubjectKeyId))
+}
+
+// EncodeCRLs returns lists as PEM.
+func EncodeCRLs(lists ...*x509.RevocationList) (text []byte) {
+	for _, list := range lists {
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: crlBlock, Bytes: list.Raw})...)
+	}
+	return text
+}
+
+// DecodeCRLs returns nil unless text is what EncodeCRLs made.
+func DecodeCRLs(text []byte) (lists []*x509.RevocationList) {
+	for block, rest := pem.Decode(text); block != nil && block.Type == crlBlock; block, rest = pem.Decode(rest) {
+		list, err := x509.ParseRevocationList(block.Bytes)
+		if err != nil {
+			return nil
+		}
+		lists = append(lists, list)
+	}
+	return lists
 }

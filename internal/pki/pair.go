@@ -105,6 +105,9 @@ func Fingerprint(cert *x509.Certificate) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// Serial is the serial number as OpenSSL prints it.
+func Serial(cert *x509.Certificate) string { return fmt.Sprintf("%X", cert.SerialNumber.Bytes()) }
+
 // Names returns the subject, unless it is empty, and every alternative name.
 func Names(cert *x509.Certificate) []string {
 	all := slices.Concat(cert.DNSNames, texts(cert.IPAddresses), texts(cert.URIs), cert.EmailAddresses, texts(OtherNames(cert)))

@@ -1,6 +1,9 @@
 package storage
 
 import (
+	"crypto"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certlet/certlet/internal/api/names"
@@ -17,7 +20,12 @@ type CA struct {
 	*pki.CA
 	// Compromised is the ID of the last root above it that was declared so.
 	Compromised string
+	// Previous are its earlier roots whose keys are still there, to sign their CRLs.
+	Previous []*pki.CA
 }
+
+// Signers returns the CA, and then Previous.
+func (ca *CA) Signers() []*pki.CA { return append([]*pki.CA{ca.CA}, ca.Previous...) }
 
 // ReadCA returns the CA in a Secret, whatever its dates.
 func ReadCA(secret *corev1.Secret) (*CA, error) {
@@ -31,7 +39,13 @@ func ReadCA(secret *corev1.Secret) (*CA, error) {
 			return nil, controllers.Problemf("InvalidCA",
 				"the chain in Secret %s is longer than %d certificates; see whether Issuers sign each other in a circle", secret.Name, maxChain)
 		}
-		return &CA{CA: ca, Compromised: stored.Compromised}, nil
+		var previous []*pki.CA
+		for _, root := range stored.History.Roots() {
+			if i := slices.IndexFunc(stored.PreviousKeys, func(k crypto.Signer) bool { return pki.SameKey(k.Public(), root.PublicKey) }); i >= 0 {
+				previous = append(previous, &pki.CA{Key: stored.PreviousKeys[i], Cert: root})
+			}
+		}
+		return &CA{CA: ca, Compromised: stored.Compromised, Previous: previous}, nil
 	}
 	roots := secret.Data[names.CAKey]
 	if Owners(secret)[names.CAKey].Kind == objects.Bundle {

@@ -53,10 +53,11 @@ func NewParser[T any](secrets *informers.Store[*corev1.Secret], parse func(*core
 // Get returns what parse makes of the named Secret, or the zero value if there is none.
 func (p *Parser[T]) Get(ctx context.Context, name string) (value T, err error) {
 	type result struct {
-		value T
-		err   error
+		version string
+		value   T
+		err     error
 	}
-	if known, ok := p.parsed.Get([2]string{name, p.secrets.Version(ctx, name)}); ok {
+	if known, ok := p.parsed.Get(name); ok && known.(result).version == p.secrets.Version(ctx, name) {
 		return known.(result).value, known.(result).err
 	}
 	secret, err := p.secrets.Get(ctx, name)
@@ -64,6 +65,6 @@ func (p *Parser[T]) Get(ctx context.Context, name string) (value T, err error) {
 		return value, err
 	}
 	value, err = p.parse(secret)
-	p.parsed.Add([2]string{name, secret.ResourceVersion}, result{value, err})
+	p.parsed.Add(name, result{secret.ResourceVersion, value, err})
 	return value, err
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +49,8 @@ type TLS struct {
 	Unusable error
 	// History is that of a self-signed CA.
 	History pki.History
+	// PreviousKeys are those of the roots in History, as far as they are known.
+	PreviousKeys []crypto.Signer
 
 	// Annotations are the Secret's.
 	Annotations map[string]string
@@ -70,17 +74,24 @@ func ReadTLS(secret *corev1.Secret) TLS {
 		return TLS{Unusable: err, Annotations: secret.Annotations}
 	}
 	history := pki.ParseHistory(secret.Data[names.HistoryKey], pair.Cert)
+	var previous []crypto.Signer
+	for block, rest := pem.Decode(secret.Data[names.PreviousKeysKey]); block != nil && len(history) > 0; block, rest = pem.Decode(rest) {
+		if key, err := pki.ParseKey(pem.EncodeToMemory(block)); err == nil {
+			previous = append(previous, key)
+		}
+	}
 	if secret.Annotations[names.FingerprintAnnotation] != pki.Fingerprint(pair.Cert) {
-		return TLS{Pair: pair, History: history, Annotations: secret.Annotations}
+		return TLS{Pair: pair, History: history, PreviousKeys: previous, Annotations: secret.Annotations}
 	}
 	return TLS{
-		Pair:        pair,
-		Annotations: secret.Annotations,
-		Recorded:    true,
-		Issuer:      secret.Annotations[names.IssuerNameAnnotation],
-		Signer:      Signer(secret.Annotations[names.SignerAnnotation]),
-		History:     history,
-		Compromised: secret.Annotations[names.CompromisedAnnotation],
+		Pair:         pair,
+		Annotations:  secret.Annotations,
+		Recorded:     true,
+		Issuer:       secret.Annotations[names.IssuerNameAnnotation],
+		Signer:       Signer(secret.Annotations[names.SignerAnnotation]),
+		History:      history,
+		PreviousKeys: previous,
+		Compromised:  secret.Annotations[names.CompromisedAnnotation],
 	}
 }
 
@@ -92,13 +103,25 @@ func (c TLS) PrivateKey() crypto.Signer {
 	return c.Key
 }
 
-// WithKey returns a copy with another key, or none, whose chain and roots may be replaced too.
+// WithKey returns a copy with another key, or with none at all, whose chain and roots may be replaced too.
 func (c TLS) WithKey(key crypto.Signer) TLS {
 	if c.Pair != nil {
 		c.Pair = new(*c.Pair)
 		c.Key = key
 	}
+	if key == nil {
+		c.PreviousKeys = nil
+	}
 	return c
+}
+
+// KeysOfHistory returns those of keys whose roots are still published. No other is kept.
+func (c TLS) KeysOfHistory(keys []crypto.Signer) []crypto.Signer {
+	return slices.DeleteFunc(slices.Clone(keys), func(key crypto.Signer) bool {
+		return key == nil || !slices.ContainsFunc(c.History, func(past pki.Retired) bool {
+			return pki.SameKey(key.Public(), past.Root.PublicKey)
+		})
+	})
 }
 
 // IsRoot reports whether the content is a self-signed CA.
@@ -114,6 +137,13 @@ func (c TLS) Data(pkcs8 bool) (Data, error) {
 		corev1.TLSPrivateKeyKey: key,
 		corev1.TLSCertKey:       pki.EncodeCertificates(c.FullChain()...),
 		names.CAKey:             pki.EncodeCertificates(c.Roots...),
+	}
+	for _, previous := range c.KeysOfHistory(c.PreviousKeys) {
+		text, err := pki.EncodeKey(previous, true)
+		if err != nil {
+			return nil, err
+		}
+		data[names.PreviousKeysKey] = append(data[names.PreviousKeysKey], text...)
 	}
 	if len(c.History) > 0 {
 		data[names.HistoryKey], err = json.Marshal(c.History)

@@ -19,9 +19,13 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon"
 	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/all"
 	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/controllers/issuers"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
@@ -33,7 +37,9 @@ type replica struct {
 	events      *daemon.Recorder
 	instance    controllers.Instance
 	controllers []controllers.Controller
-	loops       []*workloop.Runner
+	// issuers is nil unless the issuers controller runs.
+	issuers *issuer.Registry
+	loops   []*workloop.Runner
 	// unready is why this replica is not ready, or nil.
 	unready atomic.Pointer[error]
 }
@@ -106,6 +112,9 @@ func newReplica(o *options, p *plan, server *rest.Config, clock clock.WithTicker
 			return nil, fmt.Errorf("%s: %w", descriptor.Name, err)
 		}
 		r.controllers = append(r.controllers, controller)
+		if descriptor.Name == issuers.Descriptor().Name {
+			r.issuers = all.NewRegistry(issuer.Env{Env: own.Env, Objects: objects.NewStore(own.Env)})
+		}
 	}
 	return r, nil
 }

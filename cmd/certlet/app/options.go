@@ -163,7 +163,8 @@ func (o *options) frameGrant() rbac.Grant {
 	}
 	for _, name := range o.serviceAccounts {
 		// get is for the policy on it.
-		rules = append(rules, rbac.Named(rbac.Rule("serviceaccounts", "get"), name), rbac.Named(rbac.Rule("serviceaccounts/token", "create"), name))
+		rules = append(rules, rbac.Named(rbac.Rule("serviceaccounts", "get"), name),
+			rbac.Named(rbac.Rule("serviceaccounts/token", "create"), name))
 	}
 	return rbac.Grant{Rules: rules}
 }

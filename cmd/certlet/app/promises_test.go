@@ -41,7 +41,8 @@ func TestGeneratedPromises(t *testing.T) {
 	}
 	eachSource(t, func(file *ast.File) { now.Insert(exportedBy(file)...) }, "pkg", "cmd/certlet/app")
 	eachSource(t, func(file *ast.File) { now.Insert(encodedBy(file)...) },
-		"internal/api/spec", "internal/api/objects/status.go", "internal/pki", "internal/cli/status", "internal/issuer/rotation",
+		"internal/api/spec", "internal/api/objects/status.go", "internal/pki", "internal/storage",
+		"internal/cli/status", "internal/issuer/rotation",
 		"internal/issuer/acme/account.go", "internal/issuer/acme/backoff.go", "internal/issuer/acme/records.go",
 		"internal/issuer/acme/renewalinfo.go",
 		"internal/issuer/acme/protocol/account.go", "internal/issuer/acme/protocol/request.go",
@@ -55,7 +56,7 @@ func TestGeneratedPromises(t *testing.T) {
 	}
 	matching("name", "internal/api/names/names.go", `(?m)^(?:const)?\s*\w+\s+= (.*".*)`)
 	matching("metric", "docs/monitoring.md", "(?m)^\\| `(\\w+_\\w+` \\|[^|]*)\\|")
-	matching("route", "cmd/certlet/app/routes.go", `"(GET /\w+)"`)
+	matching("route", "cmd/certlet/app/routes.go", `"(GET /[\w/{}]+)"`)
 
 	const path = "cmd/certlet/app/testdata/promises.txt"
 	made, err := os.ReadFile(filepath.Join(repository, path))

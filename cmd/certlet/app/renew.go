@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
@@ -22,17 +21,8 @@ func newRenewCommand(c *connection) *cobra.Command {
 		ValidArgsFunction: completeObjects(c, objects.Certificate),
 	}
 	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
-		obj, err := w.Valid(ctx, objects.ParseID(args[0], objects.Certificate))
+		obj, secret, err := w.issued(ctx, args[0])
 		if err != nil {
-			return err
-		}
-		if obj.Certificate == nil {
-			return fmt.Errorf("%s is not a Certificate", obj.ID)
-		}
-		secret, err := w.secret(ctx, obj.Certificate.SecretName)
-		if apierrors.IsNotFound(err) || err == nil && secret.Annotations[names.CertificateNameAnnotation] != obj.ID.Name {
-			return fmt.Errorf("%s has no certificate to renew yet; see why with: certlet status %[1]s", obj.ID)
-		} else if err != nil {
 			return err
 		}
 		if secret, err = w.request(ctx, secret, names.RequestRenew, obj.ID); err != nil {

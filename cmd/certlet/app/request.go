@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -83,6 +84,22 @@ func (w waiter) secret(ctx context.Context, name string) (*corev1.Secret, error)
 	return w.Client.CoreV1().Secrets(w.Name).Get(ctx, name, metav1.GetOptions{})
 }
 
+// issued returns a Certificate, and the Secret that it has written.
+func (w waiter) issued(ctx context.Context, name string) (*objects.Object, *corev1.Secret, error) {
+	obj, err := w.Valid(ctx, objects.ParseID(name, objects.Certificate))
+	if err != nil {
+		return nil, nil, err
+	}
+	if obj.Certificate == nil {
+		return nil, nil, fmt.Errorf("%s is not a Certificate", obj.ID)
+	}
+	secret, err := w.secret(ctx, obj.Certificate.SecretName)
+	if apierrors.IsNotFound(err) || err == nil && secret.Annotations[names.CertificateNameAnnotation] != obj.ID.Name {
+		return nil, nil, fmt.Errorf("%s has no certificate to renew or revoke yet; see why with: certlet status %[1]s", obj.ID)
+	}
+	return obj, secret, err
+}
+
 // request leaves a request on a Secret, and returns the Secret once that is fulfilled.
 // Meanwhile it shows what holds up the object that writes the Secret.
 func (w waiter) request(ctx context.Context, secret *corev1.Secret, request string, writer objects.ID) (*corev1.Secret, error) {
@@ -98,6 +115,11 @@ func (w waiter) request(ctx context.Context, secret *corev1.Secret, request stri
 	if _, err := w.Client.CoreV1().Secrets(w.Name).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return nil, err
 	}
+	return w.awaitRequest(ctx, name, writer)
+}
+
+// awaitRequest returns a Secret once it has no request left.
+func (w waiter) awaitRequest(ctx context.Context, name string, writer objects.ID) (secret *corev1.Secret, err error) {
 	err = w.await(ctx, func(ctx context.Context) (string, error) {
 		if secret, err = w.secret(ctx, name); err != nil || storage.Requested(secret) == "" {
 			return "", err

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
@@ -60,6 +62,13 @@ func newRotateCommand(c *connection) *cobra.Command {
 			ca, err = w.rotate(ctx, ca, names.RequestRotate)
 		}
 		if err != nil {
+			return err
+		}
+		if moveAt, err := w.awaitPublished(ctx, issuer.ID, ca); err != nil {
+			return err
+		} else if deadline, _ := ctx.Deadline(); moveAt.After(deadline) {
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s; its certificates move to it at %s, once servers have its CRL\n",
+				issuer.ID, result, dates.Format(moveAt))
 			return err
 		}
 		leaves, err := w.awaitLeaves(ctx, issuer.ID, ca)
@@ -109,6 +118,28 @@ func (w waiter) dropPrevious(ctx context.Context, issuer *objects.Object, ca *co
 		return nil, err
 	}
 	return w.secret(ctx, issuer.Issuer.CASecret())
+}
+
+// awaitPublished waits until the Issuer has taken up the CA in a Secret. It returns when leaves move, if they wait for its CRL.
+func (w waiter) awaitPublished(ctx context.Context, issuer objects.ID, secret *corev1.Secret) (moveAt time.Time, err error) {
+	chain, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey])
+	if err != nil {
+		return moveAt, err
+	}
+	err = w.await(ctx, func(ctx context.Context) (string, error) {
+		state, err := w.secret(ctx, storage.StateName(issuer.Name))
+		trust := rotation.ReadTrust(state)
+		switch {
+		case apierrors.IsNotFound(err):
+			// No issuers controller runs, so nothing is held.
+			return "", nil
+		case trust == nil || !slices.ContainsFunc(chain, func(ca *x509.Certificate) bool { return pki.ID(ca) == trust.CA }):
+			return fmt.Sprintf("%s has yet to publish its CA; see why with: certlet status %[1]s", issuer), err
+		}
+		moveAt = trust.CRLReachesAllAt
+		return "", nil
+	})
+	return moveAt, err
 }
 
 // awaitLeaves waits for the Issuer's certificates to come from ca, and counts them.

@@ -113,6 +113,9 @@ const (
 	HistoryKey    = "history.json"
 	StateKey      = "state.json"
 	KubeconfigKey = "kubeconfig"
+	// PreviousKeysKey has the keys of the roots in HistoryKey, with which their CRLs are signed.
+	PreviousKeysKey = "previous.key"
+	CRLKey          = "crl.der"
 	// PendingKey is the private key of an ACME order.
 	PendingKey = "pending.key"
 )
@@ -139,13 +142,15 @@ const (
 	OrderPrefix       = "certlet-order."
 	ChallengePrefix   = "certlet-challenge."
 	DamagedCAPrefix   = "certlet-ca-damaged."
+	CRLPrefix         = "certlet-crl."
+	RevokePrefix      = "certlet-revoke."
 	BackoffPrefix     = "certlet-backoff."
 )
 
 // Reserved reports whether only certlet may choose this name for a Secret.
 func Reserved(secret string) bool {
 	return secret == BuiltinCA || secret == Ledger || slices.ContainsFunc(
-		[]string{IssuerStatePrefix, OrderPrefix, ChallengePrefix, DamagedCAPrefix, BackoffPrefix},
+		[]string{IssuerStatePrefix, OrderPrefix, ChallengePrefix, DamagedCAPrefix, BackoffPrefix, CRLPrefix, RevokePrefix},
 		func(prefix string) bool { return strings.HasPrefix(secret, prefix) })
 }
 

@@ -13,7 +13,7 @@ func (s *Store) track(kind Kind) {
 		for _, obj := range ofKind(context.Background(), string(kind)) {
 			status := obj.Status()
 			all = append(all, metrics.Object{Kind: string(kind), Name: obj.ID.Name, Ready: obj.IsReady(),
-				Expiry: status.NotAfter, Renewal: status.RenewalTime})
+				Expiry: status.NotAfter, Renewal: status.RenewalTime, CRLExpiry: status.CRLExpiry})
 		}
 		return all
 	})

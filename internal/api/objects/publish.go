@@ -24,8 +24,10 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 	} else if obj.ID.Kind == Issuer {
 		r.Dates(time.Time{}, time.Time{})
 	}
-	// cert-manager's status has no place for it.
-	r.status.NoLease = r.status.NoLease && !obj.CertManagers
+	if obj.CertManagers {
+		// Their status has no place for these.
+		r.status.NoLease, r.status.CRLExpiry = false, time.Time{}
+	}
 	var changed []metav1.Condition
 	for i := range r.status.Conditions {
 		now := &r.status.Conditions[i]

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -50,6 +51,11 @@ func (r *Report) Degraded(reason, message string) {
 // Dates records when the result expires and when it will be renewed.
 func (r *Report) Dates(notAfter, renewal time.Time) {
 	r.status.NotAfter, r.status.RenewalTime = notAfter.Truncate(time.Second).UTC(), renewal.Truncate(time.Second).UTC()
+}
+
+// CRLExpiry records when a CRL of the object lapses.
+func (r *Report) CRLExpiry(t time.Time) {
+	r.status.CRLExpiry = dates.Earliest(r.status.CRLExpiry, t.UTC())
 }
 
 // Certificate identifies the object's present certificate.

@@ -28,6 +28,8 @@ type Status struct {
 	SpecHash    string    `json:"specHash"`
 	NotAfter    time.Time `json:"notAfter,omitzero"`
 	RenewalTime time.Time `json:"renewalTime,omitzero"`
+	// CRLExpiry is when the first of the object's CRLs lapses.
+	CRLExpiry   time.Time `json:"crlExpiry,omitzero"`
 	Certificate *Issuance `json:"certificate,omitempty"`
 	// Instance is the --name of the certlet that wrote it.
 	Instance string `json:"instance"`

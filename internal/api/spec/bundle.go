@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"crypto/x509"
+	"slices"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/pki"
@@ -41,6 +42,12 @@ func (BundleTarget) refused() map[string]string {
 // BundleFormats are the encodings to write beside PEM.
 type BundleFormats struct {
 	PKCS12 *TrustStore `json:"pkcs12,omitempty"`
+	CRL    *CRLFile    `json:"crl,omitempty"`
+}
+
+// CRLFile holds, as PEM, the revocation lists of the issuer sources.
+type CRLFile struct {
+	Key string `json:"key,omitempty"`
 }
 
 func (BundleFormats) refused() map[string]string {
@@ -70,6 +77,9 @@ func (b *Bundle) check() error {
 	if err := b.Target.check(); err != nil {
 		return err
 	}
+	if err := b.checkCRL(); err != nil {
+		return err
+	}
 	for i := range b.Sources {
 		source, path := &b.Sources[i], index("sources", i)
 		if err := source.check(path); err != nil {
@@ -80,6 +90,21 @@ func (b *Bundle) check() error {
 		}
 	}
 	return nil
+}
+
+func (b *Bundle) checkCRL() error {
+	const path = "target.additionalFormats.crl"
+	crl, store := b.Target.AdditionalFormats.CRL, b.Target.AdditionalFormats.PKCS12
+	if crl == nil {
+		return nil
+	}
+	switch crl.Key = cmp.Or(crl.Key, "ca.crl"); {
+	case !slices.ContainsFunc(b.Sources, func(s BundleSource) bool { return s.Issuer != "" }):
+		return fieldError(path, "takes the CRLs of the issuer sources, and there is none; add one")
+	case crl.Key == cmp.Or(b.Target.ConfigMap, b.Target.Secret).Key || store != nil && crl.Key == store.Key:
+		return fieldError(child(path, "key"), "is also the key of the roots; choose another")
+	}
+	return dataKey(child(path, "key"), crl.Key)
 }
 
 func sameKey(a, b *KeyRef) bool { return a != nil && b != nil && *a == *b }

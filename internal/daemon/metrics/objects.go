@@ -10,16 +10,17 @@ import (
 
 // Object is how one of certlet's objects stands.
 type Object struct {
-	Kind, Name      string
-	Ready           bool
-	Expiry, Renewal time.Time
+	Kind, Name                 string
+	Ready                      bool
+	Expiry, Renewal, CRLExpiry time.Time
 }
 
 var (
-	ready   = gauge("certlet_object_ready", "1 if the object is Ready for its current spec, and else 0.")
-	expiry  = gauge("certlet_object_expiry_timestamp_seconds", "When the object's certificate, CA or credential expires.")
-	renewal = gauge("certlet_object_renewal_timestamp_seconds", "When it is due to be renewed.")
-	tracked = newCollector()
+	ready     = gauge("certlet_object_ready", "1 if the object is Ready for its current spec, and else 0.")
+	expiry    = gauge("certlet_object_expiry_timestamp_seconds", "When the object's certificate, CA or credential expires.")
+	renewal   = gauge("certlet_object_renewal_timestamp_seconds", "When it is due to be renewed.")
+	crlExpiry = gauge("certlet_crl_expiry_timestamp_seconds", "When the first CRL of an Issuer or Bundle lapses.")
+	tracked   = newCollector()
 )
 
 func gauge(name, help string) *metrics.Desc {
@@ -46,7 +47,7 @@ func newCollector() *collector {
 }
 
 func (c *collector) DescribeWithStability(out chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{ready, expiry, renewal} {
+	for _, desc := range []*metrics.Desc{ready, expiry, renewal, crlExpiry} {
 		out <- desc
 	}
 }
@@ -64,11 +65,10 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 			} else {
 				emit(ready, 0)
 			}
-			if !obj.Expiry.IsZero() {
-				emit(expiry, obj.Expiry.Unix())
-			}
-			if !obj.Renewal.IsZero() {
-				emit(renewal, obj.Renewal.Unix())
+			for desc, at := range map[*metrics.Desc]time.Time{expiry: obj.Expiry, renewal: obj.Renewal, crlExpiry: obj.CRLExpiry} {
+				if !at.IsZero() {
+					emit(desc, at.Unix())
+				}
 			}
 		}
 	}

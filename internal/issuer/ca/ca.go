@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/lru"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
@@ -29,6 +30,10 @@ type Type struct {
 	states  *storage.Parser[*rotation.Trust]
 	ledger  *rotation.Ledger
 
+	revocations *revocations
+	// unstoredCRLs are the empty lists that are served for CAs that have none.
+	unstoredCRLs *lru.Cache
+
 	// The rest is for Reconcile. configMaps is nil if this instance does not run the issuers controller.
 	configMaps *informers.Store[*corev1.ConfigMap]
 	gate       *issuer.Gate
@@ -41,7 +46,7 @@ type Type struct {
 func New(env issuer.Env) *Type {
 	secrets := env.Informers.Secrets()
 	t := &Type{
-		env: env, secrets: secrets, ledger: rotation.NewLedger(env),
+		env: env, secrets: secrets, ledger: rotation.NewLedger(env), revocations: newRevocations(env), unstoredCRLs: lru.New(128),
 		cas:    storage.NewParser(secrets, storage.ReadCA),
 		states: storage.NewParser(secrets, func(secret *corev1.Secret) (*rotation.Trust, error) { return rotation.ReadTrust(secret), nil }),
 		gate:   issuer.NewGate(env.Env), selfSigned: &issuer.Named{Issuer: selfsigned.New(env)},
@@ -77,7 +82,7 @@ func (t *Type) open(ctx context.Context, obj *objects.Object) (*Issuer, error) {
 		// No leaf may come from a root that is not published yet.
 		return nil, issuer.NotReconciled(name)
 	}
-	return &Issuer{Name: name, CA: ca, Trust: *trust, urls: obj.Issuer.URLs(), ledger: t.ledger}, nil
+	return &Issuer{Name: name, CA: ca, Trust: *trust, urls: obj.Issuer.URLs(), ledger: t.ledger, revocations: t.revocations}, nil
 }
 
 // load returns the CA in the named Secret, if it can sign now.

@@ -2,8 +2,10 @@ package ca
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/certlet/certlet/internal/api/names"
@@ -23,8 +25,9 @@ type Issuer struct {
 	CA    *storage.CA
 	Trust rotation.Trust
 
-	urls   pki.URLs
-	ledger *rotation.Ledger
+	urls        pki.URLs
+	ledger      *rotation.Ledger
+	revocations *revocations
 }
 
 // Signer implements issuer.Issuer.
@@ -32,7 +35,7 @@ func (i *Issuer) Signer() storage.Signer { return storage.ByCA(pki.ID(i.CA.Cert)
 
 // Sign implements issuer.Issuer.
 func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
-	if i.fromEarlierCA(r.Previous) && r.Previous.Issuer == i.Name {
+	if i.fromEarlierCA(r.Previous) && r.Previous.Issuer == i.Name && !i.revoked(ctx, r.Previous) {
 		if err := i.Trust.HoldLeaf(ctx, r.Previous, r.Now); err != nil {
 			return response, err
 		}
@@ -46,10 +49,10 @@ func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.R
 	if response.Roots = i.Trust.Roots(); r.Template.IsCA {
 		response.Compromised = i.CA.Compromised
 	}
-	if r.Now.Before(i.Trust.LeavesMoveAt) {
+	if r.Now.Before(i.Trust.Propagated()) {
 		response.Warnings = append(response.Warnings, controllers.Problem{Reason: "NewRootNotPropagated", Message: fmt.Sprintf(
 			"the certificate could not wait, and comes from the new CA of Issuer %s; "+
-				"clients that have not reloaded their roots will refuse it", i.Name)})
+				"clients that have not reloaded their roots or CRLs will refuse it", i.Name)})
 	}
 	// A full quota must not stop a renewal.
 	if err := i.ledger.Record(ctx, i.CA, response.Cert); workloop.Transient(ctx, err) {
@@ -61,9 +64,10 @@ func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.R
 }
 
 // Review implements issuer.Reviewer.
-func (i *Issuer) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
+func (i *Issuer) Review(ctx context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
 	cert, end := stored.Cert, i.CA.End
-	review := issuer.Review{Ours: stored.Signer.IsCA(), Renewal: wanted.Schedule().Time(cert), Current: stored}
+	review := issuer.Review{Ours: stored.Signer.IsCA(), Revoked: i.revoked(ctx, stored),
+		Renewal: wanted.Schedule().Time(cert), Current: stored}
 	switch {
 	case i.signed(stored):
 		review.Ours = review.Ours || !stored.Recorded
@@ -107,4 +111,15 @@ func (i *Issuer) signed(stored storage.TLS) bool {
 
 func (i *Issuer) fromEarlierCA(stored storage.TLS) bool {
 	return stored.Signer.IsCA() && stored.Signer != i.Signer()
+}
+
+// revoked also finds a certificate that has come back with a backup.
+func (i *Issuer) revoked(ctx context.Context, stored storage.TLS) bool {
+	if i.revocations == nil {
+		return false
+	}
+	id := strings.TrimPrefix(string(cmp.Or(stored.Signer, i.Signer())), string(storage.ByCA("")))
+	// The Issuer reports a list that cannot be read.
+	list, _, _ := i.revocations.get(ctx, id)
+	return list.Has(stored.Cert)
 }

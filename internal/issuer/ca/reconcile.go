@@ -47,8 +47,9 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 
 	now := t.env.Clock.Now()
 	trust := before.Follow(ca, now, t.env.CAPropagation, func() time.Time { return t.ledger.LastLeaf(ctx, obj.ID.Name, before) })
+	trust = trust.AwaitCRL(before, func(id string) bool { return t.revocations.valid(ctx, id) != nil }, now, t.env.CAPropagation)
 	if dropPrevious {
-		trust.Replaced, trust.LeavesMoveAt = nil, time.Time{}
+		trust = rotation.TrustIn(ca)
 	}
 	if obj.ID == objects.BuiltinIssuer {
 		if err := t.publishBundle(ctx, trust, report); err != nil {
@@ -73,7 +74,7 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 			secretName, dates.Format(trust.LeavesMoveAt)))
 	}
 	report.Degraded("CANotPortable", ca.Warning())
-	return nil
+	return t.refreshCRLs(ctx, ca, report)
 }
 
 // publishBundle keeps the built-in CA's ConfigMap. If someone else has taken

@@ -26,6 +26,10 @@ type Trust struct {
 	Replaced []pki.Retired `json:"replaced,omitempty"`
 	// LeavesMoveAt is when leaves of those are reissued.
 	LeavesMoveAt time.Time `json:"leavesMoveAt,omitzero"`
+	// CRLReachesAllAt is when leaves move to a CA whose predecessor had a CRL.
+	CRLReachesAllAt time.Time `json:"crlReachesAllAt,omitzero"`
+	// Intermediates are the pki.IDs of earlier CAs that were no roots, while their last CRLs are valid.
+	Intermediates []string `json:"intermediates,omitempty"`
 }
 
 // State is what a ca Issuer keeps in its Secret of state.
@@ -63,6 +67,16 @@ func (t Trust) current() (roots []*x509.Certificate) {
 
 // Roots returns all that the Issuer's users must trust, the newest first.
 func (t Trust) Roots() []*x509.Certificate { return pki.History(t.Replaced).Roots(t.current()...) }
+
+// CAs returns the pki.ID of each CA whose leaves may be in use.
+func (t Trust) CAs() []string {
+	ids := append([]string{t.CA}, t.Intermediates...)
+	for _, root := range t.Roots() {
+		ids = append(ids, pki.ID(root))
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
 
 // Covers reports whether ca is published as it now is.
 func (t Trust) Covers(ca *storage.CA) bool {

@@ -1,4 +1,4 @@
-// Package bundles gathers each Bundle's roots (sources.go) and writes them to
+// Package bundles gathers each Bundle's roots (sources.go) and CRLs (crls.go), and writes them to
 // its target (target.go).
 package bundles
 
@@ -61,7 +61,13 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	if err != nil {
 		return err
 	}
-	data, err := encode(b.roots, obj.Bundle.Target)
+	var lists []*x509.RevocationList
+	if obj.Bundle.Target.AdditionalFormats.CRL != nil {
+		if lists, err = c.gatherCRLs(ctx, obj.Bundle, report); err != nil {
+			return err
+		}
+	}
+	data, err := encode(b.roots, lists, obj.Bundle.Target)
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func TestWhatGoesIntoTheTarget(t *testing.T) {
 		{"secret: {name: t}", 3000, "BundleTooLarge"},
 	} {
 		target := must(spec.ParseBundle("sources: [issuer: a]\ntarget: {" + c.target + "}")).Target
-		data, err := encode(slices.Repeat([]*x509.Certificate{root}, c.roots), target)
+		data, err := encode(slices.Repeat([]*x509.Certificate{root}, c.roots), nil, target)
 		got := strings.Join(slices.Sorted(maps.Keys(data)), " ")
 		if problem := controllers.AsProblem(err); problem != nil {
 			got = problem.Reason

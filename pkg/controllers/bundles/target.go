@@ -16,7 +16,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-func encode(roots []*x509.Certificate, target spec.BundleTarget) (storage.Data, error) {
+func encode(roots []*x509.Certificate, lists []*x509.RevocationList, target spec.BundleTarget) (storage.Data, error) {
 	text := pki.EncodeCertificates(roots...)
 	data, size := storage.Data{cmp.Or(target.ConfigMap, target.Secret).Key: text}, len(text)
 	if store := target.AdditionalFormats.PKCS12; store != nil {
@@ -26,6 +26,10 @@ func encode(roots []*x509.Certificate, target spec.BundleTarget) (storage.Data, 
 				"target.additionalFormats.pkcs12: the store cannot be made with this password; use one of printable ASCII")
 		}
 		data[store.Key], size = file, size+len(file)
+	}
+	if file := target.AdditionalFormats.CRL; file != nil {
+		data[file.Key] = pki.EncodeCRLs(lists...)
+		size += len(data[file.Key])
 	}
 	if size > corev1.MaxSecretSize {
 		return nil, controllers.Problemf("BundleTooLarge",

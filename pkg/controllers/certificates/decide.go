@@ -64,6 +64,8 @@ func (s state) mismatch() string {
 		return s.stored.Unusable.Error()
 	case !s.now.Before(s.stored.Cert.NotAfter):
 		return causeExpired
+	case s.review.Revoked:
+		return "the certificate was revoked"
 	case !s.stored.Recorded && !s.adoptable():
 		return "the certificate was not from this Issuer"
 	case s.stored.Recorded && s.stored.Issuer != s.spec.IssuerRef.Name:
@@ -94,6 +96,7 @@ func (s state) renewalTime() time.Time {
 // current is the stored certificate, with its Issuer's present chain and roots.
 func (s state) current() storage.TLS {
 	content := s.review.Current.WithKey(s.stored.Key)
+	content.PreviousKeys = s.stored.PreviousKeys
 	if !content.Recorded {
 		content.Recorded, content.Issuer, content.Signer = true, s.issuer.Name, cmp.Or(content.Signer, s.issuer.Signer())
 	}

@@ -56,7 +56,8 @@ func (c *controller) nextKey(ctx context.Context, obj *objects.Object, s state) 
 
 // reusedKey returns the stored key if the next certificate must keep it, and else nil.
 func (s state) reusedKey() (crypto.Signer, error) {
-	if request := storage.Requested(s.secret); s.secret == nil || request == names.RequestRotate || request == names.RequestCompromised {
+	if request := storage.Requested(s.secret); s.secret == nil || s.review.Revoked ||
+		request == names.RequestRotate || request == names.RequestCompromised {
 		return nil, nil
 	}
 	// With its key, a CA whose certificate was damaged comes back as the same CA.

@@ -62,7 +62,7 @@ func wantsFormat(c *spec.Certificate, format string) bool {
 func keysOf(c *spec.Certificate) []string {
 	keys := []string{corev1.TLSPrivateKeyKey, corev1.TLSCertKey, names.CAKey}
 	if c.IsCA {
-		keys = append(keys, names.HistoryKey)
+		keys = append(keys, names.HistoryKey, names.PreviousKeysKey)
 	}
 	if wantsFormat(c, spec.FormatDER) {
 		keys = append(keys, keyDER)

@@ -1,4 +1,5 @@
-// Package issuers has each Issuer reconciled by its type, and creates the built-in one when it is first used.
+// Package issuers has each Issuer reconciled by its type, creates the built-in one when it is first used,
+// and carries out revocations.
 package issuers
 
 import (
@@ -83,7 +84,7 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 	})
 	loop := store.Loop(objects.Handler{Kind: objects.Issuer, Sync: c.sync, Gone: c.gone}, firstUse, records)
 	loop.Workers = workloop.ManyWorkers
-	return controllers.Controller{Loops: []controllers.Loop{loop}}
+	return controllers.Controller{Loops: []controllers.Loop{loop, c.revocationLoop(env.Events)}}
 }
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {

@@ -1,12 +1,14 @@
 package rollouts
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
 )
 
 // digests maps "kind/name/key" to a hash of the value.
@@ -17,7 +19,7 @@ const unwritten = ""
 
 // compare returns what a pod that started now would get from certlet, and the
 // keys in which that differs from what the running pods got.
-func (w *workload) compare(written func(use) (data storage.Data, exists bool)) (content digests, changed []string) {
+func (w *workload) compare(ctx context.Context, now time.Time, written func(use) (storage.Data, bool)) (content digests, changed []string) {
 	content = digests{}
 	for _, u := range w.uses {
 		prefix := u.kind + "/" + u.name + "/"
@@ -37,7 +39,12 @@ func (w *workload) compare(written func(use) (data storage.Data, exists bool)) (
 			if key = prefix + key; !covers(key) {
 				continue
 			}
-			found[key] = names.Hash(value)
+			found[key] = digest(value)
+			// A CRL that was only signed anew is no change, while the pods' copy lasts.
+			if due := restartAt(w.running[key], found[key]); now.Before(due) {
+				found[key] = w.running[key]
+				controllers.WakeAt(ctx, due)
+			}
 			if inUse && found[key] != w.running[key] {
 				changed = append(changed, key)
 			}

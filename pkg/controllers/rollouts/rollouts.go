@@ -96,7 +96,7 @@ func (c *controller) restartIfChanged(ctx context.Context, w *workload) error {
 	if _, err := strconv.ParseBool(w.enabled); err != nil && w.enabled != "" {
 		return controllers.Problemf("InvalidAnnotation", `%s must be "true" or "false"`, names.RestartAnnotation)
 	}
-	content, changed := w.compare(func(u use) (storage.Data, bool) { return c.written(ctx, u) })
+	content, changed := w.compare(ctx, c.env.Clock.Now(), func(u use) (storage.Data, bool) { return c.written(ctx, u) })
 	if len(changed) == 0 {
 		delete(c.bursts, w.Name)
 		if maps.Equal(content, w.running) {

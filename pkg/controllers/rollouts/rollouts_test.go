@@ -46,7 +46,7 @@ func TestWhatCountsAsAChange(t *testing.T) {
 		"newly mounted":          {whole, digests{"secret/other/crt": old}, pair, both, ""},
 	} {
 		w := workload{uses: []use{c.use}, running: c.running}
-		got, changed := w.compare(func(use) (storage.Data, bool) { return c.data, c.data != nil })
+		got, changed := w.compare(t.Context(), time.Now(), func(use) (storage.Data, bool) { return c.data, c.data != nil })
 		if !maps.Equal(got, c.want) || strings.Join(changed, " ") != c.changed {
 			t.Errorf("%s: got %v, with changes in %v", name, got, changed)
 		}

@@ -1,0 +1,148 @@
+package ca
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// maxRevoked keeps a list, as PEM beside the roots, within what a ConfigMap holds.
+const maxRevoked = 10_000
+
+// revocations keeps the revocation list of each CA, by its pki.ID.
+type revocations struct {
+	secrets *informers.Store[*corev1.Secret]
+	stored  *storage.Parser[*storage.RevocationList]
+	clock   clock.PassiveClock
+
+	mu sync.Mutex
+	// newest outlasts a Secret that is deleted, or restored from an older backup.
+	newest map[string]*storage.RevocationList
+}
+
+func newRevocations(env issuer.Env) *revocations {
+	secrets := env.Informers.Secrets()
+	return &revocations{
+		secrets: secrets, stored: storage.NewParser(secrets, storage.ReadRevocationList), clock: env.Clock,
+		newest: map[string]*storage.RevocationList{},
+	}
+}
+
+// get returns a CA's list, or nil, and whether that is what its Secret holds.
+func (r *revocations) get(ctx context.Context, id string) (_ *storage.RevocationList, isStored bool, _ error) {
+	list, err := r.stored.Get(ctx, names.CRLPrefix+id)
+	if err != nil && controllers.AsProblem(err) == nil {
+		return nil, false, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if newest := r.newest[id]; newest != nil && r.clock.Now().Before(newest.NextUpdate) &&
+		(list == nil || list.Number.Cmp(newest.Number) < 0) {
+		return newest, false, nil
+	}
+	if delete(r.newest, id); list != nil {
+		r.newest[id] = list
+	}
+	return list, list != nil, err
+}
+
+// valid returns the list of a CA that is not at hand, or nil if it has none that is still valid.
+func (r *revocations) valid(ctx context.Context, id string) *storage.RevocationList {
+	list, _, _ := r.get(ctx, id)
+	if list == nil || !r.clock.Now().Before(list.NextUpdate) {
+		return nil
+	}
+	controllers.WakeAt(ctx, list.NextUpdate)
+	return list
+}
+
+// refresh returns a CA's list, after signing and storing it anew if that is due, or if there is a certificate to add.
+func (r *revocations) refresh(
+	ctx context.Context, ca *pki.CA, add *x509.Certificate, reason pki.RevocationReason,
+) (*storage.RevocationList, error) {
+	// The Secret is read first, so that a list that is newer than it makes the write fail.
+	name := names.CRLPrefix + pki.ID(ca.Cert)
+	current, err := r.secrets.Get(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	list, isStored, err := r.get(ctx, pki.ID(ca.Cert))
+	if err != nil {
+		return nil, err
+	}
+	if add != nil && list.Has(add) {
+		add = nil
+	}
+	if add != nil || !isStored || !r.clock.Now().Before(issuer.CRLRenewal(list.RevocationList)) {
+		if list, err = r.sign(ca, list, add, reason); err != nil {
+			return nil, err
+		}
+		next := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if current != nil {
+			next.ObjectMeta = *current.ObjectMeta.DeepCopy()
+		}
+		if next.Data, err = list.Data(); err != nil {
+			return nil, err
+		}
+		if _, err := storage.Save(ctx, r.secrets, current, next); err != nil {
+			return nil, err
+		}
+	}
+	controllers.WakeAt(ctx, issuer.CRLRenewal(list.RevocationList))
+	return list, nil
+}
+
+// sign returns the successor of last, which may be nil.
+func (r *revocations) sign(
+	ca *pki.CA, last *storage.RevocationList, add *x509.Certificate, reason pki.RevocationReason,
+) (*storage.RevocationList, error) {
+	now := r.clock.Now()
+	// By the clock, so that the numbers go on rising after a restore.
+	number := big.NewInt(now.UnixMilli())
+	var entries []x509.RevocationListEntry
+	expiries := []int64{}
+	if last != nil {
+		if number.Cmp(last.Number) <= 0 {
+			number.Add(last.Number, big.NewInt(1))
+		}
+		for i, entry := range last.RevokedCertificateEntries {
+			// RFC 5280 keeps an entry for one list beyond its certificate's end.
+			if last.Expiries[i] >= last.ThisUpdate.Unix() {
+				entries, expiries = append(entries, entry), append(expiries, last.Expiries[i])
+			}
+		}
+	}
+	if add != nil {
+		if len(entries) >= maxRevoked {
+			return nil, controllers.Problemf(issuer.CannotRevoke, "the CA has %d revoked certificates, which is the limit until %s; "+
+				"replace it with: certlet rotate-ca --compromised", maxRevoked, dates.Format(time.Unix(slices.Min(expiries), 0)))
+		}
+		entries = append(entries, x509.RevocationListEntry{SerialNumber: add.SerialNumber, RevocationTime: now, ReasonCode: int(reason)})
+		expiries = append(expiries, add.NotAfter.Unix())
+	}
+	crl, err := ca.SignCRL(entries, number, now, issuer.CRLLifetime)
+	if errors.Is(err, pki.ErrNoCRLSign) {
+		return nil, controllers.Problemf(issuer.CannotRevoke,
+			`the CA %q cannot sign a CRL, since %v; reissue it with the usage "crl sign"`, ca.Cert.Subject, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("signing a CRL: %w", err)
+	}
+	return storage.NewRevocationList(crl, expiries), nil
+}

@@ -1,0 +1,93 @@
+package storage
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// RevocationRequest is the Secret certlet-revoke.<hash>. certlet revoke makes it, and the daemon deletes it when it is done.
+type RevocationRequest struct {
+	Issuer      string               `json:"issuer"`
+	Certificate pki.DER              `json:"certificate"`
+	Reason      pki.RevocationReason `json:"reason"`
+	// Problem is why it is not done yet. RetryAt is the zero time if it never will be.
+	Problem *controllers.Problem `json:"problem,omitempty"`
+	RetryAt time.Time            `json:"retryAt,omitzero"`
+}
+
+// RevocationRequestName is the name of that Secret.
+func RevocationRequestName(cert *x509.Certificate) string {
+	return names.RevokePrefix + names.Hash(cert.Raw)
+}
+
+// ReadRevocationRequest returns nil unless secret, which may be nil, is one.
+func ReadRevocationRequest(secret *corev1.Secret) *RevocationRequest {
+	if secret == nil || !strings.HasPrefix(secret.Name, names.RevokePrefix) {
+		return nil
+	}
+	if request := ReadState[RevocationRequest](secret); request.Certificate.Certificate != nil {
+		return &request
+	}
+	return nil
+}
+
+// Secret returns a copy of current, or a new Secret if that is nil, that holds the request.
+func (r *RevocationRequest) Secret(current *corev1.Secret) (*corev1.Secret, error) {
+	next := current.DeepCopy()
+	if next == nil {
+		next = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: RevocationRequestName(r.Certificate.Certificate)}}
+		metav1.SetMetaDataLabel(&next.ObjectMeta, names.ManagedLabel, "true")
+	}
+	text, err := json.Marshal(r)
+	next.Data = map[string][]byte{names.StateKey: text}
+	return next, err
+}
+
+// RevocationList is the Secret certlet-crl.<pki.ID of a CA>. The signed CRL is itself the record.
+// It belongs to the CA and not to an Issuer, so that no edit of a ConfigMap can lose it.
+type RevocationList struct {
+	*x509.RevocationList
+	// Expiries has, for each entry, when its certificate expires, in Unix seconds.
+	Expiries []int64
+	serials  map[string]bool
+}
+
+// NewRevocationList returns one.
+func NewRevocationList(crl *x509.RevocationList, expiries []int64) *RevocationList {
+	list := &RevocationList{crl, expiries, make(map[string]bool, len(expiries))}
+	for _, entry := range crl.RevokedCertificateEntries {
+		list.serials[entry.SerialNumber.Text(32)] = true
+	}
+	return list
+}
+
+// ReadRevocationList takes a damaged Secret for an error, since an empty list would let every revoked certificate back in.
+func ReadRevocationList(secret *corev1.Secret) (*RevocationList, error) {
+	crl, err := x509.ParseRevocationList(secret.Data[names.CRLKey])
+	expiries := ReadState[[]int64](secret)
+	if err != nil || crl.Number == nil || len(expiries) != len(crl.RevokedCertificateEntries) {
+		return nil, controllers.Problemf("InvalidCRL",
+			"Secret %s no longer holds a CA's revocations; restore it from a backup, or delete it and revoke those certificates again", secret.Name)
+	}
+	return NewRevocationList(crl, expiries), nil
+}
+
+// Has reports whether the list, which may be nil, names a certificate of its CA.
+func (l *RevocationList) Has(cert *x509.Certificate) bool {
+	return l != nil && l.serials[cert.SerialNumber.Text(32)]
+}
+
+// Data returns the keys in which the list is stored.
+func (l *RevocationList) Data() (Data, error) {
+	expiries, err := json.Marshal(l.Expiries)
+	return Data{names.CRLKey: l.Raw, names.StateKey: expiries}, err
+}

@@ -1,0 +1,57 @@
+package bundles
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// gatherCRLs returns the lists of the issuer sources. What keeps one from being renewed must not hold up the roots, so that is a warning.
+func (c *controller) gatherCRLs(ctx context.Context, bundle *spec.Bundle, report *objects.Report) (lists []*x509.RevocationList, _ error) {
+	var roots []*x509.Certificate
+	for _, source := range bundle.Sources {
+		if source.Issuer == "" {
+			continue
+		}
+		found, err := c.issuers.CRLs(ctx, source.Issuer)
+		if workloop.Transient(ctx, err) || errors.As(err, &objects.Waiting{}) {
+			return nil, err
+		} else if err != nil {
+			problem := workloop.Explain(err)
+			report.Degraded(problem.Reason, fmt.Sprintf("the CRL of Issuer %s is missing or not renewed: %s", source.Issuer, problem.Message))
+			controllers.WakeAt(ctx, c.clock.Now().Add(time.Minute))
+		} else if own, err := c.issuers.Roots(ctx, source.Issuer); err == nil {
+			roots = append(roots, own...)
+		}
+		lists = append(lists, found...)
+	}
+	slices.SortFunc(lists, func(a, b *x509.RevocationList) int { return bytes.Compare(a.Raw, b.Raw) })
+	lists = slices.CompactFunc(lists, func(a, b *x509.RevocationList) bool { return bytes.Equal(a.Raw, b.Raw) })
+
+	for _, root := range pki.Canonical(roots) {
+		if !slices.ContainsFunc(lists, func(list *x509.RevocationList) bool { return pki.ListOf(list, root) }) {
+			report.Degraded("CRLMissing", fmt.Sprintf("there is no CRL for %s, so nginx and PostgreSQL refuse all below it; add the Issuer "+
+				"that has its key as a source, append its CRL yourself, or drop a previous root with certlet rotate-ca "+
+				"--drop-previous", pki.Describe(root)))
+		}
+	}
+	var expiry, renewal time.Time
+	for _, list := range lists {
+		expiry, renewal = dates.Earliest(expiry, list.NextUpdate), dates.Earliest(renewal, issuer.CRLRenewal(list))
+	}
+	report.Dates(expiry, renewal)
+	report.CRLExpiry(expiry)
+	return lists, nil
+}
