@@ -38,6 +38,7 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	previousKeys := append([]crypto.Signer{request.Previous.PrivateKey()}, request.Previous.PreviousKeys...)
 	request.Previous, request.Order, request.Now = request.Previous.WithKey(nil), stateOf(order), g.clock.Now()
 	request.PublicKey, request.CSR = key.Public(), func() ([]byte, error) { return request.Template.CSR(key) }
+	request.FullCSR = func() ([]byte, error) { return request.Template.FullCSR(key) }
 
 	response, err := signer.Sign(ctx, &request)
 	if err != nil {

@@ -87,7 +87,8 @@ type Request struct {
 
 	// The Gate sets the rest.
 	PublicKey crypto.PublicKey
-	CSR       func() ([]byte, error)
+	// CSR has what a public CA can validate, and FullCSR all of Template.
+	CSR, FullCSR func() ([]byte, error)
 	// Order is that of the last Response for this Requester.
 	Order []byte
 	Now   time.Time

@@ -5,7 +5,7 @@ imagePullSecrets: []
 # --name. The default is the release's.
 name: ""
 
-# These five are flags that change certlet's permissions. The Role follows them.
+# These six are flags that change certlet's permissions. The Role follows them.
 # --controllers: a name adds one, -name takes one away, and * is the default set.
 controllers: ["*"]
 # --leader-elect. Without it, replicas must be 1.
@@ -16,6 +16,8 @@ enableGatewayAPI: null
 certManagerCompat: false
 # --grantable-roles: view is a ClusterRole, role/x a Role.
 grantableRoles: []
+# --issuer-service-accounts: those whose tokens Issuers may request, as for Vault.
+issuerServiceAccounts: []
 
 # Any other flags, each as --flag=value.
 extraArgs: []

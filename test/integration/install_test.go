@@ -165,6 +165,8 @@ func TestChartEqualsManifests(t *testing.T) {
 
 		"{controllers: ['*', -orders, -challenges], networkPolicy: {enabled: true}}": "--controllers=*,-orders,-challenges " +
 			"--network-policy",
+		"{issuerServiceAccounts: [vault, transit]}":                  "--issuer-service-accounts=vault,transit",
+		"{controllers: [kubeconfigs], issuerServiceAccounts: vault}": "--controllers=kubeconfigs --issuer-service-accounts=vault",
 		"{controllers: [kubeconfigs], grantableRoles: [view, Role/ci, ClusterRole/view]}": "--controllers=kubeconfigs " +
 			"--grantable-roles=view,Role/ci,ClusterRole/view",
 	}

@@ -25,6 +25,7 @@ const (
 	Etcd                  Program = "etcd"
 	Pebble                Program = "pebble"
 	StepCA                Program = "step-ca"
+	Vault                 Program = "vault"
 	Traefik               Program = "traefik"
 	Helm                  Program = "helm"
 	Promtool              Program = "promtool"
@@ -95,6 +96,8 @@ func (p Program) origin() (from source, install string) {
 		return goTool(".", "github.com/letsencrypt/pebble/v2/cmd/pebble"), "Go"
 	case StepCA:
 		return goTool("step-ca", "github.com/smallstep/certificates/cmd/step-ca"), "Go"
+	case Vault:
+		return condaForge("vault", "2.0.1", system), "micromamba or Vault"
 	case Traefik:
 		return condaForge("traefik", "3.7.1", system), "micromamba or Traefik 3"
 	case Helm:

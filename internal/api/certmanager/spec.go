@@ -4,6 +4,7 @@ package certmanager
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/certlet/certlet/internal/api/documents"
@@ -31,6 +32,12 @@ func Spec(spec documents.Node) (text string, dropped []string, err error) {
 		for _, route := range solver.Get("http01").Fields() {
 			drop(route, "podTemplate", "serviceType")
 		}
+	}
+	// Of several ways to log in to Vault, cert-manager takes the first in this order.
+	logins := []string{"tokenSecretRef", "appRole", "clientCertificate", "kubernetes", "aws"}
+	auth := spec.Get("vault", "auth")
+	if first := slices.IndexFunc(logins, func(login string) bool { return auth.Get(login).Node != nil }); first >= 0 {
+		drop(auth, logins[first+1:]...)
 	}
 	// A ClusterIssuer is the Issuer of that name in the namespace.
 	if ref := spec.Get("issuerRef"); cmp.Or(ref.Get("group").Text(), Group) == Group {

@@ -11,11 +11,11 @@ type Issuer struct {
 	SelfSigned *SelfSigned `json:"selfSigned,omitempty"`
 	CA         *CA         `json:"ca,omitempty"`
 	ACME       *ACME       `json:"acme,omitempty"`
+	Vault      *Vault      `json:"vault,omitempty"`
 }
 
 func (Issuer) refused() map[string]string {
-	const wayRound = "have it sign an intermediate CA, and use that in a ca Issuer"
-	return map[string]string{"vault": wayRound, "venafi": wayRound}
+	return map[string]string{"venafi": "have it sign an intermediate CA, and use that in a ca Issuer"}
 }
 
 // SelfSigned signs each certificate with its own key.
@@ -41,6 +41,8 @@ func (i *Issuer) Type() string {
 		return "ca"
 	case i.ACME != nil:
 		return "acme"
+	case i.Vault != nil:
+		return "vault"
 	}
 	return "selfSigned"
 }
@@ -73,7 +75,19 @@ func (i *Issuer) Credentials() Credentials {
 	if i.ACME != nil {
 		all.Secrets = append(all.Secrets, i.ACME.secrets()...)
 	}
+	if vault := i.VaultConnection(); vault != nil {
+		login := vault.Credentials()
+		all.Secrets, all.ServiceAccounts = append(all.Secrets, login.Secrets...), login.ServiceAccounts
+	}
 	return all
+}
+
+// VaultConnection is how the Issuer reaches Vault, or nil if it does not.
+func (i *Issuer) VaultConnection() *VaultConnection {
+	if i.Vault != nil {
+		return &i.Vault.connection
+	}
+	return nil
 }
 
 // URLs are those to put on the certificates that it signs.
@@ -89,8 +103,10 @@ func (i *Issuer) URLs() pki.URLs {
 
 func (i *Issuer) check() error {
 	switch {
-	case count(i.SelfSigned != nil, i.CA != nil, i.ACME != nil) != 1:
-		return fieldError("", "give exactly one of selfSigned: {}, ca and acme")
+	case count(i.SelfSigned != nil, i.CA != nil, i.ACME != nil, i.Vault != nil) != 1:
+		return fieldError("", "give exactly one of selfSigned: {}, ca, acme and vault")
+	case i.Vault != nil:
+		return i.Vault.check()
 	case i.ACME != nil:
 		return i.ACME.check()
 	case i.SelfSigned != nil:

@@ -155,6 +155,10 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 		result.Notes = append(result.Notes, "it is now an Issuer; before you apply it, "+
 			"copy these Secrets from cert-manager's namespace to yours: "+strings.Join(secrets, ", "))
 	}
+	if vault := parsed.Issuer.VaultConnection(); kind == "ClusterIssuer" && vault != nil && vault.Auth.ServiceAccount() != nil {
+		result.Notes = append(result.Notes, "its ServiceAccount must now be in your namespace, and its token's audience is "+
+			"vault://NAMESPACE/"+id.Name+"; change the role in Vault to match")
+	}
 	result.Notes = append(result.Notes, sendTo(parsed.Issuer)...)
 	return result, nil
 }

@@ -93,7 +93,7 @@ func TestEachOutcomeIsNamed(t *testing.T) {
 	for _, test := range []struct{ input, output, said string }{
 		{"{kind: ConfigMap, data: {a: 'yes', b: '007', c: on, d: 'true'}}", "a: 'yes'\n  b: '007'\n  c: on\n  d: \"true\"", ""},
 		{clean + "  revisionHistoryLimit: 1\n", converted, "revisionHistoryLimit is left out"},
-		{"\n" + issuer("Issuer", "{vault: {}}"), "kind: Issuer", "line 2: vault: is not supported: have it sign an intermediate"},
+		{"\n" + issuer("Issuer", "{venafi: {}}"), "kind: Issuer", "line 2: venafi: is not supported: have it sign an intermediate"},
 		{issuer("ClusterIssuer", "{ca: {secretName: root}}"), "name: corp.issuer",
 			"copy these Secrets from cert-manager's namespace to yours: root"},
 		{issuer("ClusterIssuer", "{selfSigned: {}}") + "---\n" + issuer("Issuer", "{selfSigned: {}}"), "", "would become one"},

@@ -14,7 +14,7 @@ import (
 
 // secretsOf returns the Secrets that an Issuer's spec names.
 func secretsOf(node documents.Node, field string) (secrets []string) {
-	if name := node.Get("name").Text(); strings.HasSuffix(field, "SecretRef") && name != "" {
+	if name := node.Get("name").Text(); (strings.HasSuffix(field, "SecretRef") || field == "secretRef") && name != "" {
 		return []string{name}
 	} else if field == "secretName" {
 		return []string{node.Text()}
@@ -31,20 +31,29 @@ func secretsOf(node documents.Node, field string) (secrets []string) {
 
 // sendTo returns a note for each credential that goes to a host which the Issuer names.
 func sendTo(issuer *spec.Issuer) (notes []string) {
-	note := func(secret, host string) {
-		annotation := diag.ShellQuote(names.SendToAnnotation + "=" + host)
-		notes = append(notes, fmt.Sprintf("allow its credential to be used: kubectl annotate secret %s %s", secret, annotation))
+	note := func(kind, name string, entries ...string) {
+		annotation := diag.ShellQuote(names.SendToAnnotation + "=" + strings.Join(entries, ","))
+		notes = append(notes, fmt.Sprintf("allow its credential to be used: kubectl annotate %s %s %s", kind, name, annotation))
+	}
+	if vault := issuer.VaultConnection(); vault != nil {
+		for _, secret := range vault.Credentials().Secrets {
+			note("secret", secret, vault.SendTo()...)
+		}
+		for _, account := range vault.Credentials().ServiceAccounts {
+			note("serviceaccount", account, vault.SendTokenTo()...)
+			notes = append(notes, "it logs in as a ServiceAccount: install certlet with --issuer-service-accounts="+account)
+		}
 	}
 	if issuer.ACME == nil {
-		return nil
+		return notes
 	}
 	if binding := issuer.ACME.ExternalAccountBinding; binding != nil {
-		note(binding.KeySecretRef.Name, issuer.ACME.Host())
+		note("secret", binding.KeySecretRef.Name, issuer.ACME.Host())
 	}
 	for _, solver := range issuer.ACME.Solvers {
 		provider := dns01.TraitsOf(solver.DNS01)
 		if provider.Secret != "" {
-			note(provider.Secret, provider.Host)
+			note("secret", provider.Secret, provider.Host)
 		}
 		if provider.APIGroup != "" {
 			notes = append(notes, "its solver takes a cluster grant: run certlet with --dns01-webhook-groups="+provider.APIGroup)

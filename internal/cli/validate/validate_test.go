@@ -15,7 +15,7 @@ func TestObject(t *testing.T) {
 	for input, want := range map[string]string{
 		valid:  "<nil>",
 		theirs: "<nil>",
-		strings.Replace(theirs, "selfSigned", "vault", 1):                                     "vault: is not supported",
+		strings.Replace(theirs, "selfSigned", "venafi", 1):                                    "venafi: is not supported",
 		"{kind: Ingress, metadata: {annotations: {certlet.io/isuer: a}}}":                     "did you mean certlet.io/issuer?",
 		strings.Replace(valid, "dnsNames", "dnsName", 1):                                      "did you mean dnsNames?",
 		strings.Replace(valid, "spec: |", "spec:", 1):                                         "write spec: |",

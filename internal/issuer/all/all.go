@@ -6,6 +6,7 @@ import (
 	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/internal/issuer/ca"
 	"github.com/certlet/certlet/internal/issuer/selfsigned"
+	"github.com/certlet/certlet/internal/issuer/vault"
 )
 
 // NewRegistry returns a Registry of every type.
@@ -14,5 +15,6 @@ func NewRegistry(env issuer.Env) *issuer.Registry {
 		"acme":       acme.New(env),
 		"ca":         ca.New(env),
 		"selfSigned": selfsigned.New(env),
+		"vault":      vault.New(env),
 	}}
 }

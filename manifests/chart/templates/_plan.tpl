@@ -1,4 +1,4 @@
-{{/* What the values come to, as JSON: name, labels, the enabled controllers, and args. */}}
+{{/* What the values come to, as JSON: name, labels, the enabled controllers, the Issuers' ServiceAccounts, and args. */}}
 {{- define "certlet.plan" -}}
   {{- $name := .Values.name | default .Release.Name -}}
   {{- if not (regexMatch "^[a-z]([-a-z0-9]{0,54}[a-z0-9])?$" $name) -}}
@@ -33,10 +33,17 @@
   {{- if kindIs "bool" .Values.enableGatewayAPI }}{{ $args = append $args (printf "--enable-gateway-api=%t" .Values.enableGatewayAPI) }}{{ end -}}
   {{- if .Values.certManagerCompat }}{{ $args = append $args "--cert-manager-compat=true" }}{{ end -}}
   {{- with .Values.grantableRoles }}{{ $args = append $args (print "--grantable-roles=" (join "," .)) }}{{ end -}}
+  {{- $accounts := .Values.issuerServiceAccounts | join "," | nospace | splitList "," | compact -}}
+  {{- range $accounts -}}
+    {{- if not (regexMatch "^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$" .) -}}
+      {{- fail (printf "issuerServiceAccounts: %q is not the name of a ServiceAccount in this namespace" .) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- with $accounts }}{{ $args = append $args (print "--issuer-service-accounts=" (join "," .)) }}{{ end -}}
   {{- $args = concat $args (.Values.extraArgs | default list) -}}
 
   {{- $labels := dict "app.kubernetes.io/name" "certlet" "app.kubernetes.io/instance" $name -}}
-  {{- dict "name" $name "labels" $labels "controllers" $enabled "args" $args | toJson -}}
+  {{- dict "name" $name "labels" $labels "controllers" $enabled "serviceAccounts" $accounts "args" $args | toJson -}}
 {{- end -}}
 
 {{/* The command that prints the permissions for these values. */}}

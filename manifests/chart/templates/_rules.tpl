@@ -6,6 +6,11 @@
   {{- if kindIs "bool" .Values.enableGatewayAPI }}{{ $_ := set $switches "enable-gateway-api" .Values.enableGatewayAPI }}{{ end -}}
 
   {{- $rules := ternary $file.leaderElection list .Values.leaderElect -}}
+  {{- range $account := $plan.serviceAccounts -}}
+    {{- range $resource, $verb := dict "serviceaccounts" "get" "serviceaccounts/token" "create" -}}
+      {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list $resource) "resourceNames" (list $account) "verbs" (list $verb)) -}}
+    {{- end -}}
+  {{- end -}}
   {{- range $plan.controllers -}}
     {{- $controller := get $file.controllers . -}}
     {{- $rules = concat $rules $controller.rules -}}

@@ -1,0 +1,235 @@
+package spec
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+// Vault gets certificates from Vault's PKI secrets engine.
+type Vault struct {
+	Server              string    `json:"server"`
+	ServerName          string    `json:"serverName,omitempty"`
+	Path                string    `json:"path"`
+	Namespace           string    `json:"namespace,omitempty"`
+	CABundle            string    `json:"caBundle,omitempty"`
+	CABundleSecretRef   *KeyRef   `json:"caBundleSecretRef,omitempty"`
+	ClientCertSecretRef *KeyRef   `json:"clientCertSecretRef,omitempty"`
+	ClientKeySecretRef  *KeyRef   `json:"clientKeySecretRef,omitempty"`
+	Auth                VaultAuth `json:"auth"`
+
+	connection       VaultConnection
+	mount, issuerRef string
+}
+
+// VaultTransit is a CA's key in Vault's transit secrets engine.
+type VaultTransit struct {
+	Server              string    `json:"server"`
+	ServerName          string    `json:"serverName,omitempty"`
+	MountPath           string    `json:"mountPath,omitempty"`
+	KeyName             string    `json:"keyName"`
+	Namespace           string    `json:"namespace,omitempty"`
+	CABundle            string    `json:"caBundle,omitempty"`
+	CABundleSecretRef   *KeyRef   `json:"caBundleSecretRef,omitempty"`
+	ClientCertSecretRef *KeyRef   `json:"clientCertSecretRef,omitempty"`
+	ClientKeySecretRef  *KeyRef   `json:"clientKeySecretRef,omitempty"`
+	Auth                VaultAuth `json:"auth"`
+
+	connection VaultConnection
+}
+
+// VaultConnection is what Vault and VaultTransit have in common: how to reach a Vault, and log in.
+type VaultConnection struct {
+	Server, ServerName, Namespace, CABundle                    string
+	CABundleSecretRef, ClientCertSecretRef, ClientKeySecretRef *KeyRef
+	Auth                                                       VaultAuth
+
+	field, host string
+	roots       []*x509.Certificate
+}
+
+// Mount is the path of the secrets engine.
+func (v *Vault) Mount() string { return v.mount }
+
+// IssuerRef is the CA within the secrets engine that Path names, or "default".
+func (v *Vault) IssuerRef() string { return v.issuerRef }
+
+var (
+	// vaultName leaves out all that means something in a URL.
+	vaultName   = regexp.MustCompile(`^\w[\w.@-]*$`)
+	signingPath = regexp.MustCompile(`^(.+?)(?:/issuer/([^/]+))?/(?:sign/[^/]+|sign-verbatim(?:/[^/]+)?|(?:root/)?sign-intermediate)$`)
+)
+
+func (v *Vault) check() error {
+	v.connection = VaultConnection{
+		Server: v.Server, ServerName: v.ServerName, Namespace: v.Namespace, CABundle: v.CABundle, Auth: v.Auth,
+		CABundleSecretRef: v.CABundleSecretRef, ClientCertSecretRef: v.ClientCertSecretRef, ClientKeySecretRef: v.ClientKeySecretRef,
+	}
+	if err := cmp.Or(v.connection.check("vault"), enginePath("vault.path", &v.Path)); err != nil {
+		return err
+	}
+	parts := signingPath.FindStringSubmatch(v.Path)
+	if parts == nil {
+		return fieldError("vault.path", "%q is not where a PKI secrets engine signs a request; write it like pki/sign/ROLE", truncate(v.Path))
+	}
+	v.mount, v.issuerRef = parts[1], cmp.Or(parts[2], "default")
+	return nil
+}
+
+func (v *VaultTransit) check(path string) error {
+	if v == nil {
+		return nil
+	}
+	v.connection = VaultConnection{
+		Server: v.Server, ServerName: v.ServerName, Namespace: v.Namespace, CABundle: v.CABundle, Auth: v.Auth,
+		CABundleSecretRef: v.CABundleSecretRef, ClientCertSecretRef: v.ClientCertSecretRef, ClientKeySecretRef: v.ClientKeySecretRef,
+	}
+	v.MountPath = cmp.Or(v.MountPath, "transit")
+	return cmp.Or(
+		v.connection.check(path),
+		enginePath(child(path, "mountPath"), &v.MountPath),
+		required(child(path, "keyName"), v.KeyName),
+		shapedLike(child(path, "keyName"), v.KeyName, vaultName, "corp-ca, with no slash"))
+}
+
+func required(path, value string) error {
+	if value == "" {
+		return fieldError(path, "is required")
+	}
+	return nil
+}
+
+// vaultPath checks a path within Vault, and drops the slashes around it.
+func vaultPath(path string, value *string) error {
+	*value = strings.Trim(*value, "/")
+	invalid := func(name string) bool { return !vaultName.MatchString(name) }
+	if len(*value) > maxShaped || *value != "" && slices.ContainsFunc(strings.Split(*value, "/"), invalid) {
+		return fieldError(path, "%q is not a path in Vault; between slashes use letters, digits, '_', '-', '.' and '@'", truncate(*value))
+	}
+	return nil
+}
+
+// enginePath is vaultPath for a secrets engine, which cannot be where Vault's own endpoints are.
+func enginePath(path string, value *string) error {
+	if err := cmp.Or(vaultPath(path, value), required(path, *value)); err != nil {
+		return err
+	}
+	if first, _, _ := strings.Cut(*value, "/"); slices.Contains([]string{"sys", "auth", "identity", "cubbyhole"}, first) {
+		return fieldError(path, "%s/ is Vault's own; name the path at which the secrets engine is mounted", first)
+	}
+	return nil
+}
+
+func (c *VaultConnection) check(path string) (err error) {
+	server, err := uri(c.Server)
+	if err != nil || server.Scheme != "https" && server.Scheme != "http" || server.Hostname() == "" ||
+		!strings.EqualFold(strings.TrimSuffix(c.Server, "/"), server.Scheme+"://"+server.Host) {
+		return fieldError(child(path, "server"), "must be a URL with no user, path or query, such as https://vault.example.com:8200")
+	}
+	c.field, c.host = path, strings.TrimSuffix(strings.ToLower(server.Hostname()), ".")
+	if c.ServerName != "" && net.ParseIP(c.ServerName) == nil {
+		if c.ServerName, err = DNSName(c.ServerName); err != nil {
+			return at(child(path, "serverName"), err)
+		}
+	}
+	if c.roots, err = caBundle(child(path, "caBundle"), c.CABundle); err != nil {
+		return err
+	}
+	if err := cmp.Or(
+		vaultPath(child(path, "namespace"), &c.Namespace),
+		defaultedRef(child(path, "caBundleSecretRef"), &c.CABundleSecretRef, names.CAKey),
+		defaultedRef(child(path, "clientCertSecretRef"), &c.ClientCertSecretRef, corev1.TLSCertKey),
+		defaultedRef(child(path, "clientKeySecretRef"), &c.ClientKeySecretRef, corev1.TLSPrivateKeyKey),
+		c.Auth.check(child(path, "auth")),
+	); err != nil {
+		return err
+	}
+	switch login := c.Auth.ClientCertificate; {
+	case c.CABundle != "" && c.CABundleSecretRef != nil:
+		return fieldError(child(path, "caBundle"), "cannot be combined with caBundleSecretRef; remove one")
+	case (c.ClientCertSecretRef == nil) != (c.ClientKeySecretRef == nil):
+		return fieldError(path, "give both clientCertSecretRef and clientKeySecretRef, or neither")
+	case login != nil && c.plain():
+		return fieldError(child(path, "server"), "must be an https URL for auth.clientCertificate")
+	case login != nil && login.SecretName == "" && c.ClientKeySecretRef == nil:
+		return fieldError(child(path, "auth.clientCertificate.secretName"), "is required without clientCertSecretRef")
+	case login != nil && login.SecretName != "":
+		// A connection shows one certificate.
+		c.ClientCertSecretRef = &KeyRef{Name: login.SecretName, Key: corev1.TLSCertKey}
+		c.ClientKeySecretRef = &KeyRef{Name: login.SecretName, Key: corev1.TLSPrivateKeyKey}
+	}
+	return nil
+}
+
+// defaultedRef checks a reference that may be left out, and whose key has a default.
+func defaultedRef(path string, ref **KeyRef, defaultKey string) error {
+	if *ref = unlessEmpty(*ref); *ref == nil {
+		return nil
+	}
+	return (*ref).check(path, defaultKey)
+}
+
+func (c *VaultConnection) plain() bool {
+	return !strings.HasPrefix(strings.ToLower(c.Server), "https:")
+}
+
+// Roots are those of CABundle.
+func (c *VaultConnection) Roots() []*x509.Certificate { return c.roots }
+
+// Warning names what certlet cannot use of caBundle, or is "".
+func (c *VaultConnection) Warning() string {
+	return caBundleWarning(child(c.field, "caBundle"), c.CABundle)
+}
+
+// Credentials returns those that it logs in with.
+func (c *VaultConnection) Credentials() (all Credentials) {
+	for _, ref := range []*KeyRef{c.Auth.Secret(), c.ClientKeySecretRef} {
+		if ref != nil && !slices.Contains(all.Secrets, ref.Name) {
+			all.Secrets = append(all.Secrets, ref.Name)
+		}
+	}
+	if account := c.Auth.ServiceAccount(); account != nil {
+		all.ServiceAccounts = []string{account.Name}
+	}
+	return all
+}
+
+// SendTo returns what certlet.io/send-to must list on each credential. Beside the host, that is
+// whatever in the spec would let another server pass for it.
+func (c *VaultConnection) SendTo() []string {
+	switch {
+	case c.host == "localhost" || net.ParseIP(c.host).IsLoopback():
+		// Nothing can come between.
+		return []string{c.host}
+	case c.plain():
+		return []string{"http://" + c.host}
+	}
+	entries := slices.Compact([]string{c.host, cmp.Or(c.ServerName, c.host)})
+	if ref := c.CABundleSecretRef; ref != nil {
+		entries = append(entries, "ca-secret:"+ref.Name+"/"+ref.Key)
+	}
+	if len(c.roots) > 0 {
+		digest := sha256.Sum256(pki.EncodeCertificates(pki.Canonical(c.roots)...))
+		entries = append(entries, fmt.Sprintf("ca-bundle:%x", digest))
+	}
+	return entries
+}
+
+// SendTokenTo is SendTo for the ServiceAccount, which must also list the spec's audiences: one could be the API server's.
+func (c *VaultConnection) SendTokenTo() []string {
+	entries := c.SendTo()
+	for _, audience := range c.Auth.ServiceAccount().Audiences {
+		entries = append(entries, "audience:"+audience)
+	}
+	return entries
+}

@@ -1,0 +1,115 @@
+package spec
+
+import (
+	"cmp"
+	"strings"
+)
+
+// VaultAuth is one way to log in to Vault.
+type VaultAuth struct {
+	TokenSecretRef    *KeyRef                 `json:"tokenSecretRef,omitempty"`
+	AppRole           *VaultAppRole           `json:"appRole,omitempty"`
+	ClientCertificate *VaultClientCertificate `json:"clientCertificate,omitempty"`
+	Kubernetes        *VaultKubernetes        `json:"kubernetes,omitempty"`
+}
+
+func (VaultAuth) refused() map[string]string {
+	return map[string]string{"aws": "log in with kubernetes or appRole"}
+}
+
+// VaultAppRole logs in with a role ID and a secret ID.
+type VaultAppRole struct {
+	Path      string `json:"path,omitempty"`
+	RoleID    string `json:"roleId"`
+	SecretRef KeyRef `json:"secretRef"`
+}
+
+// VaultClientCertificate logs in with the certificate of the TLS connection.
+type VaultClientCertificate struct {
+	MountPath  string `json:"mountPath,omitempty"`
+	SecretName string `json:"secretName,omitempty"`
+	Name       string `json:"name,omitempty"`
+}
+
+// VaultKubernetes logs in with a ServiceAccount's token.
+type VaultKubernetes struct {
+	MountPath         string             `json:"mountPath,omitempty"`
+	SecretRef         *KeyRef            `json:"secretRef,omitempty"`
+	ServiceAccountRef *VaultTokenRequest `json:"serviceAccountRef,omitempty"`
+	Role              string             `json:"role"`
+}
+
+// VaultTokenRequest names a ServiceAccount, and audiences to add to those that its token always has.
+type VaultTokenRequest struct {
+	Name      string   `json:"name"`
+	Audiences []string `json:"audiences,omitempty"`
+}
+
+// Secret is the token or secret ID to log in with, or nil.
+func (a *VaultAuth) Secret() *KeyRef {
+	switch {
+	case a.AppRole != nil:
+		return &a.AppRole.SecretRef
+	case a.Kubernetes != nil:
+		return a.Kubernetes.SecretRef
+	}
+	return a.TokenSecretRef
+}
+
+// ServiceAccount is the one to log in as, or nil.
+func (a *VaultAuth) ServiceAccount() *VaultTokenRequest {
+	if a.Kubernetes == nil {
+		return nil
+	}
+	return a.Kubernetes.ServiceAccountRef
+}
+
+func (a *VaultAuth) check(path string) error {
+	switch a.TokenSecretRef = unlessEmpty(a.TokenSecretRef); {
+	case count(a.TokenSecretRef != nil, a.AppRole != nil, a.ClientCertificate != nil, a.Kubernetes != nil) != 1:
+		return fieldError(path, "give exactly one of tokenSecretRef, appRole, clientCertificate and kubernetes")
+	case a.AppRole != nil:
+		return cmp.Or(
+			authMount(child(path, "appRole.path"), &a.AppRole.Path, "approle"),
+			required(child(path, "appRole.roleId"), a.AppRole.RoleID),
+			a.AppRole.SecretRef.check(child(path, "appRole.secretRef"), ""))
+	case a.ClientCertificate != nil:
+		return a.ClientCertificate.check(child(path, "clientCertificate"))
+	case a.Kubernetes != nil:
+		return a.Kubernetes.check(child(path, "kubernetes"))
+	}
+	return a.TokenSecretRef.check(child(path, "tokenSecretRef"), "token")
+}
+
+func (c *VaultClientCertificate) check(path string) error {
+	if err := authMount(child(path, "mountPath"), &c.MountPath, "cert"); err != nil || c.SecretName == "" {
+		return err
+	}
+	return objectName(child(path, "secretName"), c.SecretName)
+}
+
+func (k *VaultKubernetes) check(path string) error {
+	err := cmp.Or(
+		authMount(child(path, "mountPath"), &k.MountPath, "kubernetes"),
+		required(child(path, "role"), k.Role),
+		defaultedRef(child(path, "secretRef"), &k.SecretRef, "token"))
+	if count(k.SecretRef != nil, k.ServiceAccountRef != nil) != 1 {
+		return fieldError(path, "give exactly one of serviceAccountRef and secretRef")
+	}
+	if err != nil || k.ServiceAccountRef == nil {
+		return err
+	}
+	for i, audience := range k.ServiceAccountRef.Audiences {
+		if !IsWord(audience) || strings.Contains(audience, ",") {
+			return fieldError(index(child(path, "serviceAccountRef.audiences"), i), "must be ASCII with no space or comma")
+		}
+	}
+	return objectName(child(path, "serviceAccountRef.name"), k.ServiceAccountRef.Name)
+}
+
+// authMount leaves the name of an auth method's mount. cert-manager has some as "name" and some as "/v1/auth/name".
+func authMount(path string, value *string, defaultName string) error {
+	err := vaultPath(path, value)
+	*value = cmp.Or(strings.TrimPrefix(*value, "v1/auth/"), defaultName)
+	return err
+}

@@ -1,0 +1,156 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// tokenSeconds is the least that the API server grants.
+const tokenSeconds = 600
+
+// session is a Vault token.
+type session struct {
+	token     string
+	renewable bool
+	// lease is how long it was last granted for.
+	lease time.Duration
+	// renewAt is the zero time if it never expires.
+	renewAt time.Time
+}
+
+func (c *Client) newSession(token string, seconds int64, renewable bool) session {
+	s := session{token: token, renewable: renewable, lease: time.Duration(seconds) * time.Second}
+	if s.lease > 0 {
+		s.renewAt = c.env.Clock.Now().Add(s.lease / 2)
+	}
+	return s
+}
+
+// token returns one that is valid, after renewing it or logging in if need be. If it is suspect, Vault is asked about it.
+func (c *Client) token(ctx context.Context, suspect string) (string, error) {
+	before := c.currentOutage()
+	c.loggingIn.Lock()
+	defer c.loggingIn.Unlock()
+	if outage := c.currentOutage(); outage.failures > before.failures {
+		// The login that this one waited for has failed.
+		return "", outage.problem
+	}
+
+	s := c.session
+	if s.token != "" && s.token == suspect {
+		if _, err := c.lookUp(ctx, s.token); forbidden(err) {
+			s = session{}
+		}
+	}
+	if !s.renewAt.IsZero() && !c.env.Clock.Now().Before(s.renewAt) {
+		var err error
+		if s, err = c.renew(ctx, s); err != nil {
+			c.record(ctx, err)
+			return "", err
+		}
+	}
+	if c.session = s; s.token != "" {
+		return s.token, nil
+	}
+
+	s, err := c.logIn(ctx)
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		err = controllers.Problemf("VaultLoginFailed", "%v; check auth, its credential, and the role in Vault. %s", refusal, retries)
+	}
+	if err != nil {
+		// Before the lock is released, so that those who wait for it do not try the same.
+		c.record(ctx, err)
+		return "", err
+	}
+	c.session = s
+	return s.token, nil
+}
+
+// renew returns an empty session if it is time for a new login.
+func (c *Client) renew(ctx context.Context, s session) (session, error) {
+	if !s.renewable {
+		return session{}, nil
+	}
+	answer, err := send[struct{}](ctx, c, request{method: http.MethodPost, path: "auth/token/renew-self", token: s.token})
+	if _, refused := errors.AsType[*Refusal](err); err != nil && !refused {
+		return s, err
+	}
+	// A shorter lease means that the token is nearing its maximum TTL.
+	if next := c.newSession(s.token, answer.Auth.Lease, answer.Auth.Renewable); err == nil && next.lease > s.lease/2 {
+		return next, nil
+	}
+	return session{}, nil
+}
+
+func (c *Client) lookUp(ctx context.Context, token string) (session, error) {
+	answer, err := send[struct {
+		TTL       int64 `json:"ttl"`
+		Renewable bool  `json:"renewable"`
+	}](ctx, c, request{method: http.MethodGet, path: "auth/token/lookup-self", token: token})
+	return c.newSession(token, answer.Data.TTL, answer.Data.Renewable), err
+}
+
+func (c *Client) logIn(ctx context.Context) (_ session, err error) {
+	var mount string
+	var params Params
+	switch auth := c.config.Auth; {
+	case auth.AppRole != nil:
+		mount, params = auth.AppRole.Path, Params{"role_id": auth.AppRole.RoleID, "secret_id": c.credential}
+	case auth.ClientCertificate != nil:
+		mount, params = auth.ClientCertificate.MountPath, Params{"name": auth.ClientCertificate.Name}
+	case auth.Kubernetes != nil:
+		mount, params = auth.Kubernetes.MountPath, Params{"role": auth.Kubernetes.Role, "jwt": c.credential}
+		if account := auth.ServiceAccount(); account != nil {
+			if params["jwt"], err = c.requestToken(ctx, account); err != nil {
+				return session{}, err
+			}
+		}
+	default:
+		return c.lookUp(ctx, c.credential)
+	}
+	path := "auth/" + mount + "/login"
+	answer, err := send[struct{}](ctx, c, request{method: http.MethodPost, path: path, params: params})
+	if err == nil && !spec.IsWord(answer.Auth.Token) {
+		err = &Refusal{Path: path, Message: "it holds no token, as when a second factor is required"}
+	}
+	return c.newSession(answer.Auth.Token, answer.Auth.Lease, answer.Auth.Renewable), err
+}
+
+// requestToken returns a token of a ServiceAccount that is meant for this Vault, with cert-manager's audiences.
+func (c *Client) requestToken(ctx context.Context, ref *spec.VaultTokenRequest) (string, error) {
+	if !slices.Contains(c.env.IssuerServiceAccounts, ref.Name) {
+		return "", controllers.Problemf("CredentialNotAllowed",
+			"Issuers may not use ServiceAccount %s; if they should, install certlet with --issuer-service-accounts=%s",
+			ref.Name, strings.Join(append(slices.Clone(c.env.IssuerServiceAccounts), ref.Name), ","))
+	}
+	accounts := c.env.Client.CoreV1().ServiceAccounts(c.env.Namespace)
+	account, err := accounts.Get(ctx, ref.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", controllers.Problemf("CredentialNotFound", "there is no ServiceAccount %s; create it, or correct the reference", ref.Name)
+	} else if err != nil {
+		return "", fmt.Errorf("reading ServiceAccount %s: %w", ref.Name, err)
+	}
+	if err := checkSendTo("ServiceAccount", account, c.config.SendTokenTo()); err != nil {
+		return "", err
+	}
+	granted, err := accounts.CreateToken(ctx, ref.Name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+		Audiences:         append(slices.Clone(ref.Audiences), "vault://"+c.env.Namespace+"/"+c.issuer, c.config.Server),
+		ExpirationSeconds: new(int64(tokenSeconds)),
+	}}, metav1.CreateOptions{})
+	if err != nil {
+		return "", fmt.Errorf("requesting a token of ServiceAccount %s: %w", ref.Name, err)
+	}
+	return granted.Status.Token, nil
+}

@@ -1,0 +1,98 @@
+package vault
+
+import (
+	"context"
+	"encoding/pem"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/vault/client"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+)
+
+// Issuer is a signing endpoint of Vault's.
+type Issuer struct {
+	obj    *objects.Object
+	shared *Type
+}
+
+// Open implements issuer.Type. Only Sign needs Vault, so an outage leaves certificates that are not due alone.
+func (t *Type) Open(_ context.Context, obj *objects.Object) (issuer.Issuer, error) {
+	return &Issuer{obj, t}, nil
+}
+
+// Signer implements issuer.Issuer.
+func (i *Issuer) Signer() storage.Signer { return signer(i.obj.Issuer.Vault) }
+
+// Review implements issuer.Reviewer.
+func (i *Issuer) Review(ctx context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
+	review := i.shared.Review(ctx, stored, wanted, now)
+	review.Ours = stored.Signer == i.Signer()
+	return review
+}
+
+// Sign implements issuer.Issuer.
+func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
+	config := i.obj.Issuer.Vault
+	vault, err := i.shared.clients.Get(ctx, i.obj)
+	if err != nil {
+		return response, issuer.NotReady(i.obj.ID.Name, err)
+	}
+	err = vault.Sign(ctx, r.Requester, func() error {
+		if err := i.shared.checkEngine(ctx, vault, config); err != nil {
+			return err
+		}
+		csr, err := r.FullCSR()
+		if err != nil {
+			return issuer.CannotSign(i.obj.ID.Name, err)
+		}
+		answer, err := client.Write[certificate](ctx, vault, config.Path, params(r.Template, csr))
+		if err != nil {
+			return err
+		}
+		if response.Pair, err = answer.pair(config.Path); err != nil {
+			return err
+		}
+		if err := accept(response.Pair, r, i.shared.env.Clock.Now()); err != nil {
+			return unusable(config.Path, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return issuer.Response{}, err
+	}
+	return response, nil
+}
+
+// params repeats the names beside the CSR, for a role that does not take them from there.
+func params(r *pki.Request, csr []byte) client.Params {
+	var otherNames []string
+	for _, name := range r.OtherNames {
+		otherNames = append(otherNames, name.OID.String()+";UTF8:"+name.Value)
+	}
+	all := client.Params{
+		"csr":         string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: csr})),
+		"ttl":         fmt.Sprint(int64(r.Lifetime.Seconds()), "s"),
+		"common_name": r.CommonName(), "exclude_cn_from_sans": "true",
+		"alt_names": strings.Join(slices.Concat(r.DNSNames, r.EmailAddresses), ","),
+		"ip_sans":   join(r.IPAddresses), "uri_sans": join(r.URIs), "other_sans": strings.Join(otherNames, ","),
+	}
+	if r.IsCA {
+		all["use_csr_values"] = "true"
+	}
+	return all
+}
+
+func join[T fmt.Stringer](values []T) string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = value.String()
+	}
+	return strings.Join(texts, ",")
+}

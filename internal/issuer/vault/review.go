@@ -1,0 +1,89 @@
+package vault
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// clockSkew is how far Vault's clock may be from certlet's.
+const clockSkew = 5 * time.Minute
+
+// accept returns why a certificate that Vault has just signed is not what was asked for.
+// Review finds no mismatch in one that it accepts, so no role can cause endless reissuing.
+func accept(pair *pki.Pair, r *issuer.Request, now time.Time) error {
+	cert, wanted := pair.Cert, r.Requester.Certificate
+	switch field := mismatch(r.Template, cert, now); {
+	case !pki.SameKey(r.PublicKey, cert.PublicKey):
+		return errors.New("the certificate is for another key")
+	case field == "isCA" && cert.IsCA:
+		return errors.New("the certificate is a CA, and none was asked for")
+	case field == "isCA":
+		return errors.New("the certificate is not a CA; for isCA, the path must end in sign-intermediate")
+	case field != "":
+		return fmt.Errorf("the certificate does not match %s; it is for %s", field, strings.Join(pki.Names(cert), ", "))
+	case len(pair.Roots) == 0:
+		return errors.New("the CA that signed the certificate is missing")
+	case wanted == nil && !r.Template.HasSubject(cert):
+		// A Kubeconfig's groups are in the subject.
+		return fmt.Errorf("the certificate has the subject %q", cert.Subject)
+	case cert.NotAfter.Sub(now) < max(r.MinLifetime, time.Minute) || wanted != nil && due(cert, wanted.Schedule(), now):
+		return errors.New("the certificate is due for renewal at once, since its CA is ending or the role's max_ttl is too short")
+	}
+	return nil
+}
+
+func mismatch(wanted *pki.Request, cert *x509.Certificate, now time.Time) string {
+	if field := wanted.DiffersInIdentity(cert); field != "" || cert.NotAfter.Sub(now) <= wanted.Lifetime+clockSkew {
+		return field
+	}
+	return "duration"
+}
+
+// renewalTime is no earlier than halfway through a lifetime that the role has cut to less than the spec's renewBefore expects.
+func renewalTime(cert *x509.Certificate, schedule pki.Renewal) time.Time {
+	renewal := schedule.Time(cert)
+	if renewal.IsZero() {
+		return renewal
+	}
+	return dates.Latest(renewal, cert.NotBefore.Add(min(2*time.Hour, cert.NotAfter.Sub(cert.NotBefore)/2)))
+}
+
+func due(cert *x509.Certificate, schedule pki.Renewal, now time.Time) bool {
+	renewal := renewalTime(cert, schedule)
+	return !renewal.IsZero() && !now.Before(renewal)
+}
+
+// Review implements issuer.Reviewer. The role may shorten the lifetime, and sets the usages and most of the subject,
+// so a difference in those is a warning.
+func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
+	cert, request := stored.Cert, wanted.Request()
+	review := issuer.Review{Ours: true, Mismatch: mismatch(request, cert, now), Renewal: renewalTime(cert, wanted.Schedule()), Current: stored}
+	warn := func(reason, what string) {
+		review.Warnings = append(review.Warnings, controllers.Problem{Reason: reason, Message: fmt.Sprintf(
+			"the certificate from Issuer %s %s; change the spec to match, or see that the role in Vault allows it and run certlet renew",
+			wanted.IssuerRef.Name, what)})
+	}
+	if missing := wanted.MissingUsages(cert); len(missing) > 0 {
+		warn("UsageNotGranted", fmt.Sprintf("lacks the usage %q", strings.Join(missing, ", ")))
+	}
+	if granted := cert.NotAfter.Sub(cert.NotBefore); granted < request.Lifetime-clockSkew {
+		warn("DurationNotGranted", fmt.Sprintf("lasts %s instead of %s", granted.Round(time.Minute), request.Lifetime))
+	}
+	// A role that adds to a bare common name overrides nothing.
+	if len(slices.Concat(request.Subject...)) > min(len(request.CommonName()), 1) && !request.HasSubject(cert) {
+		warn("SubjectNotGranted", fmt.Sprintf("has the subject %q", cert.Subject))
+	}
+	return review
+}

@@ -1,0 +1,178 @@
+// Package vault is the Issuer that gets certificates from Vault's PKI secrets engine. It checks on Vault and keeps its
+// roots (this file), signs (issuer.go), and judges what Vault returns (review.go). Package client talks to Vault.
+package vault
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/vault/client"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// Type is the issuer.Type.
+type Type struct {
+	env     issuer.Env
+	secrets *informers.Store[*corev1.Secret]
+	leaves  func(ctx context.Context, issuer string) []*corev1.Secret
+	clients *client.Pool
+	// checked holds the mounts that are known to be PKI secrets engines.
+	checked *lru.Cache
+}
+
+// state lets a Bundle have the roots without Vault.
+type state struct {
+	Signer storage.Signer `json:"signer"`
+	Roots  []pki.DER      `json:"roots"`
+}
+
+// New returns the type.
+func New(env issuer.Env) *Type {
+	secrets := env.Informers.Secrets()
+	return &Type{
+		env: env, secrets: secrets, clients: client.NewPool(env.Env), checked: lru.New(128),
+		leaves: secrets.Own().Index(names.Prefix+"vaultIssuer", func(secret *corev1.Secret) []string {
+			if storage.Signer(secret.Annotations[names.SignerAnnotation]).Type() != "vault" {
+				return nil
+			}
+			return []string{secret.Annotations[names.IssuerNameAnnotation]}
+		}),
+	}
+}
+
+func signer(config *spec.Vault) storage.Signer {
+	parts := []string{strings.TrimSuffix(config.Server, "/"), strings.Trim(config.Namespace, "/"), config.Path}
+	return storage.Signer("vault:" + strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "/"))
+}
+
+// Reconcile implements issuer.Type.
+func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	config := obj.Issuer.Vault
+	vault, err := t.clients.Get(ctx, obj)
+	if err != nil {
+		return err
+	}
+	ca, err := readCA(ctx, vault, config)
+	if vault.Watch(ctx); err != nil {
+		return client.AsProblem(err, "see that a PKI secrets engine with a CA is mounted at "+config.Mount())
+	}
+	record, err := t.secrets.Get(ctx, storage.StateName(obj.ID.Name))
+	if err != nil {
+		return err
+	}
+	root := append(ca.Roots, ca.Cert)[0]
+	if err := storage.SaveState(ctx, t.secrets, record, obj.ID, state{signer(config), []pki.DER{{Certificate: root}}}); err != nil {
+		return err
+	}
+	report.Dates(ca.Cert.NotAfter, time.Time{})
+	report.Ready("Ready", fmt.Sprintf("is logged in to Vault at %s, where the CA of %s is %q", config.Server, config.Mount(), ca.Cert.Subject))
+	report.Degraded("InvalidCABundle", obj.Issuer.VaultConnection().Warning())
+	return nil
+}
+
+// readCA sends no token, and only a PKI secrets engine answers without one.
+func readCA(ctx context.Context, vault *client.Client, config *spec.Vault) (*pki.Pair, error) {
+	path := config.Mount() + "/issuer/" + config.IssuerRef() + "/json"
+	answer, err := client.ReadPublic[certificate](ctx, vault, path)
+	if err != nil {
+		return nil, err
+	}
+	return answer.pair(path)
+}
+
+// certificate is how Vault returns one.
+type certificate struct {
+	Certificate string   `json:"certificate"`
+	IssuingCA   string   `json:"issuing_ca"`
+	Chain       []string `json:"ca_chain"`
+}
+
+func (c certificate) pair(path string) (*pki.Pair, error) {
+	certs, err := pki.ParseCertificates([]byte(strings.Join(append([]string{c.Certificate, c.IssuingCA}, c.Chain...), "\n")))
+	if err != nil || c.Certificate == "" {
+		return nil, unusable(path, errors.New("it holds no certificate that Go can read"))
+	}
+	return pki.ChainOf(certs[0], certs[1:]), nil
+}
+
+func unusable(path string, why error) error { return &client.Refusal{Path: path, Message: why.Error()} }
+
+// Roots implements issuer.RootSource. The roots of its certificates count too, since a role can
+// name another CA than the default, and a CA that Vault has replaced still has leaves.
+func (t *Type) Roots(ctx context.Context, obj *objects.Object) ([]*x509.Certificate, error) {
+	record, err := t.secrets.Get(ctx, storage.StateName(obj.ID.Name))
+	if err != nil {
+		return nil, err
+	}
+	stored := storage.ReadState[state](record)
+	if stored.Signer != signer(obj.Issuer.Vault) || len(stored.Roots) == 0 || slices.Contains(stored.Roots, pki.DER{}) {
+		return nil, issuer.NotReconciled(obj.ID.Name)
+	}
+	var roots []*x509.Certificate
+	for _, root := range stored.Roots {
+		roots = append(roots, root.Certificate)
+	}
+	seen := sets.New[string]()
+	for _, secret := range t.leaves(ctx, obj.ID.Name) {
+		text := secret.Data[names.CAKey]
+		if seen.Has(string(text)) || !t.kept(ctx, secret) {
+			continue
+		}
+		seen.Insert(string(text))
+		given, _ := pki.ParseCertificates(text)
+		roots = append(roots, given...)
+	}
+	return pki.Canonical(roots), nil
+}
+
+// kept reports whether a Certificate keeps the Secret's ca.crt current.
+func (t *Type) kept(ctx context.Context, secret *corev1.Secret) bool {
+	id := storage.Owners(secret)[names.CAKey]
+	owner := t.env.Objects.Get(ctx, id)
+	return id.Kind == objects.Certificate && owner != nil && owner.Certificate != nil && owner.Certificate.SecretName == secret.Name
+}
+
+// Revoke implements issuer.Revoker. Vault records no reason.
+func (t *Type) Revoke(ctx context.Context, obj *objects.Object, cert *x509.Certificate, _ pki.RevocationReason) error {
+	vault, err := t.clients.Get(ctx, obj)
+	if err != nil {
+		return err
+	}
+	path := obj.Issuer.Vault.Mount() + "/revoke"
+	if err = t.checkEngine(ctx, vault, obj.Issuer.Vault); err == nil {
+		// By its content, since a role may keep no copy to find by serial number.
+		_, err = client.Write[struct{}](ctx, vault, path, client.Params{"certificate": string(pki.EncodeCertificates(cert))})
+	}
+	return client.AsProblem(err, "see that this Vault signed the certificate, and that the policy of certlet's login allows update on "+path)
+}
+
+// checkEngine keeps a spec from turning the token on a path that only looks like a PKI secrets engine's.
+func (t *Type) checkEngine(ctx context.Context, vault *client.Client, config *spec.Vault) error {
+	type engine struct {
+		vault *client.Client
+		mount string
+	}
+	if _, ok := t.checked.Get(engine{vault, config.Mount()}); ok {
+		return nil
+	}
+	if _, err := readCA(ctx, vault, config); err != nil {
+		return err
+	}
+	t.checked.Add(engine{vault, config.Mount()}, nil)
+	return nil
+}

@@ -1,0 +1,98 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"slices"
+	"strings"
+	"time"
+)
+
+var (
+	oidKeyUsage         = asn1.ObjectIdentifier{2, 5, 29, 15}
+	oidBasicConstraints = asn1.ObjectIdentifier{2, 5, 29, 19}
+)
+
+// FullCSR returns a request in DER for all of r, as a private CA may honour it.
+func (r *Request) FullCSR(key crypto.Signer) ([]byte, error) {
+	t, err := r.template(r.Subject, key.Public(), URLs{}, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	// crypto/x509 encodes usages and constraints only in a certificate, so they are taken from a draft that no CA signs.
+	t.BasicConstraintsValid, t.SignatureAlgorithm = r.IsCA, x509.UnknownSignatureAlgorithm
+	draft, err := sign(t, &x509.Certificate{}, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+	if err != nil {
+		return nil, err
+	}
+	return csrFor(draft, r.Signature, key)
+}
+
+// CSRFor returns a request in DER with which a CA can certify the subject, key and extensions of cert.
+func CSRFor(cert *x509.Certificate, key crypto.Signer) ([]byte, error) {
+	return csrFor(cert, x509.UnknownSignatureAlgorithm, key)
+}
+
+func csrFor(cert *x509.Certificate, algorithm x509.SignatureAlgorithm, key crypto.Signer) ([]byte, error) {
+	// The other extensions are the signer's to add.
+	own := []asn1.ObjectIdentifier{oidAltNames, oidKeyUsage, oidExtKeyUsage, oidBasicConstraints, oidNameConstraints}
+	extensions := slices.DeleteFunc(slices.Clone(cert.Extensions), func(e pkix.Extension) bool { return !slices.ContainsFunc(own, e.Id.Equal) })
+	return x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
+		RawSubject: cert.RawSubject, ExtraExtensions: extensions, SignatureAlgorithm: algorithm,
+	}, key)
+}
+
+// CommonName is that of the subject, or "".
+func (r *Request) CommonName() string {
+	var subject pkix.Name
+	subject.FillFromRDNSequence(&r.Subject)
+	return subject.CommonName
+}
+
+// DiffersInIdentity is Differs for a CA that chooses the lifetime, the usages, and all of the subject but the common name.
+func (r *Request) DiffersInIdentity(cert *x509.Certificate) string {
+	switch {
+	case TypeOf(cert.PublicKey) != r.Key:
+		return "privateKey"
+	case !sameSet(each(cert.DNSNames, strings.ToLower), r.DNSNames):
+		return "dnsNames"
+	case !sameSet(texts(cert.IPAddresses), texts(r.IPAddresses)):
+		return "ipAddresses"
+	case !sameSet(texts(cert.URIs), texts(r.URIs)):
+		return "uris"
+	case !sameSet(cert.EmailAddresses, r.EmailAddresses):
+		return "emailAddresses"
+	case !sameSet(texts(OtherNames(cert)), texts(r.OtherNames)):
+		return "otherNames"
+	case cert.Subject.CommonName != r.CommonName():
+		return "commonName"
+	case cert.IsCA != r.IsCA:
+		return "isCA"
+	case r.IsCA && !slices.Equal(constraintsOf(cert).texts(), r.Constraints.texts()):
+		return "nameConstraints"
+	}
+	return ""
+}
+
+// HasSubject reports whether cert has the subject that was asked for.
+func (r *Request) HasSubject(cert *x509.Certificate) bool { return r.hasSubject(cert) }
+
+// ChainOf returns cert with the chain that leads from it through others. Its one root is the last in that chain.
+func ChainOf(cert *x509.Certificate, others []*x509.Certificate) *Pair {
+	pair := &Pair{Cert: cert}
+	for top := cert; !SelfSigned(top); {
+		if top != cert {
+			pair.Chain = append(pair.Chain, top)
+		}
+		top = longestLasting(others, func(c *x509.Certificate) bool { return !slices.ContainsFunc(pair.Chain, c.Equal) && SignedBy(top, c) })
+		if top == nil {
+			break
+		}
+		pair.Roots = []*x509.Certificate{top}
+	}
+	return pair
+}
