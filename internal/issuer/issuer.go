@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
+	"errors"
 	"time"
 
 	"github.com/certlet/certlet/internal/api/objects"
@@ -128,8 +129,11 @@ type Review struct {
 	Warnings []controllers.Problem
 }
 
-// CannotSign is the Problem for a request that an Issuer's key or constraints rule out.
+// CannotSign is the Problem for a request that an Issuer's key or constraints rule out. A pki.SignerError is passed on.
 func CannotSign(issuer string, cause error) error {
+	if failed, ok := errors.AsType[pki.SignerError](cause); ok {
+		return failed.Err
+	}
 	return controllers.Problemf("CannotSign", "Issuer %s cannot sign this spec: %v; change the spec, or use another Issuer", issuer, cause)
 }
 

@@ -41,6 +41,11 @@ func ParseCA(keyPEM, certPEM, rootsPEM []byte) (*CA, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tls.key %w", err)
 	}
+	return ParseCAFor(key, certPEM, rootsPEM)
+}
+
+// ParseCAFor is ParseCA for a key that is already at hand.
+func ParseCAFor(key crypto.Signer, certPEM, rootsPEM []byte) (*CA, error) {
 	parsed, err := ParseRoots(certPEM)
 	if err != nil {
 		return nil, fmt.Errorf("tls.crt %w", err)

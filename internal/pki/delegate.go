@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -13,8 +14,12 @@ import (
 )
 
 var (
+	oidSubjectKeyID     = asn1.ObjectIdentifier{2, 5, 29, 14}
 	oidKeyUsage         = asn1.ObjectIdentifier{2, 5, 29, 15}
 	oidBasicConstraints = asn1.ObjectIdentifier{2, 5, 29, 19}
+
+	// requested are the extensions that a request asks for. The others are its signer's to add.
+	requested = []asn1.ObjectIdentifier{oidAltNames, oidKeyUsage, oidExtKeyUsage, oidBasicConstraints, oidNameConstraints}
 )
 
 // FullCSR returns a request in DER for all of r, as a private CA may honour it.
@@ -29,18 +34,24 @@ func (r *Request) FullCSR(key crypto.Signer) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return csrFor(draft, r.Signature, key)
+	return csrFor(draft, requested, r.Signature, key)
 }
 
 // CSRFor returns a request in DER with which a CA can certify the subject, key and extensions of cert.
 func CSRFor(cert *x509.Certificate, key crypto.Signer) ([]byte, error) {
-	return csrFor(cert, x509.UnknownSignatureAlgorithm, key)
+	// Its leaves name it by its key identifier.
+	return csrFor(cert, append([]asn1.ObjectIdentifier{oidSubjectKeyID}, requested...), x509.UnknownSignatureAlgorithm, key)
 }
 
-func csrFor(cert *x509.Certificate, algorithm x509.SignatureAlgorithm, key crypto.Signer) ([]byte, error) {
-	// The other extensions are the signer's to add.
-	own := []asn1.ObjectIdentifier{oidAltNames, oidKeyUsage, oidExtKeyUsage, oidBasicConstraints, oidNameConstraints}
-	extensions := slices.DeleteFunc(slices.Clone(cert.Extensions), func(e pkix.Extension) bool { return !slices.ContainsFunc(own, e.Id.Equal) })
+// IsCSRFor reports whether csr has the subject and key of cert.
+func IsCSRFor(csr *x509.CertificateRequest, cert *x509.Certificate) bool {
+	return bytes.Equal(csr.RawSubject, cert.RawSubject) && SameKey(csr.PublicKey, cert.PublicKey)
+}
+
+func csrFor(cert *x509.Certificate, oids []asn1.ObjectIdentifier, algorithm x509.SignatureAlgorithm, key crypto.Signer) ([]byte, error) {
+	extensions := slices.DeleteFunc(slices.Clone(cert.Extensions), func(e pkix.Extension) bool {
+		return !slices.ContainsFunc(oids, e.Id.Equal)
+	})
 	return x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
 		RawSubject: cert.RawSubject, ExtraExtensions: extensions, SignatureAlgorithm: algorithm,
 	}, key)

@@ -287,6 +287,22 @@ func TestVaultRolesAndPaths(t *testing.T) {
 	team.Ready("narrow.certificate")
 }
 
+func TestVaultRevokes(t *testing.T) {
+	team := rig.Parallel(t)
+	v := vault.Start(team)
+	v.Role("web", vault.Params{"no_store": true})
+	team.Run()
+	putFrom(team, "web", v.Issuer("corp"))
+	team.Ready("web.certificate")
+	leaked := team.Pair("web")
+	team.Certlet("revoke", "web")
+	team.Reissued(leaked)
+	if !v.Revoked(leaked.Leaf) {
+		t.Error("Vault has not revoked it")
+	}
+	team.Certlet("revoke", "--file", team.File("leaked.pem", leaked.Secret.Data["tls.crt"]))
+}
+
 func TestVaultRootsInABundle(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Binary = rig.Testbed

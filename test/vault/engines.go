@@ -53,6 +53,14 @@ func (v *Vault) IssuerAt(name, path, auth string) (issuerRef string) {
 	return "issuerRef: {name: " + name + "}"
 }
 
+// Transit makes a key of a type such as ecdsa-p256, and a ca Issuer for it whose Secrets are name and name-token.
+// It returns a Certificate's line for it.
+func (v *Vault) Transit(name, keyType string) (issuerRef string) {
+	v.Write("transit/keys/"+name, Params{"type": keyType})
+	v.team.Put(name+".issuer", fmt.Sprintf("ca: {secretName: %s, vaultTransit: {keyName: %[1]s, %s}}", name, v.Connection(v.Token(name+"-token"))))
+	return "issuerRef: {name: " + name + "}"
+}
+
 // Revoked reports whether pki/ has revoked a certificate that it signed.
 func (v *Vault) Revoked(cert *x509.Certificate) bool {
 	serial := strings.ReplaceAll(fmt.Sprintf("% x", cert.SerialNumber.Bytes()), " ", ":")

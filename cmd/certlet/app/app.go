@@ -108,7 +108,8 @@ func newCommand(config Config) *cobra.Command {
 	root.Flags().AddFlagSet(o.flags)
 	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newCheckCommand(o), newValidateCommand(), newConvertCommand(o.connection),
 		newStatusCommand(o.connection),
-		newRenewCommand(o.connection), newRevokeCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection))
+		newRenewCommand(o.connection), newRevokeCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection),
+		newCSRCommand(o.connection))
 	return root
 }
 

@@ -51,15 +51,15 @@ func newRotateCommand(c *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		old, result := storage.ReadTLS(ca), "has a new CA"
+		old, result := readCertificates(issuer, ca), "has a new CA"
 		switch {
 		case *drop:
 			result = "no longer publishes its previous roots"
 			ca, err = w.dropPrevious(ctx, issuer, ca)
 		case *compromised:
-			ca, err = w.rotate(ctx, ca, names.RequestCompromised)
+			ca, err = w.rotate(ctx, issuer, ca, names.RequestCompromised)
 		default:
-			ca, err = w.rotate(ctx, ca, names.RequestRotate)
+			ca, err = w.rotate(ctx, issuer, ca, names.RequestRotate)
 		}
 		if err != nil {
 			return err
@@ -71,7 +71,7 @@ func newRotateCommand(c *connection) *cobra.Command {
 				issuer.ID, result, dates.Format(moveAt))
 			return err
 		}
-		leaves, err := w.awaitLeaves(ctx, issuer.ID, ca)
+		leaves, err := w.awaitLeaves(ctx, issuer, ca)
 		if err == nil && *compromised {
 			err = w.awaitRootsGone(ctx, old.History.Roots(old.Cert))
 		}
@@ -82,8 +82,16 @@ func newRotateCommand(c *connection) *cobra.Command {
 	})
 }
 
-func (w waiter) rotate(ctx context.Context, ca *corev1.Secret, request string) (*corev1.Secret, error) {
-	stored := storage.ReadTLS(ca)
+// readCertificates returns what an Issuer's Secret holds, wherever its key is.
+func readCertificates(issuer *objects.Object, ca *corev1.Secret) storage.TLS {
+	if issuer.Issuer.CA.VaultTransit != nil {
+		return storage.ReadKeyless(ca)
+	}
+	return storage.ReadTLS(ca)
+}
+
+func (w waiter) rotate(ctx context.Context, issuer *objects.Object, ca *corev1.Secret, request string) (*corev1.Secret, error) {
+	stored := readCertificates(issuer, ca)
 	switch {
 	case !stored.Recorded:
 		return nil, fmt.Errorf("certlet did not make the CA in Secret %s, so it cannot make the next; "+
@@ -95,18 +103,18 @@ func (w waiter) rotate(ctx context.Context, ca *corev1.Secret, request string) (
 	if err := rotation.CheckLimit(ctx, stored, request, time.Now()); err != nil {
 		return nil, err
 	}
-	return w.request(ctx, ca, request, storage.Owners(ca)[corev1.TLSPrivateKeyKey])
+	return w.request(ctx, ca, request, storage.Owners(ca)[corev1.TLSCertKey])
 }
 
 // dropPrevious ends both kinds of overlap: with rotated roots, and with replaced ones.
 func (w waiter) dropPrevious(ctx context.Context, issuer *objects.Object, ca *corev1.Secret) (*corev1.Secret, error) {
-	stored := storage.ReadTLS(ca)
+	stored := readCertificates(issuer, ca)
 	if stored.Recorded && !stored.IsRoot() && len(stored.Roots) > 1 {
 		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, whose roots are its own Issuer's; "+
 			"run: certlet rotate-ca --drop-previous %s", ca.Name, stored.Issuer)
 	}
 	if len(stored.History) > 0 {
-		if _, err := w.request(ctx, ca, names.RequestDropPrevious, storage.Owners(ca)[corev1.TLSPrivateKeyKey]); err != nil {
+		if _, err := w.request(ctx, ca, names.RequestDropPrevious, storage.Owners(ca)[corev1.TLSCertKey]); err != nil {
 			return nil, err
 		}
 	}
@@ -143,8 +151,12 @@ func (w waiter) awaitPublished(ctx context.Context, issuer objects.ID, secret *c
 }
 
 // awaitLeaves waits for the Issuer's certificates to come from ca, and counts them.
-func (w waiter) awaitLeaves(ctx context.Context, issuer objects.ID, secret *corev1.Secret) (moved int, err error) {
-	ca, err := storage.ReadCA(secret)
+func (w waiter) awaitLeaves(ctx context.Context, issuer *objects.Object, secret *corev1.Secret) (moved int, err error) {
+	read := storage.ReadCA
+	if issuer.Issuer.CA.VaultTransit != nil {
+		read = storage.ReadKeylessCA
+	}
+	ca, err := read(secret)
 	if err != nil {
 		return 0, err
 	}
@@ -159,7 +171,8 @@ func (w waiter) awaitLeaves(ctx context.Context, issuer objects.ID, secret *core
 		for _, record := range records {
 			leaf := all[objects.ID{Kind: objects.Certificate, Name: record.Annotations[names.CertificateNameAnnotation]}]
 			switch {
-			case leaf == nil || leaf.Invalid != nil || leaf.Certificate.SecretName != record.Name || leaf.Certificate.IssuerRef.Name != issuer.Name:
+			case leaf == nil || leaf.Invalid != nil || leaf.Certificate.SecretName != record.Name:
+			case leaf.Certificate.IssuerRef.Name != issuer.ID.Name:
 			case record.Annotations[names.SignerAnnotation] == string(storage.ByCA(pki.ID(ca.Cert))):
 				moved++
 			default:

@@ -23,12 +23,13 @@ type SelfSigned struct {
 	CRLDistributionPoints []string `json:"crlDistributionPoints,omitempty"`
 }
 
-// CA signs with the key in a Secret.
+// CA signs with the key in a Secret, or in Vault.
 type CA struct {
-	SecretName             string   `json:"secretName"`
-	CRLDistributionPoints  []string `json:"crlDistributionPoints,omitempty"`
-	OCSPServers            []string `json:"ocspServers,omitempty"`
-	IssuingCertificateURLs []string `json:"issuingCertificateURLs,omitempty"`
+	SecretName             string        `json:"secretName"`
+	CRLDistributionPoints  []string      `json:"crlDistributionPoints,omitempty"`
+	OCSPServers            []string      `json:"ocspServers,omitempty"`
+	IssuingCertificateURLs []string      `json:"issuingCertificateURLs,omitempty"`
+	VaultTransit           *VaultTransit `json:"vaultTransit,omitempty"`
 }
 
 // ParseIssuer reads an Issuer's spec.
@@ -84,8 +85,11 @@ func (i *Issuer) Credentials() Credentials {
 
 // VaultConnection is how the Issuer reaches Vault, or nil if it does not.
 func (i *Issuer) VaultConnection() *VaultConnection {
-	if i.Vault != nil {
+	switch {
+	case i.Vault != nil:
 		return &i.Vault.connection
+	case i.CA != nil && i.CA.VaultTransit != nil:
+		return &i.CA.VaultTransit.connection
 	}
 	return nil
 }
@@ -112,8 +116,13 @@ func (i *Issuer) check() error {
 	case i.SelfSigned != nil:
 		return checkURIs("selfSigned.crlDistributionPoints", i.SelfSigned.CRLDistributionPoints)
 	}
+	checkName := objectName
+	if i.CA.VaultTransit != nil {
+		checkName = targetSecret
+	}
 	return cmp.Or(
-		objectName("ca.secretName", i.CA.SecretName),
+		checkName("ca.secretName", i.CA.SecretName),
+		i.CA.VaultTransit.check("ca.vaultTransit"),
 		checkURIs("ca.crlDistributionPoints", i.CA.CRLDistributionPoints),
 		checkURIs("ca.ocspServers", i.CA.OCSPServers),
 		checkURIs("ca.issuingCertificateURLs", i.CA.IssuingCertificateURLs))

@@ -116,11 +116,12 @@ func rotationDue(root storage.TLS, now time.Time) bool {
 	return !root.Recorded || storage.Reissues(root.Requested()) || !now.Before(pki.Renewal{}.Time(root.Cert))
 }
 
-func builtinTemplate(namespace string) *pki.Request {
+func rootTemplate(name, namespace string, key pki.KeyType) *pki.Request {
 	// Each root has a name of its own, for verifiers that pick a root by name alone.
-	subject := pkix.Name{CommonName: builtinPrefix + rand.Text()[:8], OrganizationalUnit: []string{namespace}}
+	suffix := " " + rand.Text()[:8]
+	subject := pkix.Name{CommonName: name[:min(len(name), pki.MaxCommonName-len(suffix))] + suffix, OrganizationalUnit: []string{namespace}}
 	return &pki.Request{
-		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: pki.P256,
+		Subject: subject.ToRDNSequence(), Lifetime: builtinLifetime, IsCA: true, Key: key,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
 	}
 }
@@ -140,7 +141,7 @@ func (t *Type) newRoot(ctx context.Context, obj *objects.Object, old storage.TLS
 		return storage.TLS{}, err
 	}
 	root, err := t.gate.Issue(ctx, t.selfSigned, issuer.Request{Requester: obj,
-		Template: builtinTemplate(t.env.Namespace), Previous: old}, key)
+		Template: rootTemplate(names.BuiltinCA, t.env.Namespace, pki.P256), Previous: old}, key)
 	return root.TLS, err
 }
 

@@ -16,7 +16,7 @@ func TestWhenTheBuiltinCARotates(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pair, err := builtinTemplate("team").SelfSign(key, pki.URLs{}, made)
+	pair, err := rootTemplate("certlet-ca", "team", pki.P256).SelfSign(key, pki.URLs{}, made)
 	if err != nil {
 		t.Fatal(err)
 	}

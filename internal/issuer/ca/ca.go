@@ -1,9 +1,10 @@
 // Package ca is the Issuer that signs with a CA in a Secret: it signs and reviews leaves (issuer.go),
-// publishes its roots (reconcile.go), and makes the built-in CA (builtin.go).
+// publishes its roots (reconcile.go), and makes the built-in CA (builtin.go) and the root of a key in Vault (transit.go).
 package ca
 
 import (
 	"context"
+	"crypto"
 	"crypto/x509"
 	"slices"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/issuer/selfsigned"
+	"github.com/certlet/certlet/internal/issuer/vault/transit"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -27,6 +29,8 @@ type Type struct {
 	env     issuer.Env
 	secrets *informers.Store[*corev1.Secret]
 	cas     *storage.Parser[*storage.CA]
+	keyless *storage.Parser[*storage.CA]
+	transit *transit.Keys
 	states  *storage.Parser[*rotation.Trust]
 	ledger  *rotation.Ledger
 
@@ -47,7 +51,8 @@ func New(env issuer.Env) *Type {
 	secrets := env.Informers.Secrets()
 	t := &Type{
 		env: env, secrets: secrets, ledger: rotation.NewLedger(env), revocations: newRevocations(env), unstoredCRLs: lru.New(128),
-		cas:    storage.NewParser(secrets, storage.ReadCA),
+		cas:     storage.NewParser(secrets, storage.ReadCA),
+		keyless: storage.NewParser(secrets, storage.ReadKeylessCA), transit: transit.NewKeys(env.Env),
 		states: storage.NewParser(secrets, func(secret *corev1.Secret) (*rotation.Trust, error) { return rotation.ReadTrust(secret), nil }),
 		gate:   issuer.NewGate(env.Env), selfSigned: &issuer.Named{Issuer: selfsigned.New(env)},
 	}
@@ -67,7 +72,14 @@ func (t *Type) open(ctx context.Context, obj *objects.Object) (*Issuer, error) {
 	if secretName == names.BuiltinCA && t.secrets.Version(ctx, secretName) == "" {
 		return nil, issuer.NotReconciled(name)
 	}
-	ca, err := t.load(ctx, secretName)
+	ca, err := t.load(ctx, obj)
+	if obj.Issuer.CA.VaultTransit != nil {
+		if t.secrets.Version(ctx, secretName) == "" {
+			return nil, whyNoRoot(obj)
+		} else if err == nil {
+			ca = withKeys(ca, func(public crypto.PublicKey) crypto.Signer { return t.transit.Signer(ctx, obj, public) })
+		}
+	}
 	if err != nil {
 		return nil, issuer.NotReady(name, err)
 	}
@@ -85,9 +97,13 @@ func (t *Type) open(ctx context.Context, obj *objects.Object) (*Issuer, error) {
 	return &Issuer{Name: name, CA: ca, Trust: *trust, urls: obj.Issuer.URLs(), ledger: t.ledger, revocations: t.revocations}, nil
 }
 
-// load returns the CA in the named Secret, if it can sign now.
-func (t *Type) load(ctx context.Context, secretName string) (*storage.CA, error) {
-	ca, err := t.cas.Get(ctx, secretName)
+// load returns the CA in an Issuer's Secret, if it is valid now. One with a transit key needs withKeys to sign.
+func (t *Type) load(ctx context.Context, obj *objects.Object) (*storage.CA, error) {
+	secretName, parser := obj.Issuer.CA.SecretName, t.cas
+	if obj.Issuer.CA.VaultTransit != nil {
+		parser = t.keyless
+	}
+	ca, err := parser.Get(ctx, secretName)
 	if err != nil {
 		return nil, err
 	} else if ca == nil {

@@ -76,6 +76,10 @@ func (i *Issuer) Review(ctx context.Context, stored storage.TLS, wanted *spec.Ce
 		if cert.NotAfter.After(end) && !cert.IsCA && stored.Annotations[names.CertManagerCertificateName] == "" {
 			review.Outdated = "the CA now ends before it"
 		}
+		// A parent that certifies the CA may give it another, and OpenSSL then finds no chain.
+		if own := i.CA.Cert.SubjectKeyId; len(own) > 0 && len(cert.AuthorityKeyId) > 0 && !bytes.Equal(own, cert.AuthorityKeyId) {
+			review.Outdated = "the CA's key identifier changed"
+		}
 	case !stored.Recorded && stored.Verify(i.Trust.Roots(), now) == nil:
 		// It is of an earlier CA whose root is on its way out, so it moves like any other leaf.
 		review.Ours, review.Current.Signer = true, storage.ByCA("unknown")

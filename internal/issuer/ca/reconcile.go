@@ -14,6 +14,13 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
+// State is what an Issuer keeps in its Secret of state.
+type State struct {
+	rotation.State
+	// CSR is for certlet csr, if the key is in Vault.
+	CSR []byte `json:"csr,omitempty"`
+}
+
 // Reconcile writes the CA's Secret, the bundle and the Issuer's Trust, in that
 // order. Leaves follow only the last, so none comes from an unpublished root.
 func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error {
@@ -33,16 +40,15 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 		before.Replaced = nil
 	}
 
-	var nextRotation time.Time
-	secretName := obj.Issuer.CA.SecretName
-	if obj.ID == objects.BuiltinIssuer && secretName == names.BuiltinCA {
-		if nextRotation, err = t.reconcileBuiltin(ctx, obj, report, before); err != nil {
-			return err
-		}
-	}
-	ca, err := t.load(ctx, secretName)
+	ca, nextRotation, err := t.reconcileCA(ctx, obj, report, before)
 	if err != nil {
 		return err
+	}
+	var state State
+	if obj.Issuer.CA.VaultTransit != nil {
+		if state.CSR, err = transitCSR(ca, storage.ReadState[State](record).CSR); err != nil {
+			return err
+		}
 	}
 
 	now := t.env.Clock.Now()
@@ -56,7 +62,8 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 			return err
 		}
 	}
-	if err := storage.SaveState(ctx, t.secrets, record, obj.ID, rotation.State{Trust: &trust}); err != nil {
+	state.Trust = &trust
+	if err := storage.SaveState(ctx, t.secrets, record, obj.ID, state); err != nil {
 		return err
 	}
 
@@ -71,10 +78,26 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 		controllers.WakeAt(ctx, trust.LeavesMoveAt)
 		report.Degraded("CAReplaced", fmt.Sprintf("Secret %s holds a new CA that the old one did not sign. "+
 			"Both roots are published, and existing certificates move to the new one at %s; see that every client has reloaded its roots by then",
-			secretName, dates.Format(trust.LeavesMoveAt)))
+			obj.Issuer.CASecret(), dates.Format(trust.LeavesMoveAt)))
 	}
 	report.Degraded("CANotPortable", ca.Warning())
 	return t.refreshCRLs(ctx, ca, report)
+}
+
+// reconcileCA returns the Issuer's CA and, if that is certlet's to make, when it next rotates.
+func (t *Type) reconcileCA(
+	ctx context.Context, obj *objects.Object, report *objects.Report, before rotation.Trust,
+) (ca *storage.CA, nextRotation time.Time, err error) {
+	if obj.Issuer.CA.VaultTransit != nil {
+		return t.reconcileTransit(ctx, obj, report)
+	}
+	if obj.ID == objects.BuiltinIssuer && obj.Issuer.CASecret() == names.BuiltinCA {
+		if nextRotation, err = t.reconcileBuiltin(ctx, obj, report, before); err != nil {
+			return nil, nextRotation, err
+		}
+	}
+	ca, err = t.load(ctx, obj)
+	return ca, nextRotation, err
 }
 
 // publishBundle keeps the built-in CA's ConfigMap. If someone else has taken

@@ -44,7 +44,7 @@ func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.R
 	if err != nil {
 		return response, issuer.NotReady(i.obj.ID.Name, err)
 	}
-	err = vault.Sign(ctx, r.Requester, func() error {
+	err = vault.Sign(ctx, r.Requester.ID.String()+r.Requester.SpecHash, func() error {
 		if err := i.shared.checkEngine(ctx, vault, config); err != nil {
 			return err
 		}

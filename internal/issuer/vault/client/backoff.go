@@ -97,10 +97,14 @@ func (c *Client) Watch(ctx context.Context) {
 	}
 }
 
-// Sign runs sign, which asks Vault to sign for requester, unless there is an outage, too many workers
-// wait on Vault already, or the same was refused a moment ago. A *Refusal becomes a Problem.
-func (c *Client) Sign(ctx context.Context, requester *objects.Object, sign func() error) error {
-	key, now := requester.ID.String()+requester.SpecHash, c.env.Clock.Now()
+// Sign runs sign, which asks Vault for a signature, unless there is an outage, too many workers wait on
+// Vault already, or a request with the same key was refused a moment ago. A *Refusal becomes a Problem.
+func (c *Client) Sign(ctx context.Context, key string, sign func() error) error {
+	// A replica that does not lead does not even log in.
+	if err := c.env.MayWrite(); err != nil {
+		return err
+	}
+	now := c.env.Clock.Now()
 	known, _ := c.refusals.Get(key)
 	refused, _ := known.(backoff)
 	if now.Before(refused.until) {
@@ -113,7 +117,7 @@ func (c *Client) Sign(ctx context.Context, requester *objects.Object, sign func(
 	if err != nil {
 		return err
 	}
-	if !workers.take(ctx, c.config.Server, requester.ID.String()) {
+	if !workers.take(ctx, c.config.Server) {
 		c.readers.Subscribe(ctx, observe.Query{})
 		// In case those that are woken for a free slot no longer want it.
 		controllers.WakeAt(ctx, now.Add(checkInterval))

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -32,7 +33,9 @@ func (s *slots) free(server string) int {
 	return min(slotsPerServer-s.taken[server], slotsInAll-s.total)
 }
 
-func (s *slots) take(ctx context.Context, server, requester string) bool {
+func (s *slots) take(ctx context.Context, server string) bool {
+	// Each key of each loop has an Observer of its own.
+	requester := fmt.Sprintf("%p", observe.From(ctx))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.free(server) > 0 {
