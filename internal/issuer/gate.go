@@ -1,32 +1,71 @@
 package issuer
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/x509"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 )
 
-// Gate is the one way to a signature, whoever asks. It keeps the private key from the
-// Issuer, stores and limits the orders that are pending (orders.go), and writes the audit line.
+// Gate is the one way to a signature, whoever asks. It applies the policies (policies.go), keeps the private key
+// from the Issuer, stores and limits the orders that are pending (orders.go), and writes the audit line.
 type Gate struct {
-	secrets *informers.Store[*corev1.Secret]
-	clock   clock.PassiveClock
+	secrets  *informers.Store[*corev1.Secret]
+	policies *Policies
+	clock    clock.PassiveClock
 }
 
 // NewGate returns a Gate.
-func NewGate(env controllers.Env) *Gate { return &Gate{env.Informers.Secrets(), env.Clock} }
+func NewGate(env controllers.Env) *Gate {
+	return &Gate{env.Informers.Secrets(), NewPolicies(env), env.Clock}
+}
+
+// Preview returns the certificate that Issue would ask for in place of template, or why it would refuse.
+func (g *Gate) Preview(ctx context.Context, from *Named, requester *objects.Object, template *pki.Request) (*pki.Request, error) {
+	allowed, _, err := g.admit(ctx, from, requester, template)
+	return allowed, err
+}
+
+func (g *Gate) admit(
+	ctx context.Context, from *Named, requester *objects.Object, template *pki.Request,
+) (*pki.Request, []*policy.Policy, error) {
+	policies, err := g.policies.Of(ctx, from.Spec)
+	if err != nil {
+		return nil, nil, err
+	}
+	optional := OptionalNames(requester, template.DNSNames)
+	if ca, ok := from.Issuer.(Constrained); ok && len(optional) > 0 {
+		template = new(*template)
+		template.DNSNames = slices.DeleteFunc(slices.Clone(template.DNSNames), func(name string) bool {
+			return slices.Contains(optional, name) && !ca.PermitsDNSName(name)
+		})
+	}
+	allowed, err := policy.Admit(policies, policy.Request{Request: template, Issuer: from.Spec, Optional: optional})
+	return allowed, policies, err
+}
 
 // Issue returns a certificate for key, or why there is none yet.
 func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key crypto.Signer) (Response, error) {
+	allowed, policies, err := g.admit(ctx, from, request.Requester, request.Template)
+	if policy.Refused(err) {
+		return Response{}, cmp.Or(g.cancelOrderWith(ctx, request.Requester, from.Name), err)
+	} else if err != nil {
+		return Response{}, err
+	}
+	request.Template = allowed
 	signer := from.Issuer
 	if self, ok := signer.(SelfSigner); ok {
 		signer = self.WithKeys(key, request.Previous.PrivateKey())
@@ -48,12 +87,36 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	}
 	response.TLS = response.WithKey(key)
 	response.PreviousKeys = response.KeysOfHistory(previousKeys)
+	response.PolicyFrom = inherited(policies, request.Previous, response.Cert)
 	response.Recorded, response.Issuer, response.Signer = true, from.Name, from.Signer()
 
-	facts := Describe(request.Requester, from.Name, response.Cert)
-	klog.FromContext(ctx).Info("Audit: issued a certificate", "serial", facts.Serial, "fingerprint", facts.Fingerprint,
-		"names", facts.Names, "issuer", facts.Issuer, "requester", facts.Requester, "notAfter", response.Cert.NotAfter)
+	Audit(ctx, request.Requester, from.Name, response.Cert)
+	if history := response.History; len(history) > 0 && request.Previous.Pair != nil && history[0].Root.Equal(request.Previous.Cert) {
+		Audit(ctx, request.Requester, from.Name, history[0].Cross.Certificate)
+	}
 	return response, nil
+}
+
+// Audit writes the audit line for a certificate that was signed.
+func Audit(ctx context.Context, requester *objects.Object, issuer string, cert *x509.Certificate) {
+	facts := Describe(requester, issuer, cert)
+	klog.FromContext(ctx).Info("Audit: issued a certificate", "serial", facts.Serial, "fingerprint", facts.Fingerprint,
+		"names", facts.Names, "issuer", facts.Issuer, "requester", facts.Requester, "notAfter", cert.NotAfter)
+}
+
+// inherited returns the credentials whose policies bind a new CA, since name constraints say nothing of a leaf's subject.
+// A key that is kept stays bound, for its earlier certificate is still valid.
+func inherited(policies []*policy.Policy, previous storage.TLS, cert *x509.Certificate) []string {
+	sources := sets.New[string]()
+	if previous.Pair == nil || pki.SameKey(previous.Cert.PublicKey, cert.PublicKey) {
+		sources.Insert(previous.PolicyFrom...)
+	}
+	for _, p := range policies {
+		if cert.IsCA {
+			sources.Insert(p.Source)
+		}
+	}
+	return sets.List(sources)
 }
 
 // Describe returns the facts of the audit line, for a status and an Event.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
@@ -48,8 +49,8 @@ func TestTheGateKeepsKeysFromTheIssuerAndWritesTheAuditLine(t *testing.T) {
 
 	var log strings.Builder
 	ctx, key := klog.NewContext(t.Context(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&log)))), must(pki.P256.Generate())
-	gate := &Gate{clock: clock.RealClock{}}
-	issued := must(gate.Issue(ctx, &Named{Issuer: signer, Name: "corp"},
+	gate := &Gate{policies: &Policies{}, clock: clock.RealClock{}}
+	issued := must(gate.Issue(ctx, &Named{Issuer: signer, Name: "corp", Spec: &spec.Issuer{}},
 		Request{Requester: requester, Template: template, Previous: previous}, key))
 
 	if signer.seen.Previous.Key != nil || previous.Key == nil || issued.Key != key || issued.Issuer != "corp" || issued.Signer != "spy:1" {

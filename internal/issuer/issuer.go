@@ -68,6 +68,11 @@ const (
 // CRLRenewal is when a list is signed anew.
 func CRLRenewal(list *x509.RevocationList) time.Time { return list.ThisUpdate.Add(crlRefresh) }
 
+// Constrained is an Issuer whose CA may have name constraints.
+type Constrained interface {
+	PermitsDNSName(name string) bool
+}
+
 // SelfSigner is the one Issuer that gets private keys: the new certificate's and, if there is one, the previous one's.
 type SelfSigner interface {
 	WithKeys(next, previous crypto.Signer) Issuer
@@ -84,6 +89,8 @@ type Request struct {
 	Previous storage.TLS
 	// Renewal means that Previous has had its time.
 	Renewal bool
+	// Fallback means that the Issuer is the Requester's second choice.
+	Fallback bool
 
 	// The Gate sets the rest.
 	PublicKey crypto.PublicKey

@@ -6,6 +6,8 @@ import (
 	"crypto"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,6 +74,28 @@ func (g *Gate) CancelOrder(ctx context.Context, certificate string) error {
 	return nil
 }
 
+// cancelOrderWith is CancelOrder, but leaves an order that is with the requester's other Issuer.
+func (g *Gate) cancelOrderWith(ctx context.Context, requester *objects.Object, issuer string) error {
+	if requester.ID.Kind != objects.Certificate {
+		return nil
+	}
+	order := ReadOrder(g.secrets.Own().Get(ctx, OrderName(requester.ID.Name)))
+	if order != nil && order.Request.Issuer != issuer && slices.Contains(requester.Issuers(), order.Request.Issuer) {
+		return nil
+	}
+	return g.CancelOrder(ctx, requester.ID.Name)
+}
+
+// FallbackSince returns when a Certificate's order went to its fallback Issuer, or the zero time if it is not there.
+func (g *Gate) FallbackSince(ctx context.Context, certificate string) time.Time {
+	order := g.secrets.Own().Get(ctx, OrderName(certificate))
+	if order == nil {
+		return time.Time{}
+	}
+	since, _ := time.Parse(time.RFC3339, order.Annotations[names.FallbackSinceAnnotation])
+	return since
+}
+
 // storeOrder puts state, which is nil if the Issuer has no order under way, in the place of current.
 func (g *Gate) storeOrder(
 	ctx context.Context, from *Named, r *Request, current *corev1.Secret, state []byte, key crypto.Signer,
@@ -80,11 +104,16 @@ func (g *Gate) storeOrder(
 	case bytes.Equal(state, stateOf(current)):
 		return nil
 	case state == nil:
-		return g.CancelOrder(ctx, r.Requester.ID.Name)
+		return g.cancelOrderWith(ctx, r.Requester, from.Name)
 	}
 	next := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: OrderName(r.Requester.ID.Name)}, Data: map[string][]byte{names.StateKey: state}}
 	if current != nil {
 		next.ObjectMeta = *current.ObjectMeta.DeepCopy()
+	}
+	if !r.Fallback {
+		delete(next.Annotations, names.FallbackSinceAnnotation)
+	} else if next.Annotations[names.FallbackSinceAnnotation] == "" {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.FallbackSinceAnnotation, r.Now.UTC().Format(time.RFC3339))
 	}
 	if next.Data[names.PendingKey], err = pki.EncodeKey(key, true); err != nil {
 		return err

@@ -40,6 +40,7 @@ type Registry struct {
 type Named struct {
 	Issuer
 	Name, SpecHash string
+	Spec           *spec.Issuer
 }
 
 // Get returns the named Issuer, or why it cannot sign.
@@ -52,7 +53,7 @@ func (r *Registry) Get(ctx context.Context, name string) (*Named, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Named{ready, name, obj.SpecHash}, nil
+	return &Named{ready, name, obj.SpecHash, obj.Issuer}, nil
 }
 
 // Roots is RootSource.Roots for the named Issuer.

@@ -37,7 +37,7 @@ func (r *Request) Differs(cert *x509.Certificate, signerEnd time.Time) string {
 		return "isCA"
 	case r.keyUsage(cert.KeyUsage) != r.keyUsage(r.KeyUsage) || !sameSet(cert.ExtKeyUsage, r.ExtKeyUsage):
 		return "usages"
-	case !slices.Equal(constraintsOf(cert).texts(), r.Constraints.texts()):
+	case !slices.Equal(ConstraintsOf(cert).texts(), r.Constraints.texts()):
 		return "nameConstraints"
 	case r.otherSignature(cert) && (signerOf(r.Signature) == signerOf(cert.SignatureAlgorithm) || SelfSigned(cert)):
 		return "signatureAlgorithm"
@@ -45,6 +45,11 @@ func (r *Request) Differs(cert *x509.Certificate, signerEnd time.Time) string {
 		return "duration"
 	}
 	return ""
+}
+
+// Outlasts reports whether cert lasts longer than MaxLifetime.
+func (r *Request) Outlasts(cert *x509.Certificate) bool {
+	return r.MaxLifetime > 0 && cert.NotAfter.Sub(cert.NotBefore) > r.MaxLifetime+lifetimeSlack
 }
 
 // Warning says what a CA could not honour in cert, which Differs accepts, or is "".

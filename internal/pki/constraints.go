@@ -57,3 +57,15 @@ func sameRDN(a, b pkix.RelativeDistinguishedNameSET) bool {
 	}
 	return sameSet(each(attributes(a), fold), each(attributes(b), fold))
 }
+
+// PermitsDNSName reports whether the name constraints of the CA's chain allow a host name or wildcard.
+func (ca *CA) PermitsDNSName(name string) bool {
+	holds := func(subtree string) bool {
+		subtree = strings.ToLower(subtree)
+		return subtree == "" || name == subtree || strings.HasSuffix(name, "."+strings.TrimPrefix(subtree, "."))
+	}
+	return !slices.ContainsFunc(slices.Concat([]*x509.Certificate{ca.Cert}, ca.Chain, ca.Roots), func(cert *x509.Certificate) bool {
+		permitted := cert.PermittedDNSDomains
+		return len(permitted) > 0 && !slices.ContainsFunc(permitted, holds) || slices.ContainsFunc(cert.ExcludedDNSDomains, holds)
+	})
+}

@@ -60,7 +60,7 @@ func CrossSign(old *Pair, next *x509.Certificate) (*x509.Certificate, error) {
 		KeyUsage: next.KeyUsage, ExtKeyUsage: next.ExtKeyUsage,
 		BasicConstraintsValid: true, IsCA: true, MaxPathLen: -1,
 	}
-	constraintsOf(next).applyTo(t)
+	ConstraintsOf(next).applyTo(t)
 	cross, err := sign(t, old.Cert, old.Key)
 	if err != nil {
 		return nil, fmt.Errorf("cross-signing the new root: %w", err)

@@ -36,8 +36,12 @@ type Request struct {
 	EmailAddresses []string
 	OtherNames     []OtherName
 
+	// MaxLifetime, unless zero, is what a CA that chooses the lifetime should keep to.
+	MaxLifetime time.Duration
 	Lifetime    time.Duration
 	IsCA        bool
+	// PathLenZero keeps a CA from signing others.
+	PathLenZero bool
 	KeyUsage    x509.KeyUsage
 	ExtKeyUsage []x509.ExtKeyUsage
 	Constraints Constraints
@@ -100,6 +104,9 @@ func (r *Request) template(subject pkix.RDNSequence, key crypto.PublicKey, urls 
 		BasicConstraintsValid: true, IsCA: r.IsCA, MaxPathLen: -1,
 		CRLDistributionPoints: urls.CRL, OCSPServer: urls.OCSP, IssuingCertificateURL: urls.IssuingCertificate,
 	}
+	if r.PathLenZero {
+		t.MaxPathLen, t.MaxPathLenZero = 0, true
+	}
 	r.Constraints.applyTo(t)
 	if len(r.OtherNames) > 0 {
 		names, err := r.altNames()
@@ -127,7 +134,8 @@ func (c Constraints) applyTo(t *x509.Certificate) {
 	t.PermittedIPRanges, t.ExcludedIPRanges = c.Permitted.IPs, c.Excluded.IPs
 }
 
-func constraintsOf(c *x509.Certificate) Constraints {
+// ConstraintsOf returns a CA's name constraints.
+func ConstraintsOf(c *x509.Certificate) Constraints {
 	return Constraints{
 		Critical:  c.PermittedDNSDomainsCritical,
 		Permitted: Subtrees{c.PermittedDNSDomains, c.PermittedEmailAddresses, c.PermittedURIDomains, c.PermittedIPRanges},

@@ -52,6 +52,9 @@ type TLS struct {
 	// PreviousKeys are those of the roots in History, as far as they are known.
 	PreviousKeys []crypto.Signer
 
+	// PolicyFrom are the credentials whose policies this key, a CA's, inherits.
+	PolicyFrom []string
+
 	// Annotations are the Secret's.
 	Annotations map[string]string
 
@@ -69,30 +72,24 @@ func ReadTLS(secret *corev1.Secret) TLS {
 	if secret == nil {
 		return TLS{Unusable: errors.New("the Secret does not exist")}
 	}
+	content := TLS{Annotations: secret.Annotations, PolicyFrom: strings.Fields(secret.Annotations[names.PolicyFromAnnotation])}
 	pair, err := pki.ParsePair(secret.Data[corev1.TLSPrivateKeyKey], secret.Data[corev1.TLSCertKey], secret.Data[names.CAKey])
 	if err != nil {
-		return TLS{Unusable: err, Annotations: secret.Annotations}
+		content.Unusable = err
+		return content
 	}
-	history := pki.ParseHistory(secret.Data[names.HistoryKey], pair.Cert)
-	var previous []crypto.Signer
-	for block, rest := pem.Decode(secret.Data[names.PreviousKeysKey]); block != nil && len(history) > 0; block, rest = pem.Decode(rest) {
+	content.Pair, content.History = pair, pki.ParseHistory(secret.Data[names.HistoryKey], pair.Cert)
+	for block, rest := pem.Decode(secret.Data[names.PreviousKeysKey]); block != nil &&
+		len(content.History) > 0; block, rest = pem.Decode(rest) {
 		if key, err := pki.ParseKey(pem.EncodeToMemory(block)); err == nil {
-			previous = append(previous, key)
+			content.PreviousKeys = append(content.PreviousKeys, key)
 		}
 	}
-	if secret.Annotations[names.FingerprintAnnotation] != pki.Fingerprint(pair.Cert) {
-		return TLS{Pair: pair, History: history, PreviousKeys: previous, Annotations: secret.Annotations}
+	if content.Recorded = secret.Annotations[names.FingerprintAnnotation] == pki.Fingerprint(pair.Cert); content.Recorded {
+		content.Issuer, content.Signer = secret.Annotations[names.IssuerNameAnnotation], Signer(secret.Annotations[names.SignerAnnotation])
+		content.Compromised = secret.Annotations[names.CompromisedAnnotation]
 	}
-	return TLS{
-		Pair:         pair,
-		Annotations:  secret.Annotations,
-		Recorded:     true,
-		Issuer:       secret.Annotations[names.IssuerNameAnnotation],
-		Signer:       Signer(secret.Annotations[names.SignerAnnotation]),
-		History:      history,
-		PreviousKeys: previous,
-		Compromised:  secret.Annotations[names.CompromisedAnnotation],
-	}
+	return content
 }
 
 // PrivateKey is nil if there is no pair.
@@ -163,6 +160,7 @@ func (c TLS) Secret(current *corev1.Secret, name string, owner objects.ID, data 
 		names.IssuerNameAnnotation:  c.Issuer,
 		names.SignerAnnotation:      string(c.Signer),
 		names.CompromisedAnnotation: c.Compromised,
+		names.PolicyFromAnnotation:  strings.Join(c.PolicyFrom, " "),
 		names.RequestAnnotation:     "",
 	} {
 		if value == "" {

@@ -28,7 +28,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	team.Run("--controllers=*,kubeconfigs,rollouts", "--grantable-roles=edit")
 	team.Env = append(team.Env, "TMPDIR="+team.Dir)
 	fence := regexp.MustCompile("(?ms)^```(yaml|sh)\n(.*?)^```")
-	for _, name := range []string{"getting-started.md", "certificates.md", "rotation.md", "kubeconfigs.md", "bundles.md"} {
+	for _, name := range []string{"getting-started.md", "certificates.md", "rotation.md", "kubeconfigs.md", "bundles.md", "policy.md"} {
 		for _, block := range fence.FindAllStringSubmatch(string(rig.Must(os.ReadFile(page(name)))), -1) {
 			if block[1] == "yaml" {
 				team.Apply(block[2])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +25,7 @@ func newConvertCommand(c *connection) *cobra.Command {
 		RunE: func(cmd *cobra.Command, files []string) error {
 			converter := convert.Converter{Namespace: c.namespace}
 			var converted []documents.Node
-			failures, err := eachObject(cmd, files, func(obj documents.Node) ([]string, error) {
+			failures, err := eachObject(cmd, files, nil, func(obj documents.Node) ([]string, error) {
 				result, err := converter.Convert(obj)
 				if result.Object.Node != nil {
 					converted = append(converted, result.Object)
@@ -47,17 +48,22 @@ func newValidateCommand() *cobra.Command {
 		Use:   "validate FILE...",
 		Short: "Check certlet's objects and annotations in files",
 		Long: "Check certlet's objects and annotations in files, offline, as the daemon would. - is stdin.\n" +
-			"The exit status is 2 if one is not valid.",
+			"Certificates are checked against the policies in those files. The exit status is 2 if one is not valid.",
 		Example: "  kustomize build . | certlet validate -",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, files []string) error {
 			var checked int
-			failures, err := eachObject(cmd, files, func(obj documents.Node) ([]string, error) {
+			var policies *validate.Policies
+			survey := func(all []documents.Node) { policies = validate.NewPolicies(all) }
+			failures, err := eachObject(cmd, files, survey, func(obj documents.Node) ([]string, error) {
 				ours, err := validate.Object(obj)
 				if ours {
 					checked++
 				}
-				return nil, err
+				if err != nil {
+					return nil, err
+				}
+				return policies.Check(obj)
 			})
 			if err != nil {
 				return err
@@ -70,17 +76,24 @@ func newValidateCommand() *cobra.Command {
 	}
 }
 
-// eachObject visits the objects in files, and shows each note and error with its place.
-func eachObject(cmd *cobra.Command, files []string, visit func(documents.Node) (notes []string, err error)) (failures int, err error) {
-	for _, file := range files {
-		objects, err := readFile(file, cmd.InOrStdin())
+// eachObject shows survey all the objects in files, then visits each, and prints each note and error with its place.
+func eachObject(
+	cmd *cobra.Command, files []string, survey func([]documents.Node), visit func(documents.Node) (notes []string, err error),
+) (failures int, err error) {
+	objects, shown := make([][]documents.Node, len(files)), slices.Clone(files)
+	for i, file := range files {
 		if file == "-" {
-			file = "stdin"
+			shown[i] = "stdin"
 		}
-		if err != nil {
-			return 0, fmt.Errorf("%s: %w", file, err)
+		if objects[i], err = readFile(file, cmd.InOrStdin()); err != nil {
+			return 0, fmt.Errorf("%s: %w", shown[i], err)
 		}
-		for _, obj := range objects {
+	}
+	if survey != nil {
+		survey(slices.Concat(objects...))
+	}
+	for i, file := range shown {
+		for _, obj := range objects[i] {
 			notes, err := visit(obj)
 			for _, note := range notes {
 				cmd.PrintErrf("%s:%d: %s: note: %s\n", file, obj.Line, obj.Name(), note)

@@ -44,6 +44,7 @@ const (
 const (
 	AdoptAnnotation   = Prefix + "adopt"
 	SendToAnnotation  = Prefix + "send-to"
+	PolicyAnnotation  = Prefix + "policy"
 	RequestAnnotation = Prefix + "request"
 )
 
@@ -72,6 +73,10 @@ const (
 	RenewalInfoAnnotation = Prefix + "renewal-info"
 	// TemplateAnnotation lists the labels and annotations that came from secretTemplate.
 	TemplateAnnotation = Prefix + "template"
+	// PolicyFromAnnotation, on an intermediate CA, lists the credentials whose policies it inherits.
+	PolicyFromAnnotation = Prefix + "inherits-policy-of"
+	// FallbackSinceAnnotation, on an order, is when it went to the fallback Issuer.
+	FallbackSinceAnnotation = Prefix + "fallback-since"
 	// CompromisedAnnotation, on a CA, is the ID of the last root key declared compromised.
 	CompromisedAnnotation = Prefix + "compromised"
 )

@@ -105,6 +105,9 @@ func (o *Object) Issuers() []string {
 	switch {
 	case o.Certificate != nil:
 		issuers = append(issuers, o.Certificate.IssuerRef.Name)
+		if fallback := o.Certificate.FallbackIssuerRef; fallback != nil {
+			issuers = append(issuers, fallback.Name)
+		}
 	case o.Kubeconfig != nil && o.Kubeconfig.ClientCertificate != nil:
 		issuers = append(issuers, o.Kubeconfig.ClientCertificate.IssuerRef.Name)
 	case o.Bundle != nil:

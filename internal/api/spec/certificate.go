@@ -28,6 +28,8 @@ type Certificate struct {
 	SecretName     string    `json:"secretName"`
 	SecretTemplate *Metadata `json:"secretTemplate,omitempty"`
 	IssuerRef      IssuerRef `json:"issuerRef,omitzero"`
+	// FallbackIssuerRef is certlet's own.
+	FallbackIssuerRef *IssuerRef `json:"fallbackIssuerRef,omitempty"`
 
 	CommonName     string      `json:"commonName,omitempty"`
 	Subject        *Subject    `json:"subject,omitempty"`
@@ -94,6 +96,16 @@ func (c *Certificate) Override(text string) error { return decode(text, c) }
 // Request is the certificate that the spec asks for.
 func (c *Certificate) Request() *pki.Request { return &c.request }
 
+// WithRequest returns a copy that asks for another certificate, such as the one that a policy allows.
+func (c *Certificate) WithRequest(request *pki.Request) *Certificate {
+	if request == &c.request {
+		return c
+	}
+	other := *c
+	other.request = *request
+	return &other
+}
+
 // Schedule says when to renew it.
 func (c *Certificate) Schedule() pki.Renewal { return c.renewal }
 
@@ -102,6 +114,7 @@ func (c *Certificate) check() error {
 		targetSecret("secretName", c.SecretName),
 		c.SecretTemplate.check("secretTemplate"),
 		c.IssuerRef.check("issuerRef"),
+		c.checkFallback(),
 		c.checkSubject(),
 		c.checkNames(),
 		c.checkConstraints(),
@@ -109,6 +122,22 @@ func (c *Certificate) check() error {
 		c.checkUsages(),
 		c.checkLifetime(),
 		c.checkOutputs())
+}
+
+func (c *Certificate) checkFallback() error {
+	const path = "fallbackIssuerRef"
+	if c.FallbackIssuerRef == nil {
+		return nil
+	}
+	switch err := c.FallbackIssuerRef.check(path); {
+	case err != nil:
+		return err
+	case c.FallbackIssuerRef.Name == c.IssuerRef.Name:
+		return fieldError(path, "is the same as issuerRef; name another Issuer, or remove it")
+	case c.IsCA:
+		return fieldError(path, "would move a CA, and all below it, to another root; remove it")
+	}
+	return nil
 }
 
 func (m *Metadata) check(path string) error {

@@ -97,18 +97,6 @@ func country(text string) (string, error) {
 	return text, nil
 }
 
-var attributeTypes = map[string]string{
-	"CN": "2.5.4.3", "SERIALNUMBER": "2.5.4.5", "C": "2.5.4.6", "L": "2.5.4.7", "ST": "2.5.4.8", "STREET": "2.5.4.9",
-	"O": "2.5.4.10", "OU": "2.5.4.11", "POSTALCODE": "2.5.4.17",
-	"UID": "0.9.2342.19200300.100.1.1", "DC": oidDomainComponent, "EMAILADDRESS": oidEmailAddress,
-}
-
-// These two are IA5 strings, unlike the rest.
-const (
-	oidDomainComponent = "0.9.2342.19200300.100.1.25"
-	oidEmailAddress    = "1.2.840.113549.1.9.1"
-)
-
 // literalSubject reads RFC 4514, which writes the last name first.
 func literalSubject(text string) (pkix.RDNSequence, error) {
 	dn, err := ldap.ParseDN(text)
@@ -119,7 +107,7 @@ func literalSubject(text string) (pkix.RDNSequence, error) {
 	for _, rdn := range slices.Backward(dn.RDNs) {
 		var set pkix.RelativeDistinguishedNameSET
 		for _, a := range rdn.Attributes {
-			dotted, known := attributeTypes[strings.ToUpper(a.Type)]
+			dotted, known := pki.AttributeOIDs[strings.ToUpper(a.Type)]
 			if !known {
 				dotted = a.Type
 			}
@@ -129,7 +117,8 @@ func literalSubject(text string) (pkix.RDNSequence, error) {
 					"and be CN, O, OU, C, ST, L, STREET, POSTALCODE, SERIALNUMBER, DC, UID, EMAILADDRESS or a dotted OID")
 			}
 			attribute := pkix.AttributeTypeAndValue{Type: oid, Value: a.Value}
-			if (dotted == oidDomainComponent || dotted == oidEmailAddress) && IsWord(a.Value) {
+			// These two are IA5 strings, unlike the rest.
+			if (dotted == pki.AttributeOIDs["DC"] || dotted == pki.AttributeOIDs["EMAILADDRESS"]) && IsWord(a.Value) {
 				attribute.Value = asn1.RawValue{Tag: asn1.TagIA5String, Bytes: []byte(a.Value)}
 			}
 			set = append(set, attribute)

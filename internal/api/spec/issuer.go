@@ -64,6 +64,17 @@ func (i *Issuer) KeySecret() string {
 // Credentials are the Secrets and ServiceAccounts that an Issuer uses, and whose policies bind it.
 type Credentials struct{ Secrets, ServiceAccounts []string }
 
+// Sources names each as Kind/name.
+func (c Credentials) Sources() (all []string) {
+	for _, name := range c.Secrets {
+		all = append(all, "Secret/"+name)
+	}
+	for _, name := range c.ServiceAccounts {
+		all = append(all, "ServiceAccount/"+name)
+	}
+	return all
+}
+
 // Credentials returns them.
 func (i *Issuer) Credentials() Credentials {
 	var all Credentials

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"crypto/x509"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -38,22 +39,39 @@ var extKeyUsages = map[string]x509.ExtKeyUsage{
 	"netscape sgc":     x509.ExtKeyUsageNetscapeServerGatedCrypto,
 }
 
-func (c *Certificate) checkUsages() error {
+// UsageName is how a spec spells a usage.
+func UsageName(usage x509.ExtKeyUsage) string {
+	for _, name := range slices.Sorted(maps.Keys(extKeyUsages)) {
+		if extKeyUsages[name] == usage {
+			return name
+		}
+	}
+	return fmt.Sprint(usage)
+}
+
+func usages(path string, names []string) (basic x509.KeyUsage, extended []x509.ExtKeyUsage, _ error) {
+	for i, name := range names {
+		name = strings.ToLower(strings.Join(strings.Fields(name), " "))
+		usage, isExtended := extKeyUsages[name]
+		switch {
+		case isExtended && !slices.Contains(extended, usage):
+			extended = append(extended, usage)
+		case !isExtended && keyUsages[name] == 0:
+			known := append(slices.Sorted(maps.Keys(extKeyUsages)), slices.Sorted(maps.Keys(keyUsages))...)
+			return 0, nil, fieldError(index(path, i), "%q is not a usage; did you mean %q?", truncate(name), diag.Nearest(name, known))
+		}
+		basic |= keyUsages[name]
+	}
+	return basic, extended, nil
+}
+
+func (c *Certificate) checkUsages() (err error) {
 	r := &c.request
+	if r.KeyUsage, r.ExtKeyUsage, err = usages("usages", c.Usages); err != nil {
+		return err
+	}
 	if len(c.Usages) == 0 {
 		r.KeyUsage = x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment
-	}
-	for i, usage := range c.Usages {
-		usage = strings.ToLower(strings.Join(strings.Fields(usage), " "))
-		extended, isExtended := extKeyUsages[usage]
-		switch {
-		case isExtended && !slices.Contains(r.ExtKeyUsage, extended):
-			r.ExtKeyUsage = append(r.ExtKeyUsage, extended)
-		case !isExtended && keyUsages[usage] == 0:
-			known := append(slices.Sorted(maps.Keys(extKeyUsages)), slices.Sorted(maps.Keys(keyUsages))...)
-			return fieldError(index("usages", i), "%q is not a usage; did you mean %q?", truncate(usage), diag.Nearest(usage, known))
-		}
-		r.KeyUsage |= keyUsages[usage]
 	}
 	if r.IsCA = c.IsCA; c.IsCA {
 		r.KeyUsage |= x509.KeyUsageCertSign

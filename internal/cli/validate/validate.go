@@ -20,7 +20,10 @@ import (
 // Object checks one, and reports whether certlet has any use for the object.
 func Object(obj documents.Node) (ours bool, err error) {
 	kind, name, annotations := obj.Get("kind").Text(), obj.Get("metadata", "name").Text(), obj.Get("metadata", "annotations").Strings()
-	if kind != "Secret" && kind != "ConfigMap" {
+	if isCredential(obj) {
+		found, err := policyOn(obj)
+		return found != nil || err != nil, err
+	} else if kind != "ConfigMap" {
 		if ours, err = derived.Check(kind, annotations); err != nil {
 			return true, err
 		}
@@ -28,16 +31,29 @@ func Object(obj documents.Node) (ours bool, err error) {
 	switch {
 	case kind == "Ingress" && ours && len(obj.Get("spec", "tls").Items()) == 0:
 		err = errors.New("it names an Issuer, and has no spec.tls; add hosts and secretName there")
-	case kind == "ConfigMap" && obj.Get("metadata", "labels", names.KindLabel).Node != nil:
-		_, err = ConfigMap(obj)
-	case kind == "ConfigMap" && obj.Get("data", names.SpecKey).Node != nil && objects.ParseID(name, objects.Unknown).Kind != objects.Unknown:
+	case kind == "ConfigMap" && obj.Get("metadata", "labels", names.KindLabel).Node == nil &&
+		obj.Get("data", names.SpecKey).Node != nil && objects.ParseID(name, objects.Unknown).Kind != objects.Unknown:
 		err = fmt.Errorf("it lacks the label %s, so certlet would not see it", names.KindLabel)
-	case obj.Get("apiVersion").Text() == certmanager.Group+"/v1" && (kind == "Issuer" || kind == "Certificate"):
-		err = certManagers(obj, kind)
 	default:
-		return ours, nil
+		parsed, err := read(obj)
+		return ours || parsed != nil || err != nil, err
 	}
 	return true, err
+}
+
+// read returns nil, and no error, for what is neither certlet's object nor cert-manager's.
+func read(obj documents.Node) (*objects.Object, error) {
+	switch kind := obj.Get("kind").Text(); {
+	case kind == "ConfigMap" && obj.Get("metadata", "labels", names.KindLabel).Node != nil:
+		return ConfigMap(obj)
+	case obj.Get("apiVersion").Text() == certmanager.Group+"/v1" && (kind == "Issuer" || kind == "Certificate"):
+		text, _, err := certmanager.Spec(obj.Get("spec"))
+		if err != nil {
+			return nil, err
+		}
+		return carried(obj.Get("metadata", "name").Text(), kind, text)
+	}
+	return nil, nil
 }
 
 // ConfigMap returns the object that one carries.
@@ -47,14 +63,6 @@ func ConfigMap(configMap documents.Node) (*objects.Object, error) {
 		return nil, errors.New("data.spec must be text; write spec: | and indent the fields below it")
 	}
 	return carried(configMap.Get("metadata", "name").Text(), configMap.Get("metadata", "labels", names.KindLabel).Text(), spec.Text())
-}
-
-func certManagers(obj documents.Node, kind string) error {
-	text, _, err := certmanager.Spec(obj.Get("spec"))
-	if err == nil {
-		_, err = carried(obj.Get("metadata", "name").Text(), kind, text)
-	}
-	return err
 }
 
 func carried(name, kind, spec string) (*objects.Object, error) {

@@ -33,6 +33,8 @@ type Account struct {
 	Key      crypto.Signer
 	Config   *spec.ACME
 	SpecHash string
+	// Issuer has Config.
+	Issuer *spec.Issuer
 }
 
 // Account returns that of the named Issuer, or why it is not ready. It is nil for an Issuer of another type.
@@ -55,7 +57,7 @@ func (t *Type) account(ctx context.Context, obj *objects.Object) (*Account, erro
 	case err != nil:
 		return nil, issuer.NotReady(name, err)
 	case key != nil && state.Account.Is(config.Server, protocol.KeyID(key)):
-		return &Account{state.Account, key, config, obj.SpecHash}, nil
+		return &Account{state.Account, key, config, obj.SpecHash, obj.Issuer}, nil
 	case state.Backoff.Problem != nil:
 		return nil, issuer.NotReady(name, state.Backoff.Err())
 	}

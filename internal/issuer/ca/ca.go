@@ -49,7 +49,7 @@ func New(env issuer.Env) *Type {
 		env: env, secrets: secrets, ledger: rotation.NewLedger(env), revocations: newRevocations(env), unstoredCRLs: lru.New(128),
 		cas:    storage.NewParser(secrets, storage.ReadCA),
 		states: storage.NewParser(secrets, func(secret *corev1.Secret) (*rotation.Trust, error) { return rotation.ReadTrust(secret), nil }),
-		gate:   issuer.NewGate(env.Env), selfSigned: &issuer.Named{Issuer: selfsigned.New(env)},
+		gate:   issuer.NewGate(env.Env), selfSigned: &issuer.Named{Issuer: selfsigned.New(env), Spec: &spec.Issuer{}},
 	}
 	if slices.Contains(env.Controllers, "issuers") {
 		t.configMaps = env.Informers.ConfigMaps()

@@ -33,6 +33,9 @@ type Issuer struct {
 // Signer implements issuer.Issuer.
 func (i *Issuer) Signer() storage.Signer { return storage.ByCA(pki.ID(i.CA.Cert)) }
 
+// PermitsDNSName implements issuer.Constrained.
+func (i *Issuer) PermitsDNSName(name string) bool { return i.CA.PermitsDNSName(name) }
+
 // Sign implements issuer.Issuer.
 func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
 	if i.fromEarlierCA(r.Previous) && r.Previous.Issuer == i.Name && !i.revoked(ctx, r.Previous) {

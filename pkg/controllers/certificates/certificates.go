@@ -1,7 +1,8 @@
 // Package certificates keeps each Certificate's Secret filled and current.
 //
 // A sync (this file) checks that the Secret is this Certificate's (ownership.go), decides whether a new certificate
-// is due (decide.go), gets one through the gate (issue.go), writes the Secret once (secret.go), and reports (status.go).
+// is due (decide.go), gets one through the gate (issue.go, fallback.go),
+// writes the Secret once (secret.go), and reports (status.go).
 package certificates
 
 import (
@@ -57,6 +58,7 @@ type controller struct {
 	ownSecrets bool
 	keys       *keyGenerator
 	restorer   *restorer
+	failures   *failures
 }
 
 func build(env controllers.Env, ownSecrets bool) controllers.Controller {
@@ -71,6 +73,7 @@ func build(env controllers.Env, ownSecrets bool) controllers.Controller {
 		clock:      env.Clock,
 		ownSecrets: ownSecrets,
 		keys:       newKeyGenerator(),
+		failures:   &failures{since: map[string]failure{}},
 		restorer:   &restorer{secrets: env.Informers.Secrets(), last: map[string]lastSeen{}},
 	}
 	loop := store.Loop(objects.Handler{Kind: objects.Certificate, Sync: c.sync, Gone: c.gone},
@@ -95,6 +98,7 @@ func orderedBy(secret *corev1.Secret) []string {
 
 func (c *controller) gone(ctx context.Context, name string) error {
 	c.keys.forget(name)
+	c.failures.forget(name)
 	return cmp.Or(c.gate.CancelOrder(ctx, name), c.restorer.forget(ctx, name))
 }
 
@@ -108,16 +112,15 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	}
 	storage.WarnOfUnknownRequest(ctx, storage.Requested(secret), report)
 
-	signer, notReady := c.issuers.Get(ctx, obj.Certificate.IssuerRef.Name)
-	s := state{spec: obj.Certificate, issuer: signer, reviewer: c.issuers, now: c.clock.Now()}
-	if signer != nil {
-		s.reviewer = signer
+	stored := storage.ReadTLS(secret)
+	s := c.judge(ctx, obj, issuerOf(obj.Certificate, stored), secret, stored)
+	cause := s.reissueCause()
+	if cause == "" {
+		c.failures.forget(obj.ID.Name)
 	}
-	s = s.with(ctx, secret, storage.ReadTLS(secret))
-
-	switch cause := s.reissueCause(); {
-	case notReady != nil:
-		return c.awaitIssuer(ctx, obj, s, notReady, report)
+	switch {
+	case s.notReady != nil && (cause == "" || s.spec.FallbackIssuerRef == nil):
+		return c.awaitIssuer(ctx, obj, s, report)
 	case cause == "":
 		return cmp.Or(c.cancelOrder(ctx, obj, report), c.save(ctx, obj, s, s.current(), "", report))
 	default:
@@ -131,15 +134,15 @@ func (c *controller) reissue(ctx context.Context, obj *objects.Object, s state, 
 	if s.lost = last != nil; restore && s.mayReplace() == nil {
 		return cmp.Or(c.cancelOrder(ctx, obj, report), c.save(ctx, obj, s, last.current(), "", report))
 	}
-	issued, err := c.issue(ctx, obj, s, cause)
+	issued, from, err := c.issueOrFallBack(ctx, obj, s, cause)
 	if err == nil {
 		for _, warning := range issued.Warnings {
 			report.Warn(ctx, warning.Reason, warning.Message)
 		}
-		return c.save(ctx, obj, s, issued.TLS, cause, report)
+		return c.save(ctx, obj, from, issued.TLS, cause, report)
 	}
 	s.report(ctx, obj, report)
-	if s.stored.Recorded && s.stored.Issuer == s.issuer.Name {
+	if s.stored.Recorded && s.stored.Issuer == s.issuerName {
 		if _, failed := c.write(ctx, obj, s, s.current(), false); failed != nil && controllers.AsProblem(failed) == nil {
 			return failed
 		}
@@ -148,23 +151,23 @@ func (c *controller) reissue(ctx context.Context, obj *objects.Object, s state, 
 }
 
 // awaitIssuer keeps what there is, while the Issuer cannot sign.
-func (c *controller) awaitIssuer(ctx context.Context, obj *objects.Object, s state, notReady error, report *objects.Report) error {
+func (c *controller) awaitIssuer(ctx context.Context, obj *objects.Object, s state, report *objects.Report) error {
 	// An Issuer that is only not ready may be so again in a moment, and then its order is still of use.
-	order, name := issuer.ReadOrder(c.secrets.Own().Get(ctx, issuer.OrderName(obj.ID.Name))), s.spec.IssuerRef.Name
+	order, name := issuer.ReadOrder(c.secrets.Own().Get(ctx, issuer.OrderName(obj.ID.Name))), s.issuerName
 	if order == nil || order.Request.Issuer != name || c.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: name}) == nil {
 		if err := c.cancelOrder(ctx, obj, report); err != nil {
 			return err
 		}
 	}
-	problem, due := controllers.AsProblem(notReady), s.reissueCause() != ""
+	problem, due := controllers.AsProblem(s.notReady), s.reissueCause() != ""
 	switch {
 	case !due && !s.stored.Recorded:
 		// It is not taken over, and so not Ready, until its Issuer can say whose it is.
-		return notReady
+		return s.notReady
 	case due || problem == nil:
 		s.report(ctx, obj, report)
-		return notReady
-	case !errors.As(notReady, &objects.Waiting{}):
+		return s.notReady
+	case !errors.As(s.notReady, &objects.Waiting{}):
 		report.Degraded(problem.Reason, "the certificate works, but could not be renewed: "+problem.Message)
 	}
 	return c.save(ctx, obj, s, s.current(), "", report)

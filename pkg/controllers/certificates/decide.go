@@ -8,8 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/policy"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
 
@@ -20,9 +23,15 @@ const (
 
 // state is all that the decisions about a Certificate depend on.
 type state struct {
+	// spec is the object's, less what a policy takes from it.
 	spec *spec.Certificate
-	// issuer is nil while the Issuer cannot sign. reviewer is then the type that signed the stored certificate.
+	// issuerName is that of issuerRef, or of fallbackIssuerRef.
+	issuerName string
+	// issuer is nil while it cannot sign, and notReady says why. reviewer is then the type that signed the stored certificate.
 	issuer   *issuer.Named
+	notReady error
+	// refusal is why its policies would not let it sign.
+	refusal  error
 	reviewer issuer.Reviewer
 	now      time.Time
 
@@ -32,6 +41,21 @@ type state struct {
 	review issuer.Review
 	// lost means that a certificate is due only since another writer has removed the last.
 	lost bool
+}
+
+// judge returns the state of a Certificate as to one of its Issuers.
+func (c *controller) judge(ctx context.Context, obj *objects.Object, issuerName string, secret *corev1.Secret, stored storage.TLS) state {
+	s, asked := state{spec: obj.Certificate, issuerName: issuerName, reviewer: c.issuers, now: c.clock.Now()}, obj.Certificate.Request()
+	var allowed *pki.Request
+	if s.issuer, s.notReady = c.issuers.Get(ctx, issuerName); s.issuer != nil {
+		s.reviewer = s.issuer
+		allowed, s.refusal = c.gate.Preview(ctx, s.issuer, obj, asked)
+	}
+	if allowed == nil && stored.Pair != nil {
+		allowed = policy.AsIssued(policy.Request{Request: asked, Optional: issuer.OptionalNames(obj, asked.DNSNames)}, stored.Cert)
+	}
+	s.spec = s.spec.WithRequest(cmp.Or(allowed, asked))
+	return s.with(ctx, secret, stored)
 }
 
 // with returns the state in which the Secret holds stored.
@@ -68,7 +92,7 @@ func (s state) mismatch() string {
 		return "the certificate was revoked"
 	case !s.stored.Recorded && !s.adoptable():
 		return "the certificate was not from this Issuer"
-	case s.stored.Recorded && s.stored.Issuer != s.spec.IssuerRef.Name:
+	case s.stored.Recorded && s.stored.Issuer != s.issuerName:
 		return "issuerRef changed"
 	case s.stored.Recorded && s.issuer != nil && !s.review.Ours:
 		return "the Issuer's type or server changed"
@@ -80,7 +104,7 @@ func (s state) mismatch() string {
 
 // adoptable reports whether a pair that certlet did not store may count as the Issuer's.
 func (s state) adoptable() bool {
-	return s.review.Ours || s.stored.Annotations[names.CertManagerIssuerName] == s.spec.IssuerRef.Name
+	return s.review.Ours || s.stored.Annotations[names.CertManagerIssuerName] == s.issuerName
 }
 
 // renewalTime is when to renew the stored certificate, or the zero time for never. One that is overdue waits for the next window.

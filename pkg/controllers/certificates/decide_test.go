@@ -59,6 +59,7 @@ func (s *state) ca() *ca.Issuer { return s.issuer.Issuer.(*ca.Issuer) }
 func justIssued(fields, caLifetime string) state {
 	s, key := state{spec: specWith(fields), now: issuedAt}, must(pki.P256.Generate())
 	s.use(newCA(caLifetime, rotation.Trust{}))
+	s.issuerName = s.spec.IssuerRef.Name
 	pair := must(s.ca().CA.Issue(s.spec.Request(), key.Public(), pki.URLs{}, issuedAt))
 	s.hold(storage.TLS{Pair: pair, Issuer: s.issuer.Name, Signer: s.issuer.Signer()}.WithKey(key))
 	return s
@@ -74,7 +75,9 @@ func (s *state) reread() { *s = s.with(context.Background(), s.secret, storage.R
 type change = func(*state)
 
 func after(wait time.Duration) change { return func(s *state) { s.now = issuedAt.Add(wait) } }
-func edited(fields string) change     { return func(s *state) { s.spec = specWith(fields) } }
+func edited(fields string) change {
+	return func(s *state) { s.spec, s.issuerName = specWith(fields), specWith(fields).IssuerRef.Name }
+}
 func annotated(key, value string) change {
 	return func(s *state) { s.secret.Annotations[key] = value }
 }

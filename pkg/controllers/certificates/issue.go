@@ -17,6 +17,9 @@ import (
 
 // issue returns a new certificate from the Issuer, or why there is none yet.
 func (c *controller) issue(ctx context.Context, obj *objects.Object, s state, cause string) (issuer.Response, error) {
+	if s.notReady != nil {
+		return issuer.Response{}, s.notReady
+	}
 	if err := cmp.Or(c.checkCycle(ctx, obj), s.mayReplace()); err != nil {
 		return issuer.Response{}, err
 	}
@@ -25,7 +28,8 @@ func (c *controller) issue(ctx context.Context, obj *objects.Object, s state, ca
 		return issuer.Response{}, err
 	}
 	return c.gate.Issue(ctx, s.issuer, issuer.Request{
-		Requester: obj, Template: s.spec.Request(), Previous: s.stored, Renewal: cause == causeScheduled || cause == causeExpired,
+		Requester: obj, Template: obj.Certificate.Request(), Previous: s.stored,
+		Renewal: cause == causeScheduled || cause == causeExpired, Fallback: s.onFallback(),
 	}, key)
 }
 

@@ -61,7 +61,7 @@ func (s state) mayReplace() error {
 		return nil
 	}
 	remedy := "and was left untouched; choose another secretName, or let certlet overwrite it: " + storage.AdoptCommand("Secret", s.secret)
-	continues := s.spec.IsCA && (stored.Recorded && stored.Issuer == s.issuer.Name && s.review.Ours || s.mismatch() == "")
+	continues := s.spec.IsCA && (stored.Recorded && stored.Issuer == s.issuerName && s.review.Ours || s.mismatch() == "")
 	switch {
 	case stored.Cert.IsCA && !continues:
 		return controllers.Problemf("SecretIsCA", "Secret %s holds a CA's key that this spec would not carry on, %s", s.secret.Name, remedy)

@@ -7,6 +7,7 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -18,8 +19,24 @@ func (s state) report(ctx context.Context, obj *objects.Object, report *objects.
 	cert := s.stored.Cert
 	s.setTimers(ctx)
 	report.Dates(cert.NotAfter, s.renewalTime())
-	report.Certificate(issuer.Describe(obj, s.spec.IssuerRef.Name, cert))
-	report.Ready("Ready", fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, dates.Format(cert.NotAfter)))
+	report.Certificate(issuer.Describe(obj, s.issuerName, cert))
+	message := fmt.Sprintf("Secret %s is valid until %s", s.spec.SecretName, dates.Format(cert.NotAfter))
+	allowed := s.spec.Request()
+	changes := policy.Changes(obj.Certificate.Request(), allowed)
+	if allowed.Outlasts(cert) {
+		report.Degraded("PolicyExceeded", fmt.Sprintf("the certificate lasts longer than a policy's maxDuration of %s, since its CA chose so; "+
+			"set enableDurationFeature or a profile on an ACME Issuer, and run certlet renew %s", allowed.MaxLifetime, obj.ID.Name))
+	} else if changes != "" && s.issuer != nil && s.refusal == nil {
+		message += "; " + changes
+	}
+	report.Ready("Ready", message)
+	if problem := controllers.AsProblem(s.refusal); problem != nil {
+		report.Degraded(problem.Reason, "the certificate stays, but will not be renewed: "+problem.Message)
+	}
+	if s.onFallback() {
+		report.Degraded("FallbackInUse", fmt.Sprintf("the certificate is from the fallback Issuer %s, since Issuer %s was failing. "+
+			"The next renewal goes back; to do so now: certlet renew %s", s.issuerName, s.spec.IssuerRef.Name, obj.ID.Name))
+	}
 	for _, warning := range s.review.Warnings {
 		report.Degraded(warning.Reason, warning.Message)
 	}

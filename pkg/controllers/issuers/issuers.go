@@ -55,6 +55,7 @@ type controller struct {
 	usersOf  func(ctx context.Context, issuer string) []*objects.Object
 	secrets  *informers.Store[*corev1.Secret]
 	registry *issuer.Registry
+	policies *issuer.Policies
 	clock    clock.PassiveClock
 }
 
@@ -65,6 +66,7 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 		usersOf:  store.Index("issuer", (*objects.Object).Issuers),
 		secrets:  env.Informers.Secrets(),
 		registry: all.NewRegistry(issuer.Env{Env: env, Objects: store, CAPropagation: propagation}),
+		policies: issuer.NewPolicies(env),
 		clock:    env.Clock,
 	}
 	firstUse := store.Keys(func(obj *objects.Object) []string {
@@ -88,7 +90,16 @@ func build(env controllers.Env, propagation time.Duration) controllers.Controlle
 }
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
-	return c.registry.Types[obj.Issuer.Type()].Reconcile(ctx, obj, report)
+	if err := c.registry.Types[obj.Issuer.Type()].Reconcile(ctx, obj, report); err != nil {
+		return err
+	}
+	// Its roots and CRLs are published all the same.
+	_, err := c.policies.Of(ctx, obj.Issuer)
+	if problem := controllers.AsProblem(err); problem != nil {
+		report.Degraded(problem.Reason, problem.Message)
+		return nil
+	}
+	return err
 }
 
 // gone makes the built-in Issuer once it is wanted, and forgets any other.

@@ -20,6 +20,8 @@ import (
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/internal/issuer/acme/protocol"
+	"github.com/certlet/certlet/internal/issuer/policy"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -44,6 +46,7 @@ type controller struct {
 	placedAs    func(ctx context.Context, url string) []*corev1.Secret
 	rateLimited func(ctx context.Context, accountURL string) []*corev1.Secret
 	issuers     *acme.Type
+	policies    *issuer.Policies
 	servers     protocol.Servers
 	clock       clock.PassiveClock
 	mayWrite    func() error
@@ -60,6 +63,7 @@ func build(env controllers.Env) (controllers.Controller, error) {
 		events:        env.Events,
 		secrets:       env.Informers.Secrets(),
 		issuers:       acme.New(issuer.Env{Env: env, Objects: store}),
+		policies:      issuer.NewPolicies(env),
 		servers:       protocol.NewServers(),
 		clock:         env.Clock,
 		mayWrite:      env.MayWrite,
@@ -113,6 +117,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if err != nil || r.account == nil || r.account.Server != r.Request.Server {
 		return err
 	}
+	if err := r.checkPolicies(ctx); policy.Refused(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	config := r.account.SpecHash + names.Hash([]byte(r.account.URL))
 	if r.Backoff.Holds(ctx, c.clock.Now(), config) || r.Config == config && r.awaitsChallenges(ctx) {
 		return nil
@@ -147,6 +156,16 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		klog.FromContext(ctx).Info("The order is held up", "certificate", r.Certificate, "cause", r.Backoff.Err())
 	}
 	return r.save(ctx)
+}
+
+// checkPolicies asks again, since the Issuer may have been given a guarded credential after the order passed the gate.
+func (r *run) checkPolicies(ctx context.Context) error {
+	policies, err := r.policies.Of(ctx, r.account.Issuer)
+	if err == nil {
+		ordered := &pki.Request{DNSNames: r.Request.DNSNames, IPAddresses: r.Request.IPAddresses}
+		_, err = policy.Admit(policies, policy.Request{Request: ordered, Issuer: r.account.Issuer})
+	}
+	return err
 }
 
 // awaitsRateLimit takes on the wait that the CA gave another order for the whole account, if there is one.

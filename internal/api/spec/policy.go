@@ -1,0 +1,74 @@
+package spec
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+)
+
+const maxRules = 500
+
+// PolicyRule is one item of the annotation certlet.io/policy. Package policy gives its patterns their meaning.
+type PolicyRule struct {
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	DNSNames       []string `json:"dnsNames,omitempty"`
+	IPRanges       []string `json:"ipRanges,omitempty"`
+	URIs           []string `json:"uris,omitempty"`
+	EmailAddresses []string `json:"emailAddresses,omitempty"`
+
+	CommonNames         []string `json:"commonNames,omitempty"`
+	Organizations       []string `json:"organizations,omitempty"`
+	OrganizationalUnits []string `json:"organizationalUnits,omitempty"`
+	Countries           []string `json:"countries,omitempty"`
+	Provinces           []string `json:"provinces,omitempty"`
+	Localities          []string `json:"localities,omitempty"`
+
+	Usages      []string  `json:"usages,omitempty"`
+	MaxDuration *Duration `json:"maxDuration,omitempty"`
+	IsCA        bool      `json:"isCA,omitempty"`
+
+	networks    []*net.IPNet
+	keyUsage    x509.KeyUsage
+	extKeyUsage []x509.ExtKeyUsage
+}
+
+// Networks are IPRanges, parsed.
+func (r *PolicyRule) Networks() []*net.IPNet { return r.networks }
+
+// KeyUsages are Usages, parsed.
+func (r *PolicyRule) KeyUsages() (x509.KeyUsage, []x509.ExtKeyUsage) {
+	return r.keyUsage, r.extKeyUsage
+}
+
+// ParsePolicy reads a list of rules.
+func ParsePolicy(text string) (rules []PolicyRule, err error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("it is empty; write [] to allow nothing")
+	}
+	if err := decode(text, &rules); err != nil {
+		return nil, err
+	}
+	if len(rules) > maxRules {
+		return nil, fmt.Errorf("it has %d rules, and the limit is %d", len(rules), maxRules)
+	}
+	for i := range rules {
+		if err := rules[i].check(index("", i)); err != nil {
+			return nil, err
+		}
+	}
+	return rules, nil
+}
+
+func (r *PolicyRule) check(path string) error {
+	if r.MaxDuration != nil && *r.MaxDuration < Duration(minLifetime) {
+		return fieldError(child(path, "maxDuration"), "must be at least 1h")
+	}
+	var badRange, badUsage error
+	r.networks, badRange = convertAll(child(path, "ipRanges"), r.IPRanges, ipRange)
+	r.keyUsage, r.extKeyUsage, badUsage = usages(child(path, "usages"), r.Usages)
+	return cmp.Or(badRange, badUsage)
+}

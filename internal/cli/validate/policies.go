@@ -1,0 +1,94 @@
+package validate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/policy"
+)
+
+// Policies checks Certificates against the policies that are in the same files.
+type Policies struct {
+	credentials map[place]documents.Node
+	issuers     map[place]*spec.Issuer
+}
+
+type place struct{ namespace, name string }
+
+func namespaceOf(obj documents.Node) string { return obj.Get("metadata", "namespace").Text() }
+
+// NewPolicies finds the credentials and Issuers among all.
+func NewPolicies(all []documents.Node) *Policies {
+	p := &Policies{map[place]documents.Node{}, map[place]*spec.Issuer{}}
+	for _, obj := range all {
+		if isCredential(obj) {
+			p.credentials[place{namespaceOf(obj), obj.Name()}] = obj
+		} else if parsed, _ := read(obj); parsed != nil && parsed.Issuer != nil {
+			p.issuers[place{namespaceOf(obj), parsed.ID.Name}] = parsed.Issuer
+		}
+	}
+	return p
+}
+
+func isCredential(obj documents.Node) bool {
+	kind := obj.Get("kind").Text()
+	return kind == "Secret" || kind == "ServiceAccount"
+}
+
+func policyOn(credential documents.Node) (*policy.Policy, error) {
+	annotations := credential.Get("metadata", "annotations").Strings()
+	return policy.Read(credential.Name(), annotations, cmp.Or(namespaceOf(credential), "default"))
+}
+
+// Check returns why a policy would refuse obj, and notes what one would change.
+func (p *Policies) Check(obj documents.Node) (notes []string, _ error) {
+	parsed, _ := read(obj)
+	if parsed == nil || parsed.Certificate == nil {
+		return nil, nil
+	}
+	for _, name := range parsed.Issuers() {
+		note, err := p.check(parsed, namespaceOf(obj), name)
+		if err != nil {
+			return nil, err
+		} else if note != "" {
+			notes = append(notes, note)
+		}
+	}
+	return notes, nil
+}
+
+func (p *Policies) check(obj *objects.Object, namespace, issuerName string) (note string, _ error) {
+	issuer := p.issuers[place{namespace, issuerName}]
+	if issuer == nil && issuerName == names.BuiltinCA {
+		issuer = &spec.Issuer{CA: &spec.CA{SecretName: names.BuiltinCA}}
+	} else if issuer == nil {
+		return "", nil
+	}
+	var policies []*policy.Policy
+	for _, source := range slices.Compact(slices.Sorted(slices.Values(issuer.Credentials().Sources()))) {
+		credential, found := p.credentials[place{namespace, source}]
+		if !found {
+			continue
+		}
+		text := credential.Get("metadata", "annotations", names.PolicyAnnotation).Text()
+		if namespace == "" && strings.Contains(strings.ToLower(text), "namespace") {
+			return "not checked against the policy on " + source + ", which depends on the namespace; set metadata.namespace", nil
+		}
+		if found, err := policyOn(credential); err != nil {
+			return "", err
+		} else if found != nil {
+			policies = append(policies, found)
+		}
+	}
+	asked := obj.Certificate.Request()
+	allowed, err := policy.Admit(policies, policy.Request{Request: asked, Issuer: issuer})
+	if err != nil {
+		return "", err
+	}
+	return policy.Changes(asked, allowed), nil
+}

@@ -1,0 +1,113 @@
+package issuer
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/policy"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// The Role cannot watch ServiceAccounts. So the policy on one is cached briefly, and whoever depends on it looks again.
+const (
+	accountCacheTime = 2 * time.Second
+	accountRecheck   = time.Minute
+)
+
+// Policies finds those that bind an Issuer.
+type Policies struct {
+	env      controllers.Env
+	secrets  *storage.Parser[guard]
+	accounts *cache.LRUExpireCache
+}
+
+// guard is what one credential says.
+type guard struct {
+	policy *policy.Policy
+	// inherits are the credentials with a policy under which this one, a CA, was signed.
+	inherits []string
+	err      error
+}
+
+// NewPolicies returns a Policies.
+func NewPolicies(env controllers.Env) *Policies {
+	return &Policies{
+		env: env, accounts: cache.NewLRUExpireCache(len(env.IssuerServiceAccounts) + 1),
+		secrets: storage.NewParser(env.Informers.Secrets(), func(secret *corev1.Secret) (guard, error) {
+			return readGuard("Secret", secret), nil
+		}),
+	}
+}
+
+func readGuard(kind string, credential metav1.Object) guard {
+	g := guard{inherits: strings.Fields(credential.GetAnnotations()[names.PolicyFromAnnotation])}
+	g.policy, g.err = policy.Read(kind+"/"+credential.GetName(), credential.GetAnnotations(), credential.GetNamespace())
+	return g
+}
+
+// Of returns the policies on an Issuer's credentials, and those that its CA inherits.
+func (p *Policies) Of(ctx context.Context, issuer *spec.Issuer) (found []*policy.Policy, _ error) {
+	sources := issuer.Credentials().Sources()
+	for i := 0; i < len(sources); i++ {
+		if slices.Contains(sources[:i], sources[i]) {
+			continue
+		}
+		g := p.guardOn(ctx, sources[i])
+		if g.err != nil {
+			return nil, g.err
+		} else if g.policy != nil {
+			found = append(found, g.policy)
+		}
+		sources = append(sources, g.inherits...)
+	}
+	return found, nil
+}
+
+func (p *Policies) guardOn(ctx context.Context, source string) guard {
+	kind, name, _ := strings.Cut(source, "/")
+	if kind == "Secret" {
+		g, err := p.secrets.Get(ctx, name)
+		if err != nil {
+			return guard{err: err}
+		}
+		return g
+	}
+	// No token can be had for another.
+	if !slices.Contains(p.env.IssuerServiceAccounts, name) {
+		return guard{}
+	}
+	controllers.WakeAt(ctx, p.env.Clock.Now().Add(accountRecheck))
+	if known, ok := p.accounts.Get(name); ok {
+		return known.(guard)
+	}
+	account, err := p.env.Client.CoreV1().ServiceAccounts(p.env.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		// A login can outlast it, and its policy cannot be known.
+		err = controllers.Problemf("ServiceAccountNotFound", "there is no ServiceAccount %s; create it, or correct the Issuer", name)
+	}
+	if err != nil {
+		return guard{err: err}
+	}
+	g := readGuard(kind, account)
+	p.accounts.Add(name, g, accountCacheTime)
+	return g
+}
+
+// OptionalNames returns those of dnsNames that an object can do without.
+func OptionalNames(requester *objects.Object, dnsNames []string) []string {
+	if service, derived := strings.CutPrefix(requester.DerivedFrom, "Service/"); derived {
+		return policy.ServiceShortNames(service, requester.Namespace, dnsNames)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+// Package policy judges a certificate, before it is signed, by the rules in certlet.io/policy.
+//
+// It reads the rules (this file), fits a request to one (admit.go) by its patterns (pattern.go), and turns
+// a rule into the constraints of an intermediate CA (constraints.go). It makes no request.
+package policy
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Reasons of the Problems with which a policy refuses.
+const (
+	Denied  = "PolicyDenied"
+	Invalid = "InvalidPolicy"
+)
+
+// Refused reports whether err is one of those Problems.
+func Refused(err error) bool {
+	problem := controllers.AsProblem(err)
+	return problem != nil && (problem.Reason == Denied || problem.Reason == Invalid)
+}
+
+// Policy is the rules on one credential, as they apply to one namespace.
+type Policy struct {
+	// Source is the credential, such as Secret/corp.
+	Source string
+	rules  []rule
+}
+
+type rule struct {
+	// otherNamespaces means that the rule is not for this one.
+	otherNamespaces bool
+	dnsNames        []parts
+	networks        []*net.IPNet
+	uris            []uriPattern
+	emails          []emailPattern
+	// subject is by the short name of an attribute, such as CN.
+	subject     map[string][]*regexp.Regexp
+	keyUsage    x509.KeyUsage
+	extKeyUsage []x509.ExtKeyUsage
+	maxDuration time.Duration
+	isCA        bool
+}
+
+// Read returns the policy among a credential's annotations, or nil if there is none.
+func Read(source string, annotations map[string]string, namespace string) (*Policy, error) {
+	// A slip in the key must not switch the policy off.
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if key != names.PolicyAnnotation && diag.IsTypo(strings.ToLower(key), names.PolicyAnnotation) {
+			return nil, controllers.Problemf(Invalid, "%s has the annotation %s, so nothing is signed with it; rename that to %s, or remove it",
+				source, key, names.PolicyAnnotation)
+		}
+	}
+	text, found := annotations[names.PolicyAnnotation]
+	if !found {
+		return nil, nil
+	}
+	rules, err := parse(text, namespace)
+	if err != nil {
+		return nil,
+			controllers.Problemf(Invalid, "the annotation %s of %s cannot be read, so nothing is signed with it until you correct that: %v",
+				names.PolicyAnnotation, source, err)
+	}
+	return &Policy{source, rules}, nil
+}
+
+func parse(text, namespace string) ([]rule, error) {
+	written, err := spec.ParsePolicy(text)
+	if err != nil {
+		return nil, err
+	}
+	rules := make([]rule, len(written))
+	for i := range written {
+		if rules[i], err = compile(&written[i], namespace); err != nil {
+			return nil, fmt.Errorf("[%d].%w", i, err)
+		}
+	}
+	return rules, nil
+}
+
+func compile(written *spec.PolicyRule, namespace string) (rule, error) {
+	c := &compiler{namespace: namespace}
+	r := rule{
+		dnsNames: patterns(c, "dnsNames", written.DNSNames, hostPattern),
+		uris:     patterns(c, "uris", written.URIs, parseURIPattern),
+		emails:   patterns(c, "emailAddresses", written.EmailAddresses, parseEmailPattern),
+		subject: map[string][]*regexp.Regexp{
+			"CN": patterns(c, "commonNames", written.CommonNames, textPattern),
+			"O":  patterns(c, "organizations", written.Organizations, textPattern),
+			"OU": patterns(c, "organizationalUnits", written.OrganizationalUnits, textPattern),
+			"C":  patterns(c, "countries", written.Countries, textPattern),
+			"ST": patterns(c, "provinces", written.Provinces, textPattern),
+			"L":  patterns(c, "localities", written.Localities, textPattern),
+		},
+		networks: written.Networks(),
+		isCA:     written.IsCA,
+	}
+	r.otherNamespaces = written.Namespaces != nil && !matchesText(patterns(c, "namespaces", written.Namespaces, textPattern), namespace)
+	r.keyUsage, r.extKeyUsage = written.KeyUsages()
+	if written.MaxDuration != nil {
+		r.maxDuration = time.Duration(*written.MaxDuration)
+	}
+	return r, c.err
+}
+
+// compiler keeps the first error.
+type compiler struct {
+	namespace string
+	err       error
+}
+
+func patterns[T any](c *compiler, field string, texts []string, parse func(string) (T, error)) (all []T) {
+	for i, text := range texts {
+		pattern, err := parse(strings.ReplaceAll(text, "{namespace}", c.namespace))
+		if err != nil {
+			c.err = cmp.Or(c.err, fmt.Errorf("%s[%d]: %.80q %w", field, i, text, err))
+			continue
+		}
+		all = append(all, pattern)
+	}
+	return all
+}
+
+func matchesText(patterns []*regexp.Regexp, text string) bool {
+	return slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(text) })
+}
