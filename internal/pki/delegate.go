@@ -83,7 +83,7 @@ func (r *Request) DiffersInIdentity(cert *x509.Certificate) string {
 		return "commonName"
 	case cert.IsCA != r.IsCA:
 		return "isCA"
-	case r.IsCA && !slices.Equal(constraintsOf(cert).texts(), r.Constraints.texts()):
+	case r.IsCA && !slices.Equal(ConstraintsOf(cert).texts(), r.Constraints.texts()):
 		return "nameConstraints"
 	}
 	return ""

@@ -24,7 +24,8 @@ func BenchmarkVault(b *testing.B) {
 	f := figure{what: "1,000 ECDSA certificates from Vault, from a cold start", unit: "s", certlet: took.Seconds()}
 	if p := newPeer(b); p != nil {
 		p.team.PutSecret("token", team.Secret("corp-token").Data)
-		p.team.Apply(fmt.Sprintf("{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: root}, spec: {vault: {path: pki/sign/web, %s}}}",
+		p.team.Apply(fmt.Sprintf(
+			"{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: root}, spec: {vault: {path: pki/sign/web, %s}}}",
 			v.Connection("tokenSecretRef: {name: token, key: token}")), p.team.AsClusterAdmin())
 		each(p.team, count, p.put)
 		f.peer = until(p.team, "secrets", count, issuedSecret, p.start).Seconds()

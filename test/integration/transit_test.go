@@ -23,7 +23,8 @@ func holdsOnlyLeafKeys(team *rig.Team) {
 	team.Helper()
 	for _, secret := range rig.Must(team.Client.CoreV1().Secrets(team.Namespace).List(team.Context(), metav1.ListOptions{})).Items {
 		for key, value := range secret.Data {
-			if pair, err := rig.ReadPair(&secret); strings.Contains(string(value), "PRIVATE KEY") && (key != "tls.key" || err != nil || pair.Leaf.IsCA) {
+			pair, err := rig.ReadPair(&secret)
+			if strings.Contains(string(value), "PRIVATE KEY") && (key != "tls.key" || err != nil || pair.Leaf.IsCA) {
 				team.Errorf("Secret %s has a CA's key under %s", secret.Name, key)
 			}
 		}
@@ -114,7 +115,8 @@ func TestTransitSignsCRLsOfPreviousRoots(t *testing.T) {
 	ref := v.Transit("corp", "ed25519")
 	putFrom(team, "leaked", ref)
 	putFrom(team, "safe", ref)
-	team.Put("trust.bundle", "sources: [{issuer: corp}]\ntarget: {configMap: {name: trust, key: ca.crt}, additionalFormats: {crl: {key: ca.crl}}}")
+	team.Put("trust.bundle",
+		"sources: [{issuer: corp}]\ntarget: {configMap: {name: trust, key: ca.crt}, additionalFormats: {crl: {key: ca.crl}}}")
 	team.Ready("trust.bundle", "leaked.certificate", "safe.certificate")
 	leaked, safe := team.Pair("leaked"), team.Pair("safe")
 	team.Certlet("rotate-ca", "corp")

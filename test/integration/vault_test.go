@@ -287,6 +287,34 @@ func TestVaultRolesAndPaths(t *testing.T) {
 	team.Ready("narrow.certificate")
 }
 
+func TestAPolicyOnTheLoginBindsVault(t *testing.T) {
+	team := rig.Parallel(t)
+	v := vault.Start(team)
+	v.Write("sys/policies/acl/sub", vault.Params{"policy": `path "pki/root/sign-intermediate" { capabilities = ["update"] }`})
+	auth, transit := v.Token("login", "sub"), v.Transit("corp", "ecdsa-p256")
+	for _, secret := range []string{"login", "corp-token"} {
+		team.Annotate(secret, "certlet.io/policy", "- {dnsNames: ['**.example.test'], commonNames: [sub], isCA: true, maxDuration: 10d}")
+	}
+	requests := v.Audit()
+	certlet := team.Run()
+	ref := v.IssuerAt("pki", "pki/sign/web", auth)
+	for name, ref := range map[string]string{"signed": ref, "transit": transit} {
+		putFrom(team, name, ref)
+		putFrom(team, name+"-refused", ref, "commonName: postgres")
+		team.Ready(name + ".certificate")
+		team.NotReady(name+"-refused.certificate", "postgres")
+		if end := team.Pair(name).Leaf.NotAfter; time.Until(end) > 240*time.Hour {
+			t.Errorf("%s lasts until %s", name, end)
+		}
+	}
+	putFrom(team, "sub", v.IssuerAt("intermediates", "pki/root/sign-intermediate", auth), "isCA: true\ncommonName: sub")
+	team.NotReady("sub.certificate", "PolicyDenied", "only a ca Issuer")
+	certlet.Settle()
+	if got := requests("pki/sign/web") + requests("pki/root/sign-intermediate"); got != 1 {
+		t.Errorf("Vault was asked for %d certificates", got)
+	}
+}
+
 func TestVaultRevokes(t *testing.T) {
 	team := rig.Parallel(t)
 	v := vault.Start(team)

@@ -57,7 +57,8 @@ func (v *Vault) IssuerAt(name, path, auth string) (issuerRef string) {
 // It returns a Certificate's line for it.
 func (v *Vault) Transit(name, keyType string) (issuerRef string) {
 	v.Write("transit/keys/"+name, Params{"type": keyType})
-	v.team.Put(name+".issuer", fmt.Sprintf("ca: {secretName: %s, vaultTransit: {keyName: %[1]s, %s}}", name, v.Connection(v.Token(name+"-token"))))
+	v.team.Put(name+".issuer", fmt.Sprintf("ca: {secretName: %s, vaultTransit: {keyName: %[1]s, %s}}",
+		name, v.Connection(v.Token(name+"-token"))))
 	return "issuerRef: {name: " + name + "}"
 }
 

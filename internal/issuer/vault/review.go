@@ -33,6 +33,8 @@ func accept(pair *pki.Pair, r *issuer.Request, now time.Time) error {
 		return errors.New("the certificate is not a CA; for isCA, the path must end in sign-intermediate")
 	case field != "":
 		return fmt.Errorf("the certificate does not match %s; it is for %s", field, strings.Join(pki.Names(cert), ", "))
+	case r.Template.Outlasts(cert):
+		return errors.New("the certificate lasts longer than the policy allows, counting the role's not_before_duration")
 	case len(pair.Roots) == 0:
 		return errors.New("the CA that signed the certificate is missing")
 	case wanted == nil && !r.Template.HasSubject(cert):

@@ -25,10 +25,13 @@ func must[T any](value T, err error) T {
 
 func TestWhatVaultReturnsIsJudged(t *testing.T) {
 	now, key := time.Now(), must(pki.P256.Generate())
-	wanted := must(spec.ParseCertificate("{secretName: a, commonName: a, dnsNames: [a.test], renewBefore: 30d, privateKey: {algorithm: ECDSA}}"))
+	wanted := must(spec.ParseCertificate(
+		"{secretName: a, commonName: a, dnsNames: [a.test], renewBefore: 30d, privateKey: {algorithm: ECDSA}}"))
 	root := must((&pki.Request{IsCA: true, Lifetime: 10000 * time.Hour}).SelfSign(must(pki.P256.Generate()), pki.URLs{}, now))
 	ca := &pki.CA{Key: root.Key, Cert: root.Cert, Roots: root.Roots, End: root.Cert.NotAfter}
-	subject := func(name pkix.Name) func(*pki.Request) { return func(r *pki.Request) { r.Subject = name.ToRDNSequence() } }
+	subject := func(name pkix.Name) func(*pki.Request) {
+		return func(r *pki.Request) { r.Subject = name.ToRDNSequence() }
+	}
 
 	for name, tc := range map[string]struct {
 		change func(*pki.Request)
@@ -51,7 +54,8 @@ func TestWhatVaultReturnsIsJudged(t *testing.T) {
 		granted := *wanted.Request()
 		tc.change(&granted)
 		pair := must(ca.Issue(&granted, tc.key.Public(), pki.URLs{}, now))
-		err := accept(pair, &issuer.Request{Requester: &objects.Object{Certificate: wanted}, Template: wanted.Request(), PublicKey: key.Public()}, now)
+		err := accept(pair, &issuer.Request{Requester: &objects.Object{Certificate: wanted},
+			Template: wanted.Request(), PublicKey: key.Public()}, now)
 		if !strings.Contains(fmt.Sprint(err), tc.want) {
 			t.Errorf("%s: got %v, want %q", name, err, tc.want)
 		}

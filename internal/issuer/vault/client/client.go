@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -177,7 +176,7 @@ func (p *Pool) readCredential(ctx context.Context, ref spec.KeyRef, config *spec
 
 // checkSendTo returns a Problem unless a credential lists every one of entries.
 func checkSendTo(kind string, credential metav1.Object, entries []string) error {
-	listed := strings.FieldsFunc(credential.GetAnnotations()[names.SendToAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	listed := strings.Fields(strings.ReplaceAll(credential.GetAnnotations()[names.SendToAnnotation], ",", " "))
 	missing := slices.DeleteFunc(entries, func(entry string) bool {
 		return slices.ContainsFunc(listed, func(other string) bool {
 			// Only a host's name is the same in any case, and with a final dot.
