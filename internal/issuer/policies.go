@@ -94,7 +94,7 @@ func (p *Policies) guardOn(ctx context.Context, source string) guard {
 	account, err := p.env.Client.CoreV1().ServiceAccounts(p.env.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		// A login can outlast it, and its policy cannot be known.
-		err = controllers.Problemf("ServiceAccountNotFound", "there is no ServiceAccount %s; create it, or correct the Issuer", name)
+		err = controllers.Problemf("CredentialNotFound", "there is no ServiceAccount %s; create it, or correct the Issuer", name)
 	}
 	if err != nil {
 		return guard{err: err}
