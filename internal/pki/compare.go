@@ -35,7 +35,7 @@ func (r *Request) Differs(cert *x509.Certificate, signerEnd time.Time) string {
 		return "subject"
 	case cert.IsCA != r.IsCA:
 		return "isCA"
-	case r.keyUsage(cert.KeyUsage) != r.keyUsage(r.KeyUsage) || !sameSet(cert.ExtKeyUsage, r.ExtKeyUsage):
+	case r.keyUsage(cert.KeyUsage|r.ImpliedUsage) != r.keyUsage(r.KeyUsage|r.ImpliedUsage) || !sameSet(cert.ExtKeyUsage, r.ExtKeyUsage):
 		return "usages"
 	case !slices.Equal(constraintsOf(cert).texts(), r.Constraints.texts()):
 		return "nameConstraints"

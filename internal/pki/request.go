@@ -44,6 +44,8 @@ type Request struct {
 	Key         KeyType
 	// Signature is left to the signer's key if it is zero, or if a CA's key cannot make it.
 	Signature x509.SignatureAlgorithm
+	// ImpliedUsage is added to KeyUsage, though a certificate that lacks it still matches.
+	ImpliedUsage x509.KeyUsage
 }
 
 // Constraints limit the names that a CA may sign for.
@@ -95,7 +97,7 @@ func (r *Request) template(subject pkix.RDNSequence, key crypto.PublicKey, urls 
 		RawSubject: rawSubject, SubjectKeyId: keyID[:20], PublicKey: key,
 		NotBefore: start, NotAfter: start.Add(r.Lifetime),
 		DNSNames: r.DNSNames, IPAddresses: r.IPAddresses, URIs: r.URIs, EmailAddresses: r.EmailAddresses,
-		KeyUsage: r.keyUsage(r.KeyUsage), ExtKeyUsage: r.ExtKeyUsage, SignatureAlgorithm: r.Signature,
+		KeyUsage: r.keyUsage(r.KeyUsage | r.ImpliedUsage), ExtKeyUsage: r.ExtKeyUsage, SignatureAlgorithm: r.Signature,
 		// No limit on path length: cross-certificates count against it.
 		BasicConstraintsValid: true, IsCA: r.IsCA, MaxPathLen: -1,
 		CRLDistributionPoints: urls.CRL, OCSPServer: urls.OCSP, IssuingCertificateURL: urls.IssuingCertificate,

@@ -42,6 +42,10 @@ func (c *Certificate) checkUsages() error {
 	r := &c.request
 	if len(c.Usages) == 0 {
 		r.KeyUsage = x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment
+		if c.IsCA {
+			// By the time that a certificate has leaked, it is too late to ask for this.
+			r.ImpliedUsage = x509.KeyUsageCRLSign
+		}
 	}
 	for i, usage := range c.Usages {
 		usage = strings.ToLower(strings.Join(strings.Fields(usage), " "))
