@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"math/big"
+	"slices"
 	"strings"
 	"time"
 )
@@ -80,4 +81,10 @@ func DecodeCRLs(text []byte) (lists []*x509.RevocationList) {
 		lists = append(lists, list)
 	}
 	return lists
+}
+
+// Revokes reports whether a list names cert.
+func Revokes(list *x509.RevocationList, cert *x509.Certificate) bool {
+	return bytes.Equal(list.RawIssuer, cert.RawIssuer) && slices.ContainsFunc(list.RevokedCertificateEntries,
+		func(entry x509.RevocationListEntry) bool { return entry.SerialNumber.Cmp(cert.SerialNumber) == 0 })
 }

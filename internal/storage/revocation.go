@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -58,14 +59,17 @@ type RevocationList struct {
 	*x509.RevocationList
 	// Expiries has, for each entry, when its certificate expires, in Unix seconds.
 	Expiries []int64
-	serials  map[string]bool
+	// End is when it has lapsed, and all its certificates have expired.
+	End     time.Time
+	serials map[string]bool
 }
 
 // NewRevocationList returns one.
 func NewRevocationList(crl *x509.RevocationList, expiries []int64) *RevocationList {
-	list := &RevocationList{crl, expiries, make(map[string]bool, len(expiries))}
-	for _, entry := range crl.RevokedCertificateEntries {
+	list := &RevocationList{crl, expiries, crl.NextUpdate, make(map[string]bool, len(expiries))}
+	for i, entry := range crl.RevokedCertificateEntries {
 		list.serials[entry.SerialNumber.Text(32)] = true
+		list.End = dates.Latest(list.End, time.Unix(expiries[i], 0))
 	}
 	return list
 }

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -18,10 +19,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
+
+// maxChain is more certificates than any chain has.
+const maxChain = 32
 
 func newRevokeCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
@@ -51,31 +56,44 @@ func newRevokeCommand(c *connection) *cobra.Command {
 		return err
 	}
 	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
-		if len(args) == 0 {
-			request.Issuer = *issuerName
-			return w.revoke(ctx, &request, cmd.OutOrStdout())
+		if request.Issuer = *issuerName; len(args) > 0 {
+			return w.revokeStored(ctx, args[0], &request, cmd.OutOrStdout())
 		}
-		obj, secret, err := w.issued(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		stored := storage.ReadTLS(secret)
-		if !stored.Recorded {
-			return fmt.Errorf("the certificate in Secret %s is not one that certlet stored; revoke it with --file", secret.Name)
-		}
-		request.Issuer, request.Certificate.Certificate = cmp.Or(*issuerName, stored.Issuer), stored.Cert
 		if err := w.revoke(ctx, &request, cmd.OutOrStdout()); err != nil {
 			return err
 		}
-		if secret, err = w.awaitRequest(ctx, secret.Name, obj.ID); err != nil {
-			return err
-		}
-		if next := storage.ReadTLS(secret); next.Pair != nil && !next.Cert.Equal(stored.Cert) {
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s has a new key, and is valid until %s\n", obj.ID, dates.Format(next.Cert.NotAfter))
-			return err
-		}
-		return checkFailed(fmt.Sprintf("%s has no new certificate yet; see why with: certlet status %[1]s", obj.ID))
+		return errors.Join(w.awaitBundles(ctx, &request), w.checkKeyUnused(ctx, request.Certificate.Certificate))
 	})
+}
+
+// revokeStored revokes a Certificate's present certificate, and waits for the next.
+func (w waiter) revokeStored(ctx context.Context, name string, request *storage.RevocationRequest, out io.Writer) error {
+	obj, secret, err := w.issued(ctx, name)
+	if err != nil {
+		return err
+	}
+	stored := storage.ReadTLS(secret)
+	if !stored.Recorded {
+		return fmt.Errorf("the certificate in Secret %s is not one that certlet stored; revoke it with --file", secret.Name)
+	}
+	request.Issuer, request.Certificate.Certificate = cmp.Or(request.Issuer, stored.Issuer), stored.Cert
+	if err := w.revoke(ctx, request, out); err != nil {
+		if !errors.As(err, new(checkFailed)) {
+			return err
+		}
+		// The Secret may have moved on meanwhile, and then this is the only copy.
+		return fmt.Errorf("%w\nthis is the certificate, for --file:\n%s", err, bytes.TrimSpace(pki.EncodeCertificates(stored.Cert)))
+	}
+	unpublished := w.awaitBundles(ctx, request)
+	if secret, err = w.awaitRequest(ctx, secret.Name, obj.ID); err != nil {
+		return errors.Join(unpublished, err)
+	}
+	next := storage.ReadTLS(secret)
+	if next.Pair == nil || next.Cert.Equal(stored.Cert) {
+		return errors.Join(unpublished, checkFailed(fmt.Sprintf("%s has no new certificate yet; see why with: certlet status %[1]s", obj.ID)))
+	}
+	_, err = fmt.Fprintf(out, "%s has a new key, and is valid until %s\n", obj.ID, dates.Format(next.Cert.NotAfter))
+	return errors.Join(unpublished, err)
 }
 
 // readLeaf returns the one certificate in a file that signed none of the others.
@@ -95,6 +113,8 @@ func readLeaf(path string, stdin io.Reader) (*x509.Certificate, error) {
 	certs, err := pki.ParseCertificates(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
+	} else if len(certs) > maxChain {
+		return nil, fmt.Errorf("%s holds %d certificates, and the limit is %d; give just the one to revoke", path, len(certs), maxChain)
 	}
 	leaves := slices.DeleteFunc(pki.Canonical(certs), func(ca *x509.Certificate) bool {
 		return slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return !cert.Equal(ca) && pki.SignedBy(cert, ca) })
@@ -110,9 +130,10 @@ func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, 
 	cert := request.Certificate.Certificate
 	switch {
 	case pki.SelfSigned(cert):
-		return errors.New("it is self-signed, so no CA can revoke it; for a root run certlet rotate-ca --compromised, and else certlet renew")
+		return errors.New("the certificate is self-signed, so no CA can revoke it; " +
+			"for a root run certlet rotate-ca --compromised, and else delete its Secret")
 	case time.Now().After(cert.NotAfter):
-		return fmt.Errorf("it expired at %s, and needs no revoking", dates.Format(cert.NotAfter))
+		return fmt.Errorf("the certificate expired at %s, and needs no revoking", dates.Format(cert.NotAfter))
 	case request.Issuer == "":
 		if request.Issuer, err = w.IssuerOf(ctx, cert); err != nil {
 			return err
@@ -149,5 +170,33 @@ func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, 
 		return err
 	}
 	_, err = fmt.Fprintf(out, "Issuer %s has revoked serial %s\n", request.Issuer, pki.Serial(cert))
+	return err
+}
+
+// awaitBundles waits until the Bundles with the Issuer's CRLs name the certificate, and fails if one is stuck without it.
+func (w waiter) awaitBundles(ctx context.Context, request *storage.RevocationRequest) error {
+	return w.await(ctx, func(ctx context.Context) (string, error) {
+		behind, err := w.BundlesWithout(ctx, request.Issuer, request.Certificate.Certificate)
+		if err != nil {
+			return "", err
+		}
+		var stuck []error
+		for _, bundle := range behind {
+			ready := bundle.Status().Condition(objects.Ready)
+			if ready == nil || ready.Status == metav1.ConditionTrue || ready.Reason == workloop.WriteConflict || ready.Reason == "WaitingForIssuer" {
+				return fmt.Sprintf("%s has yet to publish the new CRL; see why with: certlet status %[1]s", bundle.ID), nil
+			}
+			stuck = append(stuck, checkFailed(fmt.Sprintf("whoever uses %s still accepts it, since that is not ready: %s", bundle.ID, ready.Message)))
+		}
+		return "", errors.Join(stuck...)
+	})
+}
+
+// checkKeyUnused fails if a later certificate has the key of a revoked one, as with rotationPolicy: Never.
+func (w waiter) checkKeyUnused(ctx context.Context, cert *x509.Certificate) error {
+	users, err := w.UsersOfKey(ctx, cert)
+	for _, name := range users {
+		err = errors.Join(err, checkFailed(fmt.Sprintf("Certificate %s has the same key; if that has leaked, run: certlet revoke %[1]s", name)))
+	}
 	return err
 }

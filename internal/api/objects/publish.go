@@ -24,6 +24,10 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 	} else if obj.ID.Kind == Issuer {
 		r.Dates(time.Time{}, time.Time{})
 	}
+	if ready := r.status.Condition(Ready); r.status.CRLExpiry.IsZero() && (ready == nil || ready.Status != metav1.ConditionTrue) {
+		// Its CRL is still in use and is not renewed, which is when the alert is needed.
+		r.status.CRLExpiry = before.CRLExpiry
+	}
 	if obj.CertManagers {
 		// Their status has no place for these.
 		r.status.NoLease, r.status.CRLExpiry = false, time.Time{}

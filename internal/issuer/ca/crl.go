@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/names"
@@ -31,17 +32,20 @@ type revocations struct {
 	secrets *informers.Store[*corev1.Secret]
 	stored  *storage.Parser[*storage.RevocationList]
 	clock   clock.PassiveClock
+	// published returns the CRLs in the targets of Bundles.
+	published func(context.Context) []*x509.RevocationList
 
 	mu sync.Mutex
 	// newest outlasts a Secret that is deleted, or restored from an older backup.
-	newest map[string]*storage.RevocationList
+	newest   map[string]*storage.RevocationList
+	recalled sets.Set[string]
 }
 
 func newRevocations(env issuer.Env) *revocations {
 	secrets := env.Informers.Secrets()
 	return &revocations{
 		secrets: secrets, stored: storage.NewParser(secrets, storage.ReadRevocationList), clock: env.Clock,
-		newest: map[string]*storage.RevocationList{},
+		published: publishedCRLs(env), newest: map[string]*storage.RevocationList{}, recalled: sets.New[string](),
 	}
 }
 
@@ -53,8 +57,7 @@ func (r *revocations) get(ctx context.Context, id string) (_ *storage.Revocation
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if newest := r.newest[id]; newest != nil && r.clock.Now().Before(newest.NextUpdate) &&
-		(list == nil || list.Number.Cmp(newest.Number) < 0) {
+	if newest := r.newest[id]; newest != nil && r.clock.Now().Before(newest.End) && (list == nil || list.Number.Cmp(newest.Number) < 0) {
 		return newest, false, nil
 	}
 	if delete(r.newest, id); list != nil {
@@ -77,6 +80,7 @@ func (r *revocations) valid(ctx context.Context, id string) *storage.RevocationL
 func (r *revocations) refresh(
 	ctx context.Context, ca *pki.CA, add *x509.Certificate, reason pki.RevocationReason,
 ) (*storage.RevocationList, error) {
+	r.recall(ctx, ca.Cert)
 	// The Secret is read first, so that a list that is newer than it makes the write fail.
 	name := names.CRLPrefix + pki.ID(ca.Cert)
 	current, err := r.secrets.Get(ctx, name)
@@ -131,16 +135,20 @@ func (r *revocations) sign(
 	}
 	if add != nil {
 		if len(entries) >= maxRevoked {
-			return nil, controllers.Problemf(issuer.CannotRevoke, "the CA has %d revoked certificates, which is the limit until %s; "+
-				"replace it with: certlet rotate-ca --compromised", maxRevoked, dates.Format(time.Unix(slices.Min(expiries), 0)))
+			return nil, controllers.Problemf(issuer.CannotRevoke, "the CA has %d revoked certificates, which is the limit, and the first "+
+				"leaves its list within a week of %s; replace the CA with: certlet rotate-ca --compromised",
+				maxRevoked, dates.Format(time.Unix(slices.Min(expiries), 0)))
 		}
-		entries = append(entries, x509.RevocationListEntry{SerialNumber: add.SerialNumber, RevocationTime: now, ReasonCode: int(reason)})
+		// As the list is backdated, for verifiers whose clocks are behind.
+		entries = append(entries, x509.RevocationListEntry{
+			SerialNumber: add.SerialNumber, RevocationTime: now.Add(-pki.Backdate), ReasonCode: int(reason),
+		})
 		expiries = append(expiries, add.NotAfter.Unix())
 	}
 	crl, err := ca.SignCRL(entries, number, now, issuer.CRLLifetime)
 	if errors.Is(err, pki.ErrNoCRLSign) {
 		return nil, controllers.Problemf(issuer.CannotRevoke,
-			`the CA %q cannot sign a CRL, since %v; reissue it with the usage "crl sign"`, ca.Cert.Subject, err)
+			`the CA %q cannot sign a CRL, since %v; reissue it with the usage "crl sign", and the same key`, ca.Cert.Subject, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("signing a CRL: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,8 +36,9 @@ func (i *Issuer) Signer() storage.Signer { return storage.ByCA(pki.ID(i.CA.Cert)
 
 // Sign implements issuer.Issuer.
 func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
-	if i.fromEarlierCA(r.Previous) && r.Previous.Issuer == i.Name && !i.revoked(ctx, r.Previous) {
-		if err := i.Trust.HoldLeaf(ctx, r.Previous, r.Now); err != nil {
+	if i.fromEarlierCA(r.Previous) && r.Previous.Issuer == i.Name {
+		err := i.Trust.HoldLeaf(ctx, r.Previous, r.Now)
+		if err != nil && !i.revoked(ctx, r.Previous) && !i.belowRevokedCA(ctx, r.Previous) {
 			return response, err
 		}
 	}
@@ -122,4 +124,16 @@ func (i *Issuer) revoked(ctx context.Context, stored storage.TLS) bool {
 	// The Issuer reports a list that cannot be read.
 	list, _, _ := i.revocations.get(ctx, id)
 	return list.Has(stored.Cert)
+}
+
+// belowRevokedCA reports whether an intermediate in the chain is revoked, so that the certificate has stopped working.
+func (i *Issuer) belowRevokedCA(ctx context.Context, stored storage.TLS) bool {
+	for _, parent := range slices.Concat(stored.Chain, i.Trust.Roots()) {
+		for _, ca := range stored.Chain {
+			if i.revoked(ctx, storage.TLS{Pair: &pki.Pair{Cert: ca}, Signer: storage.ByCA(pki.ID(parent))}) && pki.SignedBy(ca, parent) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -25,8 +25,8 @@ func (t *Type) Revoke(ctx context.Context, obj *objects.Object, cert *x509.Certi
 			return err
 		}
 	}
-	return controllers.Problemf(issuer.CannotRevoke, "Issuer %s does not have the key that signed it; if that was an earlier root of it, "+
-		"stop trusting that with: certlet rotate-ca --drop-previous %[1]s", obj.ID.Name)
+	return controllers.Problemf(issuer.CannotRevoke, "Issuer %s does not have the key that signed it; if that was an earlier "+
+		"intermediate of it, revoke that with --file, and if an earlier root, run: certlet rotate-ca --drop-previous %[1]s", obj.ID.Name)
 }
 
 // CRLs implements issuer.CRLSource.
@@ -70,6 +70,7 @@ func (t *Type) CRL(ctx context.Context, obj *objects.Object) (*x509.RevocationLi
 	if err != nil {
 		return nil, err
 	}
+	t.revocations.recall(ctx, ready.CA.Cert)
 	id := pki.ID(ready.CA.Cert)
 	if list, _, err := t.revocations.get(ctx, id); err != nil {
 		return nil, err
@@ -91,6 +92,7 @@ func (t *Type) CRL(ctx context.Context, obj *objects.Object) (*x509.RevocationLi
 // refreshCRLs renews the lists that exist. A CA has none until a Bundle or a revocation needs it.
 func (t *Type) refreshCRLs(ctx context.Context, ca *storage.CA, report *objects.Report) (retry error) {
 	for _, signer := range ca.Signers() {
+		t.revocations.recall(ctx, signer.Cert)
 		list, _, err := t.revocations.get(ctx, pki.ID(signer.Cert))
 		if list != nil {
 			var renewed *storage.RevocationList

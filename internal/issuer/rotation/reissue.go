@@ -19,9 +19,7 @@ func (t Trust) AwaitCRL(before Trust, hasCRL func(id string) bool, now time.Time
 		return t
 	}
 	t.Intermediates = slices.DeleteFunc(slices.Clone(before.Intermediates), func(id string) bool { return !hasCRL(id) })
-	if now.Before(before.CRLReachesAllAt) {
-		t.CRLReachesAllAt = before.CRLReachesAllAt
-	}
+	t.CRLReachesAllAt = before.CRLReachesAllAt
 	if before.CA != t.CA && hasCRL(before.CA) {
 		t.CRLReachesAllAt = now.Add(propagation).UTC().Round(time.Second)
 		if !slices.ContainsFunc(before.current(), func(root *x509.Certificate) bool { return pki.ID(root) == before.CA }) {

@@ -61,13 +61,13 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	if err != nil {
 		return err
 	}
-	var lists []*x509.RevocationList
+	var revoked crls
 	if obj.Bundle.Target.AdditionalFormats.CRL != nil {
-		if lists, err = c.gatherCRLs(ctx, obj.Bundle, report); err != nil {
+		if revoked, err = c.gatherCRLs(ctx, obj.Bundle, report); err != nil {
 			return err
 		}
 	}
-	data, err := encode(b.roots, lists, obj.Bundle.Target)
+	data, err := encode(b.roots, revoked.lists, obj.Bundle.Target)
 	if err != nil {
 		return err
 	}
@@ -75,6 +75,8 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 	if err != nil {
 		return err
 	}
+	report.Dates(revoked.expiry, revoked.renewal)
+	report.CRLExpiry(revoked.expiry)
 
 	var firstExpiry time.Time
 	for _, root := range b.roots {

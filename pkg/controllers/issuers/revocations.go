@@ -3,7 +3,6 @@ package issuers
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
@@ -48,32 +48,40 @@ func (r *revoker) sync(ctx context.Context, name string) error {
 	if request == nil {
 		return r.dropSpentList(ctx, secret)
 	}
-	if request.Problem != nil && (request.RetryAt.IsZero() || r.clock.Now().Before(request.RetryAt)) {
-		controllers.WakeAt(ctx, request.RetryAt)
+	subject, cert, now := controllers.Ref("v1", "Secret", secret), request.Certificate.Certificate, r.clock.Now()
+	if request.Problem != nil && !now.Before(cert.NotAfter) {
+		return r.secrets.Delete(ctx, secret)
+	} else if request.Problem != nil && (request.RetryAt.IsZero() || now.Before(request.RetryAt)) {
+		controllers.WakeAt(ctx, dates.Earliest(request.RetryAt, cert.NotAfter))
 		return nil
 	}
-	subject, cert := controllers.Ref("v1", "Secret", secret), request.Certificate.Certificate
 	if obj := r.objects.Get(ctx, objects.ID{Kind: objects.Issuer, Name: request.Issuer}); obj != nil {
 		subject = obj.Ref()
 	}
 	workloop.SetSubject(ctx, subject)
-	// The key is replaced first, and even if the CA is slow to revoke.
-	if err := r.requestNewKey(ctx, pki.Fingerprint(cert)); err != nil {
-		return err
-	}
 
 	err := r.registry.Revoke(ctx, request.Issuer, cert, request.Reason)
+	if workloop.Transient(ctx, err) {
+		return err
+	}
+	// The key is replaced even while the CA is away. After a refusal the certificate stays, so that the user can ask again.
+	refused := err != nil && workloop.Explain(err).Reason == issuer.CannotRevoke
+	if !refused {
+		if err := r.requestNewKey(ctx, pki.Fingerprint(cert)); err != nil {
+			return err
+		}
+	}
 	if err == nil {
-		r.events.Normal(ctx, subject, "Revoked", fmt.Sprintf("revoked serial %s, SHA-256 %s", pki.Serial(cert), pki.Fingerprint(cert)))
-		return r.secrets.Delete(ctx, secret)
-	} else if workloop.Transient(ctx, err) {
+		if err = r.secrets.Delete(ctx, secret); err == nil {
+			r.events.Normal(ctx, subject, "Revoked", fmt.Sprintf("revoked serial %s, SHA-256 %s", pki.Serial(cert), pki.Fingerprint(cert)))
+		}
 		return err
 	}
 	problem := workloop.Explain(err)
 	if request.Problem == nil || request.Problem.Reason != problem.Reason {
 		r.events.Warning(ctx, subject, problem.Reason, fmt.Sprintf("serial %s is not revoked: %s", pki.Serial(cert), problem.Message))
 	}
-	if request.Problem, request.RetryAt = problem, (time.Time{}); problem.Reason != issuer.CannotRevoke {
+	if request.Problem, request.RetryAt = problem, (time.Time{}); !refused {
 		request.RetryAt = r.clock.Now().Add(retryRevocation).UTC()
 	}
 	next, err := request.Secret(secret)
@@ -112,7 +120,7 @@ func (r *revoker) dropSpentList(ctx context.Context, secret *corev1.Secret) erro
 		return err
 	}
 	// A month on, so that a CA that is in use has renewed it long before, even after certlet was away.
-	end := time.Unix(slices.Max(append(slices.Clone(list.Expiries), list.NextUpdate.Unix())), 0).Add(issuer.CRLLifetime)
+	end := list.End.Add(issuer.CRLLifetime)
 	if r.clock.Now().Before(end) {
 		controllers.WakeAt(ctx, end)
 		return nil

@@ -14,7 +14,7 @@ import (
 // crlMargin is how long before their copy of a CRL lapses that pods are restarted.
 const crlMargin = 10 * 24 * time.Hour
 
-// digest is a hash of the value. That of CRLs leaves out their dates, and is followed by "@" and when the first lapses.
+// digest is a hash of the value. That of CRLs is "<hash of their entries>@<when the first lapses>@<hash of the value>".
 func digest(value []byte) string {
 	lists := pki.DecodeCRLs(value)
 	if lists == nil {
@@ -30,12 +30,13 @@ func digest(value []byte) string {
 		contents, lapses = append(contents, names.Hash(content)), dates.Earliest(lapses, list.NextUpdate)
 	}
 	slices.Sort(contents)
-	return fmt.Sprintf("%s@%s", names.Hash([]byte(strings.Join(contents, ""))), dates.Format(lapses))
+	return fmt.Sprintf("%s@%s@%s", names.Hash([]byte(strings.Join(contents, ""))), dates.Format(lapses), names.Hash(value))
 }
 
-// restartAt returns when pods that run with one digest need another that differs only in its date, and else the zero time.
+// restartAt returns when pods that run with one digest need another that has the same entries, and else the zero time.
 func restartAt(running, current string) time.Time {
-	was, until, _ := strings.Cut(running, "@")
+	was, rest, _ := strings.Cut(running, "@")
+	until, _, _ := strings.Cut(rest, "@")
 	is, _, _ := strings.Cut(current, "@")
 	lapses, err := time.Parse(time.RFC3339, until)
 	if err != nil || was != is {

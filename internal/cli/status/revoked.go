@@ -1,0 +1,71 @@
+package status
+
+import (
+	"context"
+	"crypto/x509"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+// BundlesWithout returns the Bundles whose targets have CRLs of an Issuer, but none that names cert.
+func (n *Namespace) BundlesWithout(ctx context.Context, issuer string, cert *x509.Certificate) (behind []*objects.Object, err error) {
+	all, err := n.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, obj := range all.Sorted() {
+		if obj.Bundle == nil || obj.Bundle.Target.AdditionalFormats.CRL == nil ||
+			!slices.ContainsFunc(obj.Bundle.Sources, func(source spec.BundleSource) bool { return source.Issuer == issuer }) {
+			continue
+		}
+		text, err := n.publishedCRLs(ctx, obj.Bundle.Target)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		lists := pki.DecodeCRLs(text)
+		if lists != nil && !slices.ContainsFunc(lists, func(list *x509.RevocationList) bool { return pki.Revokes(list, cert) }) {
+			behind = append(behind, obj)
+		}
+	}
+	return behind, nil
+}
+
+func (n *Namespace) publishedCRLs(ctx context.Context, target spec.BundleTarget) ([]byte, error) {
+	key := target.AdditionalFormats.CRL.Key
+	if target.Secret != nil {
+		secret, err := n.Client.CoreV1().Secrets(n.Name).Get(ctx, target.Secret.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return secret.Data[key], nil
+	}
+	cm, err := n.Client.CoreV1().ConfigMaps(n.Name).Get(ctx, target.ConfigMap.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return []byte(cm.Data[key]), nil
+}
+
+// UsersOfKey returns the names of the Certificates that have another certificate for the key of cert.
+func (n *Namespace) UsersOfKey(ctx context.Context, cert *x509.Certificate) (users []string, err error) {
+	secrets, err := n.Client.CoreV1().Secrets(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.ManagedLabel})
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range secrets.Items {
+		name := secret.Annotations[names.CertificateNameAnnotation]
+		chain, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey])
+		if err == nil && name != "" && !chain[0].Equal(cert) && pki.SameKey(chain[0].PublicKey, cert.PublicKey) {
+			users = append(users, name)
+		}
+	}
+	return users, nil
+}

@@ -1,0 +1,74 @@
+package ca
+
+import (
+	"context"
+	"crypto/x509"
+	"slices"
+
+	"k8s.io/klog/v2"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+)
+
+// recall takes a CA's list back from the Bundles, if its Secret was lost or set back while certlet did not run.
+// From then on, revocations.newest does that.
+func (r *revocations) recall(ctx context.Context, ca *x509.Certificate) {
+	id := pki.ID(ca)
+	r.mu.Lock()
+	done := r.recalled.Has(id)
+	r.mu.Unlock()
+	if done {
+		return
+	}
+	// A Secret that cannot be read is the caller's to report.
+	_, _, _ = r.get(ctx, id)
+	published := r.published(ctx)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.recalled.Insert(id)
+	for _, crl := range published {
+		known := r.newest[id]
+		// Whoever writes ConfigMaps can put a list there, and the empty ones that are served over HTTP were never stored.
+		if crl.Number == nil || known != nil && (crl.Number.Cmp(known.Number) <= 0 || len(crl.RevokedCertificateEntries) == 0) {
+			continue
+		}
+		if !pki.ListOf(crl, ca) || ca.CheckSignature(crl.SignatureAlgorithm, crl.RawTBSRevocationList, crl.Signature) != nil {
+			continue
+		}
+		// A CRL does not say when its certificates expire, but none works beyond its CA.
+		r.newest[id] = storage.NewRevocationList(crl, slices.Repeat([]int64{ca.NotAfter.Unix()}, len(crl.RevokedCertificateEntries)))
+		klog.FromContext(ctx).Info("Recovered a revocation list from a Bundle", "ca", id, "entries", len(crl.RevokedCertificateEntries))
+	}
+}
+
+func publishedCRLs(env issuer.Env) func(context.Context) []*x509.RevocationList {
+	if !slices.Contains(env.Controllers, "issuers") && !slices.Contains(env.Controllers, "bundles") {
+		// No other controller signs a list, so none should watch ConfigMaps for this.
+		return func(context.Context) []*x509.RevocationList { return nil }
+	}
+	const index = "publishesCRLs"
+	secrets, configMaps := env.Informers.Secrets().Own(), env.Informers.ConfigMaps().Own()
+	bundles := env.Objects.Index(index, func(obj *objects.Object) []string {
+		if obj.Bundle == nil || obj.Bundle.Target.AdditionalFormats.CRL == nil {
+			return nil
+		}
+		return []string{index}
+	})
+	return func(ctx context.Context) (lists []*x509.RevocationList) {
+		for _, obj := range bundles(ctx, index) {
+			target := obj.Bundle.Target
+			if key := target.AdditionalFormats.CRL.Key; target.Secret != nil {
+				if secret := secrets.Get(ctx, target.Secret.Name); secret != nil {
+					lists = append(lists, pki.DecodeCRLs(secret.Data[key])...)
+				}
+			} else if cm := configMaps.Get(ctx, target.ConfigMap.Name); cm != nil {
+				lists = append(lists, pki.DecodeCRLs([]byte(cm.Data[key]))...)
+			}
+		}
+		return lists
+	}
+}
