@@ -119,6 +119,7 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	certlet := team.InstallAsClusterAdmin(append(internet.Flags, "--controllers=*,csrapprover", "--csr-ip-ranges=192.0.2.77/32")...)
 	leader := certlet.Start()
 	issue(team, "web")
+	crlBundle(team, "certlet-ca")
 	internet.Issuer("public", ownIngress)
 	team.Ready("public.issuer")
 	awaitSigned(team, newNode(team, "metered", "192.0.2.77").ask("192.0.2.77"))

@@ -37,6 +37,14 @@ const (
 	KubernetesProvider    Program = "terraform-provider-kubernetes"
 )
 
+// The servers that check CRLs, and their tools.
+const (
+	Nginx    Program = "nginx"
+	Postgres Program = "postgres"
+	InitDB   Program = "initdb"
+	PSQL     Program = "psql"
+)
+
 // The programs of a node that runs pods.
 const (
 	KubeScheduler Program = "kube-scheduler"
@@ -108,6 +116,10 @@ func (p Program) origin() (from source, install string) {
 		return system, "BIND 9 (Debian: bind9)"
 	case OpenSSL:
 		return system, "OpenSSL (Debian: openssl)"
+	case Nginx:
+		return system, "nginx (Debian: nginx-light)"
+	case Postgres, InitDB, PSQL:
+		return postgres, "PostgreSQL (Debian: postgresql)"
 	case Keytool, Java:
 		return system, "a JDK (Debian: default-jdk-headless)"
 	case OpenTofu:
