@@ -33,6 +33,16 @@ groups:
     annotations:
       summary: "{{ $labels.kind }} {{ $labels.name }} expires soon, or has expired. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
 
+  # A CRL lasts 30 days and is renewed after 7. Once it lapses, servers that check it refuse every client.
+  - alert: CertletCRLExpiring
+    expr: max by (namespace, kind, name) (certlet_crl_expiry_timestamp_seconds) - time() < 20 * 86400
+    for: 15m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        A CRL of {{ $labels.kind }} {{ $labels.name }} is not being renewed, and locks every client out when it lapses.
+        Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}
+
   - alert: CertletNoLeader
     expr: max by (namespace, name) (leader_election_master_status{job=~".*certlet.*"}) == 0
     for: 5m

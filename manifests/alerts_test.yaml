@@ -50,6 +50,23 @@ tests:
     - exp_labels: {severity: critical, namespace: team, kind: Issuer, name: old}
       exp_annotations: {summary: "Issuer old expires soon, or has expired. Run: certlet status -n team Issuer/old"}
 
+- name: a CRL with 19 days left, once for two replicas; one with 23 is only just due
+  interval: 1m
+  input_series:
+  - {series: 'certlet_crl_expiry_timestamp_seconds{namespace="team",pod="a",kind="Bundle",name="trust"}', values: 1641600x30}
+  - {series: 'certlet_crl_expiry_timestamp_seconds{namespace="team",pod="b",kind="Bundle",name="trust"}', values: 1641600x30}
+  - {series: 'certlet_crl_expiry_timestamp_seconds{namespace="team",pod="a",kind="Issuer",name="fine"}', values: 1987200x30}
+  alert_rule_test:
+  - {alertname: CertletCRLExpiring, eval_time: 14m}
+  - alertname: CertletCRLExpiring
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, kind: Bundle, name: trust}
+      exp_annotations:
+        summary: >-
+          A CRL of Bundle trust is not being renewed, and locks every client out when it lapses.
+          Run: certlet status -n team Bundle/trust
+
 - name: a takeover, then no leader; another program's Lease is not ours
   interval: 1m
   input_series:
