@@ -132,7 +132,7 @@ func TestCRLsAreRenewedAndEntriesExpire(t *testing.T) {
 	team.NotReady("trust.bundle", "immutable")
 	awaitCRLExpiry(team, certlet, "Issuer", "certlet-ca", team.Now().Add(30*day))
 	awaitCRLExpiry(team, certlet, "Bundle", "trust", lapses)
-	team.Contains(team.Fails("revoke", "long"), "has revoked", "has a new key", "whoever uses Bundle/trust still accepts it")
+	team.Contains(team.Fails("revoke", "long"), "has revoked", "has a new key", "whoever uses Bundle/trust still accepts")
 }
 
 func TestAFullRevocationListRefuses(t *testing.T) {
@@ -246,7 +246,8 @@ func TestEveryReplicaServesTheCRL(t *testing.T) {
 	serves(path, team.Pair("certlet-ca"), 1)
 	der := rig.Must(leader.Get(path))
 	trust{team.Roots(), pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: []byte(der)})}.refuses(team, old)
-	response := rig.Must(http.Head("http://" + leader.Address("metrics") + path))
+	response, err := http.Head("http://" + leader.Address("metrics") + path)
+	team.Check(err)
 	team.Check(response.Body.Close())
 	team.Contains(response.Header.Get("Content-Type"), "application/pkix-crl")
 

@@ -105,8 +105,8 @@ func (w waiter) issued(ctx context.Context, name string) (*objects.Object, *core
 func (w waiter) request(ctx context.Context, secret *corev1.Secret, request string, writer objects.ID) (*corev1.Secret, error) {
 	name := secret.Name
 	if earlier := storage.Requested(secret); earlier == names.RequestCompromised && request != earlier {
-		return nil, fmt.Errorf("Secret %s still waits for %s, which must not be withdrawn; see that certlet is running",
-			name, earlier) //nolint:staticcheck // Secret is a kind.
+		//nolint:staticcheck // Secret is a kind.
+		return nil, fmt.Errorf("Secret %s still waits for %s, which must not be withdrawn; see that certlet is running", name, earlier)
 	}
 	patch, err := json.Marshal(corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.RequestAnnotation: request}}})
 	if err != nil {

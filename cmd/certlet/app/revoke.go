@@ -186,7 +186,8 @@ func (w waiter) awaitBundles(ctx context.Context, request *storage.RevocationReq
 			if ready == nil || ready.Status == metav1.ConditionTrue || ready.Reason == workloop.WriteConflict || ready.Reason == "WaitingForIssuer" {
 				return fmt.Sprintf("%s has yet to publish the new CRL; see why with: certlet status %[1]s", bundle.ID), nil
 			}
-			stuck = append(stuck, checkFailed(fmt.Sprintf("whoever uses %s still accepts it, since that is not ready: %s", bundle.ID, ready.Message)))
+			stuck = append(stuck, checkFailed(fmt.Sprintf("whoever uses %s still accepts the certificate, since the Bundle is not ready: %s",
+				bundle.ID, ready.Message)))
 		}
 		return "", errors.Join(stuck...)
 	})
