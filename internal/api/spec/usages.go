@@ -72,6 +72,10 @@ func (c *Certificate) checkUsages() (err error) {
 	}
 	if len(c.Usages) == 0 {
 		r.KeyUsage = x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment
+		if c.IsCA {
+			// By the time that a certificate has leaked, it is too late to ask for this.
+			r.ImpliedUsage = x509.KeyUsageCRLSign
+		}
 	}
 	if r.IsCA = c.IsCA; c.IsCA {
 		r.KeyUsage |= x509.KeyUsageCertSign
