@@ -52,7 +52,11 @@ func (c *campaign) faults(random *rand.Rand) []fault {
 			time.Sleep(spell)
 			c.proxy.block("")
 		}},
-		{"apiserver", 1, true, func() { team.Check(rig.Cluster.RestartAPIServer(ctx)) }},
+		{"apiserver", 1, true, func() {
+			// It refuses everything until it has read the Roles.
+			defer c.expectRefusals("")()
+			team.Check(rig.Cluster.RestartAPIServer(ctx))
+		}},
 		{"etcd", 1, true, func() { team.Check(rig.Cluster.RestartEtcd(ctx)) }},
 		{"watches", 8, false, c.proxy.expireWatches},
 		{"429", 16, false, answer(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)},
