@@ -57,6 +57,9 @@ func build(env controllers.Env) (controllers.Controller, error) {
 }
 
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	if err := c.checkCycle(ctx, obj); err != nil {
+		return err
+	}
 	b, err := c.gather(ctx, obj.Bundle.Sources)
 	if err != nil {
 		return err
