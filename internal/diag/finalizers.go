@@ -12,6 +12,11 @@ func HeldByFinalizers(resource string, obj metav1.Object) error {
 	if obj.GetDeletionTimestamp() == nil {
 		return nil
 	}
+	return Held(resource, obj)
+}
+
+// Held is that error, also for an object that was read before it was deleted.
+func Held(resource string, obj metav1.Object) error {
 	return fmt.Errorf(`%s/%s is deleted, but held by the finalizers %s; to let it go: kubectl patch -n %s %[1]s %[2]s -p '%[5]s'`,
 		resource, obj.GetName(), strings.Join(obj.GetFinalizers(), ", "), obj.GetNamespace(), `{"metadata":{"finalizers":null}}`)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
 	"github.com/certlet/certlet/pkg/rbac"
@@ -114,6 +115,10 @@ func (a access) grant(ctx context.Context, obj *objects.Object, readsSecret bool
 			AutomountServiceAccountToken: new(false)})
 		if err != nil {
 			return who, err
+		}
+		// Unlike a binding, it stops working while it is held.
+		if held := diag.HeldByFinalizers(a.accounts.resource, account); held != nil {
+			return who, controllers.Problemf("Revoking", "the token is void, and no other can be made yet: %v", held)
 		}
 		who = identity{username: "system:serviceaccount:" + obj.Namespace + ":" + account.Name,
 			id: string(account.UID), since: account.CreationTimestamp.Time}

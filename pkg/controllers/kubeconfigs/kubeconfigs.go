@@ -75,10 +75,22 @@ func (c *controller) gone(ctx context.Context, name string) error {
 	return cmp.Or(c.revoke(ctx, name), c.dropSecrets(ctx, name, ""))
 }
 
+// finishDeletion is gone, for a Kubeconfig that a finalizer holds.
+func (c *controller) finishDeletion(ctx context.Context, obj *objects.Object) error {
+	switch err := c.gone(ctx, obj.ID.Name); {
+	case err == nil:
+		return controllers.Problemf("Deleted", "it is being deleted, and its access has ended; remove its finalizers to finish that")
+	case workloop.Transient(ctx, err):
+		return err
+	default:
+		controllers.WakeAt(ctx, c.env.Clock.Now().Add(recheckFailing))
+		return controllers.Problemf("Revoking", "it is being deleted, but its credential may still work: %v", err)
+	}
+}
+
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
 	if obj.DeletionTimestamp != nil {
-		return cmp.Or(c.gone(ctx, obj.ID.Name), controllers.Problemf(
-			"Deleted", "it is being deleted, and its access has ended; remove its finalizers to finish that"))
+		return c.finishDeletion(ctx, obj)
 	}
 	secret, err := c.secrets.Get(ctx, obj.Kubeconfig.SecretName)
 	if err != nil {

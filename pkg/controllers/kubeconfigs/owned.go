@@ -86,15 +86,17 @@ func (o owned[T]) prune(ctx context.Context, kubeconfig string, keep func(T) boo
 		if keep != nil && keep(obj) || o.cache.Get(ctx, obj.GetName()) == none {
 			continue
 		}
-		if err := diag.HeldByFinalizers(o.resource, obj); err != nil {
-			held = err
-			continue
+		if obj.GetDeletionTimestamp() == nil {
+			// This very version, whose finalizers are known.
+			err := o.client.Delete(ctx, obj.GetName(), *metav1.NewRVDeletionPrecondition(obj.GetResourceVersion()))
+			if err != nil && !apierrors.IsNotFound(err) {
+				return err
+			} else if err != nil || len(obj.GetFinalizers()) == 0 {
+				o.cache.Deleted(obj)
+				continue
+			}
 		}
-		if err := o.client.Delete(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))); err != nil &&
-			!apierrors.IsNotFound(err) {
-			return err
-		}
-		o.cache.Deleted(obj)
+		held = diag.Held(o.resource, obj)
 	}
 	return held
 }
