@@ -22,7 +22,7 @@ func newCache[In Object, Out metav1.Object](resource string, lw *cache.ListWatch
 		deleted: map[string]types.UID{},
 	}
 	c.watcher = newWatcher(resource, lw, reflect.New(reflect.TypeFor[In]().Elem()).Interface(),
-		reflectorStore[In, Out]{c, convert}, c.oldestWrite)
+		reflectorStore[In, Out]{c, convert, map[string]uint64{}}, c.oldestWrite)
 	return c
 }
 
@@ -30,6 +30,8 @@ func newCache[In Object, Out metav1.Object](resource string, lw *cache.ListWatch
 type reflectorStore[In Object, Out metav1.Object] struct {
 	cache   *Cache[Out]
 	convert func(In) Out
+	// traces holds the diag.Trace of each object that another writer has changed since the last list.
+	traces map[string]uint64
 }
 
 func (s reflectorStore[In, Out]) Add(item any) error { return s.Update(item) }
@@ -38,6 +40,12 @@ func (s reflectorStore[In, Out]) Resync() error      { return nil }
 func (s reflectorStore[In, Out]) Update(item any) error {
 	obj := item.(In)
 	writer := diag.LastWriter(obj)
+	if last, known := s.traces[obj.GetName()]; known || writer != "" {
+		// Whoever only removes a field is not recorded, and an earlier writer then seems to be the last.
+		if s.traces[obj.GetName()] = diag.Trace(obj); s.traces[obj.GetName()] == last {
+			writer = ""
+		}
+	}
 	trim(obj)
 	s.cache.apply(obj.GetResourceVersion(), writer, []Out{s.convert(obj)}, nil)
 	return nil
@@ -45,11 +53,13 @@ func (s reflectorStore[In, Out]) Update(item any) error {
 
 func (s reflectorStore[In, Out]) Delete(item any) error {
 	obj := item.(In)
+	delete(s.traces, obj.GetName())
 	s.cache.apply(obj.GetResourceVersion(), "", nil, []string{obj.GetName()})
 	return nil
 }
 
 func (s reflectorStore[In, Out]) Replace(items []any, version string) error {
+	clear(s.traces)
 	var changed []Out
 	var gone []string
 	listed := map[string]bool{}
@@ -73,8 +83,12 @@ func (s reflectorStore[In, Out]) Replace(items []any, version string) error {
 func (c *Cache[T]) apply(version, writer string, changed []T, gone []string) {
 	c.delivering.Lock()
 	defer c.delivering.Unlock()
+	var notified string
 	for _, obj := range c.replace(version, changed, gone) {
-		c.readers.Notify(observe.Query{Value: obj.GetName()}, writer)
+		if obj.GetName() != notified {
+			notified = obj.GetName()
+			c.readers.Notify(observe.Query{Value: notified}, writer)
+		}
 		for index, values := range c.indexes {
 			for _, value := range values(obj) {
 				c.readers.Notify(observe.Query{Index: index, Value: value}, "")

@@ -25,7 +25,11 @@ type Observer struct {
 	edited atomic.Pointer[edit]
 }
 
-type edit struct{ name, writer string }
+type edit struct {
+	name, writer string
+	// repaired means that one change has followed, which is taken for certlet's answer. After a second, the writer is old news.
+	repaired bool
+}
 
 type read struct {
 	readers *Readers
@@ -157,8 +161,14 @@ func (r *Readers) Notify(query Query, writer string) {
 	r.mu.Unlock()
 	// Outside the lock, since changed may itself read a cache.
 	for _, o := range observers {
-		if writer != "" {
-			o.edited.Store(&edit{query.Value, writer})
+		switch last := o.edited.Load(); {
+		case writer != "":
+			o.edited.Store(&edit{name: query.Value, writer: writer})
+		case last == nil || query != Query{Value: last.name}:
+		case last.repaired:
+			o.edited.CompareAndSwap(last, nil)
+		default:
+			o.edited.CompareAndSwap(last, &edit{last.name, last.writer, true})
 		}
 		o.changed()
 	}
