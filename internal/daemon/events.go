@@ -38,6 +38,15 @@ type Recorder struct {
 	warned  *lru.Cache
 }
 
+// Recovered is the reason of the Event that ends a run of Warnings on one version of an object.
+const Recovered = "Recovered"
+
+// warning is the last that Outcome gave on an object.
+type warning struct {
+	wording string
+	at      time.Time
+}
+
 type event struct {
 	about                 corev1.ObjectReference
 	kind, reason, message string
@@ -62,8 +71,13 @@ func (r *Recorder) Warning(ctx context.Context, about corev1.ObjectReference, re
 // Outcome implements controllers.Recorder.
 func (r *Recorder) Outcome(ctx context.Context, about corev1.ObjectReference, err error) error {
 	workloop.SetSubject(ctx, about)
+	known, _ := r.warned.Get(about)
+	last, warned := known.(warning)
 	if err == nil {
-		r.warned.Remove(about)
+		// A Warning about one version of an object would seem to hold for as long as that does.
+		if r.warned.Remove(about); warned && about.ResourceVersion != "" {
+			r.Normal(ctx, about, Recovered, "what certlet last warned of is over")
+		}
 		return nil
 	}
 	if workloop.Transient(ctx, err) {
@@ -75,8 +89,8 @@ func (r *Recorder) Outcome(ctx context.Context, about corev1.ObjectReference, er
 		// The wording of a failed request can differ each time.
 		wording = ""
 	}
-	if last, ok := r.warned.Get(about); !ok || last != wording {
-		r.warned.Add(about, wording)
+	if !warned || last.wording != wording || time.Since(last.at) > workloop.RemindAfter {
+		r.warned.Add(about, warning{wording, time.Now()})
 		r.Warning(ctx, about, problem.Reason, problem.Message)
 	}
 	return err

@@ -14,6 +14,7 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 // OrderName is that of the Secret that holds a Certificate's pending order, and its private key.
@@ -94,8 +95,6 @@ func (g *Gate) storeOrder(
 	if r.Renewal {
 		purpose += pki.Fingerprint(r.Previous.Cert)
 	}
-	return workloop.Write{Kind: "Secret", Name: next.Name, Content: []byte(purpose), Backoff: workloop.Costly}.Do(ctx, func() error {
-		_, err := g.secrets.Put(ctx, next)
-		return err
-	})
+	write := workloop.Write{Kind: "Secret", Name: next.Name, Content: []byte(purpose), Backoff: workloop.Costly}
+	return storage.Put(ctx, g.secrets, write, next)
 }

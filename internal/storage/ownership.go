@@ -95,6 +95,10 @@ func (c Claim) check(kind string, target metav1.Object, immutable *bool, filled 
 			return controllers.Problemf("TargetInUse", "%s already writes %s in %s %s; choose another name, or delete that %s",
 				owner, key, kind, target.GetName(), owner.Kind)
 		case owner.Kind == c.Owner.Kind || !claimed && c.Inherited || !filled(key) || Adoptable(target):
+		case target.GetLabels()[names.ManagedLabel] != "" && len(owners) == 0:
+			return controllers.Problemf("TargetNotOurs", "%s %s lacks the annotation %s, so certlet cannot tell whether it wrote %s, "+
+				"and left it untouched; see that no admission webhook, policy or other writer removes that, and then: %s",
+				kind, target.GetName(), names.KeysAnnotation, key, AdoptCommand(kind, target))
 		default:
 			return controllers.Problemf("TargetNotOurs",
 				"%s %s holds a %s that certlet did not write for a %s, and was left untouched; choose another name, or let certlet overwrite it: %s",

@@ -127,11 +127,21 @@ func Save[T informers.Object](ctx context.Context, store *informers.Store[T], cu
 	if semantic.DeepEqual(current, next) {
 		return false, nil
 	}
-	err := describe(current, next).Do(ctx, func() error {
-		_, err := store.Put(ctx, next)
-		return err
-	})
+	err := Put(ctx, store, describe(current, next), next)
 	return err == nil, err
+}
+
+// Put makes a throttled write of next, and checks that certlet's part of it was stored as it was sent.
+func Put[T informers.Object](ctx context.Context, store *informers.Store[T], write workloop.Write, next T) error {
+	return write.Do(ctx, func() error {
+		stored, err := store.Put(ctx, next)
+		if err != nil {
+			return err
+		}
+		// Orders and challenges have no owner.
+		keys := slices.AppendSeq([]string{names.StateKey, names.PendingKey}, maps.Keys(Owners(next)))
+		return objects.CheckStored(write.Kind, next, stored, keys...)
+	})
 }
 
 // describe makes two writes alike if they have the same data, both create the object, or both answer the same request.

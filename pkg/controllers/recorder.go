@@ -14,7 +14,7 @@ type Recorder interface {
 	// Warning reports something that the user should look at.
 	Warning(ctx context.Context, about corev1.ObjectReference, reason, message string)
 	// Outcome reports how the sync of an object without a status ended, and returns
-	// err. It warns of an error once, until a sync ends otherwise.
+	// err. It warns of an error once in the life of an Event, until a sync ends otherwise.
 	Outcome(ctx context.Context, about corev1.ObjectReference, err error) error
 }
 

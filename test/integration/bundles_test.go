@@ -99,3 +99,25 @@ func TestABundleRuinsNoTarget(t *testing.T) {
 	}
 	team.Kept(pair)
 }
+
+func TestBundlesThatWouldReadEachOtherAreRefused(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	put := func(name, kind, sources string) {
+		team.Put(name+".bundle", fmt.Sprintf("sources: [%s]\ntarget: {%s: {name: %s}}", sources, kind, name))
+	}
+	put("p", "configMap", "issuer: certlet-ca")
+	put("q", "secret", "configMap: {name: p}")
+	put("r", "configMap", "secret: {name: q}")
+	put("outside", "configMap", "configMap: {name: p}, configMap: {name: r}")
+	team.Ready("p.bundle", "q.bundle", "r.bundle", "outside.bundle")
+
+	put("p", "configMap", "issuer: certlet-ca, configMap: {name: r}")
+	team.NotReady("p.bundle", "BundleCycle", "Bundle/p, Bundle/r, Bundle/q")
+	team.NotReady("q.bundle", "BundleCycle")
+	put("outside", "configMap", "configMap: {name: r}")
+	team.Ready("outside.bundle")
+
+	put("p", "configMap", "issuer: certlet-ca")
+	team.Ready("p.bundle", "q.bundle", "r.bundle")
+}

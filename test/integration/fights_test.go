@@ -101,7 +101,7 @@ func TestEveryFightSlowsDownAndIsReported(t *testing.T) {
 		target, event string
 		undo          func(*rig.Team) undo
 	}{
-		"a Bundle's target": {"trust", `ConfigMap/trust.bundle: the field manager "fighter"`, func(team *rig.Team) undo {
+		"a Bundle's target": {"trust", `stop the field manager "fighter" from undoing it`, func(team *rig.Team) undo {
 			return patchConfigMap(team, "trust", `{"data": {"ca.crt": "mine"}}`)
 		}},
 		"a status": {"web.certificate", `the field manager "fighter"`, func(team *rig.Team) undo {
@@ -218,4 +218,45 @@ func TestLeavesFollowACAThatEndsSooner(t *testing.T) {
 	}
 	certlet.Settle()
 	team.Kept(pair)
+}
+
+func TestAFullQuotaDoesNotLetAFightReissue(t *testing.T) {
+	team := rig.Parallel(t)
+	certlet := team.Run()
+	issue(team, "web")
+	lift := team.FillQuota(corev1.ResourceSecrets)
+	for range 6 {
+		patchSecret(team, "web", `{"data": {"tls.key": ""}}`)(t.Context())
+		team.Pair("web")
+	}
+	team.Await("web.certificate", "Degraded=True WriteConflict", "run certlet renew web")
+	if issued := strings.Count(certlet.Log(), `requester="Certificate/web"`); issued != 4 {
+		t.Errorf("%d certificates were issued, want three after the first", issued)
+	}
+
+	lift()
+	team.Secret("certlet-backoff.web")
+	certlet.Settle()
+	kept := team.Pair("web")
+	team.DeleteSecret("certlet-backoff.web")
+	certlet.Settle()
+	team.DeleteSecret("web")
+	team.Reissued(kept)
+}
+
+func TestARemovalIsNotBlamedOnAnEarlierWriter(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run("--controllers=*,rollouts")
+	issue(team, "web")
+	putWorkload(team, "Deployment", "web", "volumes: [{name: v, secret: {secretName: web}}]", "")
+	awaitFirstSight(team, "deployment/web")
+	team.Kubectl("patch", "deployment", "web", "-p", `{"spec": {"replicas": 2}}`)
+	fight(team, func(ctx context.Context) {
+		_, _ = team.Client.AppsV1().Deployments(team.Namespace).Patch(ctx, "web", types.MergePatchType,
+			[]byte(`{"metadata": {"annotations": {"certlet.io/running-with": null}}}`), asFighter)
+	})
+	team.AwaitEvent("Warning WriteConflict Deployment/web", "another writer")
+	if events := strings.Join(team.Events(), "\n"); strings.Contains(events, "field manager") {
+		t.Error(events)
+	}
 }

@@ -214,3 +214,44 @@ func TestAccessEndsWhenItShould(t *testing.T) {
 	team.NotReady("b.kubeconfig", "Kubeconfig/a already has the username")
 	awaitRefusal(team, clientOf(team, "a"), apierrors.IsForbidden)
 }
+
+// hold puts a finalizer on each object.
+func hold(team *rig.Team, objects ...string) {
+	for _, obj := range objects {
+		team.Kubectl("patch", obj, "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
+	}
+}
+
+// letGo runs the command that a Kubeconfig's status gives for a finalizer on this object.
+func letGo(team *rig.Team, id, held string) {
+	team.Helper()
+	status := team.Await(id, "Ready=False Revoking", held, "example.com/hold")
+	_, remedy, _ := strings.Cut(status.Condition("Ready").Message, "to let it go: ")
+	team.Shell(remedy)
+}
+
+func TestAFinalizerOnAKubeconfigsAccessIsNamed(t *testing.T) {
+	team := rig.Parallel(t)
+	withKubeconfigs(team)
+	team.Put("ci.kubeconfig", "secretName: ci\nroles: [view]")
+	team.Ready("ci.kubeconfig")
+	const account = "serviceaccounts/certlet-kubeconfig.ci"
+	hold(team, account)
+	team.Kubectl("delete", account, "--wait=false")
+	letGo(team, "ci.kubeconfig", account)
+	team.Ready("ci.kubeconfig")
+
+	client := clientOf(team, "ci")
+	binding := strings.TrimSpace(team.Kubectl("get", "rolebindings", "-l", "certlet.io/managed",
+		"-o", `jsonpath={.items[?(@.roleRef.name=="view")].metadata.name}`))
+	hold(team, "configmap/ci.kubeconfig", account, "rolebindings/"+binding)
+	team.Delete("ci.kubeconfig")
+	team.AwaitEvent("Warning Revoking", "may still work", binding)
+	if events := strings.Join(team.Events(), "\n"); strings.Contains(events, "access has ended") {
+		t.Error(events)
+	}
+	letGo(team, "ci.kubeconfig", binding)
+	letGo(team, "ci.kubeconfig", account)
+	team.NotReady("ci.kubeconfig", "its access has ended")
+	awaitRefusal(team, client, func(err error) bool { return err != nil })
+}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/test/programs"
@@ -241,5 +243,31 @@ func TestTheDefaultPKCS12ProfileNamesABetterOne(t *testing.T) {
 		if want := profile == ""; (unreadable != nil) != want || strings.Contains(warning, "profile: Modern2023") != want {
 			t.Errorf("%s: OpenSSL says %v, and certlet %q", name, unreadable, warning)
 		}
+	}
+}
+
+func TestWhatWorksButIsNotPortableIsDegraded(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, _ := withACME(team, "--controllers=*,kubeconfigs", "--grantable-roles=view")
+	odd, good := opensslCA(team, "odd", "-set_serial -5")["tls.crt"], team.CA("good")["tls.crt"]
+	netscape := caIssuer(team, "netscape", opensslCA(team, "netscape", "-addext nsCertType=critical,sslCA"))
+	// An ACME Issuer has no roots of its own to put in the place of these.
+	public := internet.Issuer("public", internet.RFC2136)
+	issue(team, "chain", public)
+	team.Annotate("chain", "certlet.io/adopt", "true")
+	team.EditSecret("chain", func(s *corev1.Secret) { s.Data["ca.crt"] = slices.Concat(odd, good) })
+
+	for id, c := range map[string]struct{ spec, reason, message string }{
+		"netscape.issuer":       {"ca: {secretName: netscape}", "CANotPortable", "Go clients reject"},
+		"below.certificate":     {leaf("below", netscape), "CANotPortable", "Go clients reject"},
+		"signature.certificate": {"secretName: s\ndnsNames: [a.test]\nsignatureAlgorithm: SHA256WithRSA", "SignatureAlgorithmIgnored", "ECDSA"},
+		"legacy.certificate":    {leaf("legacy", "keystores: {pkcs12: {create: true, password: changeit}}"), "LegacyKeystore", "Modern2023"},
+		"chain.certificate":     {leaf("chain", public), "ChainNotPortable", "negative serial number"},
+		"ci.kubeconfig": {"secretName: ci\nroles: [view]\ncaBundle: " + base64.StdEncoding.EncodeToString(slices.Concat(odd, good)),
+			"InvalidCABundle", "negative serial number"},
+	} {
+		team.Put(id, c.spec)
+		team.Await(id, "Degraded=True "+c.reason, c.message)
+		team.Ready(id)
 	}
 }

@@ -149,3 +149,19 @@ func TestAUsageThatTheCALeavesOutIsNamed(t *testing.T) {
 	issue(team, "web", internet.Issuer("public", internet.RFC2136), "usages: [digital signature, server auth, Client Auth]")
 	team.Await("web.certificate", "Degraded=True UsageNotGranted", `"client auth"`)
 }
+
+func TestAnOrderOutlastsAnEditThatCannotBeSigned(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, certlet := withACME(team)
+	good := leaf("web", internet.Issuer("public", slowOrder))
+	team.Put("web.certificate", good)
+	team.NotReady("web.certificate", "waiting for the challenges")
+	before := team.Secret("certlet-order.web")
+	team.Put("web.certificate", good+"emailAddresses: [a@example.test]")
+	team.NotReady("web.certificate", "CannotSign")
+	team.Put("web.certificate", good)
+	team.NotReady("web.certificate", "waiting for the challenges")
+	if certlet.Settle(); team.Secret("certlet-order.web").UID != before.UID || internet.Orders() != 1 {
+		t.Errorf("the order was replaced; %d were placed", internet.Orders())
+	}
+}

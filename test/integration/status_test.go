@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,4 +81,42 @@ func TestStatusFindsWhatAUserMeans(t *testing.T) {
 	team.Kubectl("create", "ingress", "plain", "--rule=a.test/=web:80", "--annotation=certlet.io/issuer=certlet-ca")
 	team.Contains(team.Shell("(certlet status || true) | tr -s ' '"),
 		"Service web false - - - InvalidAnnotation", "Service key false", "Ingress plain false - - - NoCertificate")
+}
+
+func TestStatusShowsWhyAServiceHasNotWhatItAsksFor(t *testing.T) {
+	team := rig.Parallel(t)
+	service := func(name string) {
+		team.Kubectl("create", "service", "clusterip", name, "--tcp=443")
+		team.Kubectl("annotate", "service", name, servingCert+"="+name)
+	}
+	awaitStatus := func(name string, parts ...string) {
+		t.Helper()
+		team.Eventually(func() error {
+			out, err := team.Try("", rig.Must(team.Binary()), "status", "service/"+name)
+			return rig.Holds(fmt.Sprint(out, err), parts...)
+		})
+	}
+	service("web")
+	awaitStatus("web", "kubectl describe -n "+team.Namespace+" services web")
+	team.Run()
+	awaitStatus("web", "Service/web is ready")
+
+	team.Kubectl("patch", "configmap", "web.certificate", "-p", `{"immutable": true}`)
+	team.Kubectl("annotate", "service", "web", "certlet.io/certificate-spec=duration: 2d")
+	awaitStatus("web", "Service/web is not ready (RequestFailed)", "immutable")
+	team.Kubectl("annotate", "service", "web", "certlet.io/certificate-spec-")
+	team.Certlet("status", "service/web")
+
+	lift := team.FillQuota(corev1.ResourceConfigMaps)
+	service("db")
+	awaitStatus("db", "Service/db is not ready (RequestFailed)", "exceeded quota")
+	lift()
+	awaitStatus("db", "Service/db is ready")
+
+	// No write ends this one.
+	hold(team, "configmap/db.certificate")
+	team.Kubectl("annotate", "service", "db", servingCert+"=other", "--overwrite")
+	awaitStatus("db", "Service/db is not ready (RequestFailed)", "example.com/hold")
+	team.Kubectl("patch", "configmap", "db.certificate", "-p", `{"metadata": {"finalizers": null}}`)
+	awaitStatus("db", "Service/db is ready")
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -202,4 +203,22 @@ func Manifests(objects []unstructured.Unstructured) (stream string) {
 		stream += "---\n" + string(Must(yaml.Marshal(obj.Object)))
 	}
 	return stream
+}
+
+// FillQuota has the API server refuse to create any more of a resource, until lift.
+func (t *Team) FillQuota(name corev1.ResourceName) (lift func()) {
+	t.Helper()
+	t.Refusals = true
+	quotas, full := Cluster.Client.CoreV1().ResourceQuotas(t.Namespace), corev1.ResourceList{name: resource.MustParse("0")}
+	quota := Must(quotas.Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "full"},
+		Spec: corev1.ResourceQuotaSpec{Hard: full}}, metav1.CreateOptions{}))
+	// No controller here keeps its status.
+	quota.Status = corev1.ResourceQuotaStatus{Hard: full, Used: full}
+	Must(quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{}))
+	t.Eventually(func() error {
+		return Holds(fmt.Sprint(t.Client.CoreV1().RESTClient().Post().Namespace(t.Namespace).Resource(string(name)).
+			Param("dryRun", metav1.DryRunAll).Body([]byte(`{"metadata": {"name": "probe"}}`)).
+			SetHeader("Content-Type", "application/json").Do(t.Context()).Error()), "exceeded quota")
+	})
+	return func() { t.Check(quotas.Delete(t.Context(), quota.Name, metav1.DeleteOptions{})) }
 }

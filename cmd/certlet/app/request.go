@@ -1,6 +1,7 @@
 package app
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -86,10 +87,11 @@ func (w waiter) secret(ctx context.Context, name string) (*corev1.Secret, error)
 // request leaves a request on a Secret, and returns the Secret once that is fulfilled.
 // Meanwhile it shows what holds up the object that writes the Secret.
 func (w waiter) request(ctx context.Context, secret *corev1.Secret, request string, writer objects.ID) (*corev1.Secret, error) {
-	name := secret.Name
+	name, before := secret.Name, secret.Data[corev1.TLSCertKey]
 	if earlier := storage.Requested(secret); earlier == names.RequestCompromised && request != earlier {
+		//nolint:staticcheck // Secret is a kind.
 		return nil, fmt.Errorf("Secret %s still waits for %s, which must not be withdrawn; see that certlet is running",
-			name, earlier) //nolint:staticcheck // Secret is a kind.
+			name, earlier)
 	}
 	patch, err := json.Marshal(corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.RequestAnnotation: request}}})
 	if err != nil {
@@ -111,5 +113,9 @@ func (w waiter) request(ctx context.Context, secret *corev1.Secret, request stri
 		}
 		return fmt.Sprintf("the request is on Secret %s, and stays there until a running certlet has carried it out", name), nil
 	})
+	if err == nil && storage.Reissues(request) && bytes.Equal(secret.Data[corev1.TLSCertKey], before) {
+		return nil, fmt.Errorf("the request is gone from Secret %s, but its certificate is the same; an admission webhook, a policy "+
+			"or another writer may have undone the change. See: kubectl get events -n %s", name, w.Name)
+	}
 	return secret, err
 }

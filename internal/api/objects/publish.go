@@ -83,17 +83,19 @@ func (s *Store) writeStatus(ctx context.Context, obj *Object, status Status, rea
 	if err != nil {
 		return err
 	}
-	cm, err := s.patch(ctx, obj, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+	change := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Labels:      map[string]string{names.ReadyLabel: ready},
 		Annotations: map[string]string{names.StatusAnnotation: string(text)},
-	}})
-	if err == nil {
-		// The spec is the same, so it need not be parsed again.
-		written := *obj
-		written.ResourceVersion, written.Labels, written.status = cm.ResourceVersion, cm.Labels, string(text)
-		s.cache.Wrote(&written)
+	}}
+	cm, err := s.patch(ctx, obj, change)
+	if err != nil {
+		return err
 	}
-	return err
+	// The spec is the same, so it need not be parsed again.
+	written := *obj
+	written.ResourceVersion, written.Labels, written.status = cm.ResourceVersion, cm.Labels, cm.Annotations[names.StatusAnnotation]
+	s.cache.Wrote(&written)
+	return CheckStored("ConfigMap", change, cm)
 }
 
 // warnOfOtherInstance warns, once, of an instance that has written a status since this one began to.

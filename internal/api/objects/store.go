@@ -140,7 +140,11 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 	cm := newConfigMap(spec, owner)
 	cm.Name, cm.Labels = id.ConfigMapName(), map[string]string{names.KindLabel: string(id.Kind)}
 	err := workloop.Write{Kind: "ConfigMap", Name: cm.Name, Content: spec}.Do(ctx, func() error {
-		return s.wrote(s.client.Create(ctx, cm, metav1.CreateOptions{}))
+		stored, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		return s.wrote(cm, stored)
 	})
 	if apierrors.IsAlreadyExists(err) {
 		// The cache holds only labelled ConfigMaps, so it may never show this one. Or the reply to an earlier try was lost.
@@ -153,7 +157,12 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 // Rewrite replaces the spec of an object that stands for owner.
 func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
 	return workloop.Write{Kind: "ConfigMap", Name: obj.Name, Content: slices.Concat(spec, []byte(owner.Labels))}.Do(ctx, func() error {
-		return s.wrote(s.patch(ctx, obj, newConfigMap(spec, owner)))
+		change := newConfigMap(spec, owner)
+		stored, err := s.patch(ctx, obj, change)
+		if err != nil {
+			return err
+		}
+		return s.wrote(change, stored)
 	})
 }
 
@@ -190,10 +199,8 @@ func (s *Store) patch(ctx context.Context, obj *Object, change *corev1.ConfigMap
 	return s.client.Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{})
 }
 
-func (s *Store) wrote(cm *corev1.ConfigMap, err error) error {
-	if err == nil {
-		cm.ManagedFields = nil
-		s.cache.Wrote(FromConfigMap(cm))
-	}
-	return err
+func (s *Store) wrote(sent, stored *corev1.ConfigMap) error {
+	stored.ManagedFields = nil
+	s.cache.Wrote(FromConfigMap(stored))
+	return CheckStored("ConfigMap", sent, stored, names.SpecKey)
 }

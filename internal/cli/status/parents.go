@@ -4,13 +4,17 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/controllers/derived"
+	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 )
 
 type parentKind struct {
@@ -27,11 +31,13 @@ var parentKinds = []parentKind{
 // parent is a Service, Ingress or Gateway, and the Certificates that stand for it.
 type parent struct {
 	parentKind
-	name string
+	namespace, name string
 	// asks means that its annotations ask for certificates, or are meant to.
 	asks     bool
 	invalid  error
 	children []*objects.Object
+	// failure is the Event, if any, that says why its Certificates are not as it asks.
+	failure *corev1.Event
 }
 
 // parents leaves out the kinds that the cluster lacks, or the user may not list.
@@ -47,14 +53,41 @@ func (s *Survey) parents(ctx context.Context) (all []parent, err error) {
 		} else if err != nil {
 			return nil, err
 		}
+		failures := sync.OnceValues(func() (map[string]*corev1.Event, error) { return s.failures(ctx, kind.kind) })
 		for _, item := range list.Items {
-			p := parent{parentKind: kind, name: item.Name, children: children[kind.kind+"/"+item.Name]}
+			p := parent{parentKind: kind, namespace: s.Name, name: item.Name, children: children[kind.kind+"/"+item.Name]}
 			p.asks, p.invalid = derived.Check(kind.kind, item.Annotations)
-			p.asks = p.asks || p.invalid != nil || len(p.children) > 0
+			if p.asks = p.asks || p.invalid != nil || len(p.children) > 0; p.asks {
+				byVersion, err := failures()
+				if err != nil {
+					return nil, err
+				}
+				p.failure = byVersion[item.ResourceVersion]
+			}
 			all = append(all, p)
 		}
 	}
 	return all, nil
+}
+
+// failures returns the Warnings that still stand of Certificates that could not be written, by the parent's resource version.
+func (s *Survey) failures(ctx context.Context, kind string) (map[string]*corev1.Event, error) {
+	list, err := s.Client.CoreV1().Events(s.Name).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=" + kind})
+	if err != nil {
+		_, err = s.unreadable("Event", err)
+		return nil, err
+	}
+	failures := map[string]*corev1.Event{}
+	// They come by name, which ends in the time.
+	for i, event := range list.Items {
+		switch event.Reason {
+		case workloop.RequestFailed, workloop.WriteConflict, workloop.WriteAltered, "SecretInUse":
+			failures[event.InvolvedObject.ResourceVersion] = &list.Items[i]
+		case derived.Written, daemon.Recovered:
+			delete(failures, event.InvolvedObject.ResourceVersion)
+		}
+	}
+	return failures, nil
 }
 
 // parentKindOf splits what a user typed. The kind is nil unless that names one.
@@ -84,10 +117,12 @@ func (p parent) entry() Entry {
 		e.Reason, e.Message = "InvalidAnnotation", p.invalid.Error()
 	case !p.asks:
 		e.Message = "it has no annotation that asks certlet for a certificate"
+	case p.failure != nil:
+		e.Reason, e.Message = p.failure.Reason, p.failure.Message
 	case len(p.children) == 0:
 		e.Message = fmt.Sprintf(
-			"it has no Certificate yet; if this lasts, see that a certlet runs the %s controller, and: kubectl describe %[1]s %s",
-			p.resource.Resource, p.name)
+			"it has no Certificate yet; if this lasts, see that a certlet runs the %s controller, and: kubectl describe -n %s %[1]s %[3]s",
+			p.resource.Resource, p.namespace, p.name)
 	default:
 		e.Ready, e.Reason, e.Message = true, objects.Ready, "its Certificates are Ready"
 	}

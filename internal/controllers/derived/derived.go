@@ -23,6 +23,9 @@ import (
 	"github.com/certlet/certlet/pkg/rbac"
 )
 
+// Written is the reason of the Event on a parent whose Certificate was made or changed.
+const Written = "CertificateWritten"
+
 // Needs is the grant of a Loop, given list and watch on its own resource.
 func Needs(instance controllers.Instance, own rbacv1.PolicyRule) rbac.Grant {
 	return objects.ReaderGrant(instance, own, rbac.Rule("configmaps", "create", "patch", "delete"))
@@ -71,6 +74,8 @@ func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
 				return w.prune(ctx, children, nil)
 			}
 			ref := controllers.Ref(p.APIVersion, p.Kind, parent)
+			// By this, certlet status tells whether a Warning is about the parent as it is now.
+			ref.ResourceVersion = parent.GetResourceVersion()
 			return env.Events.Outcome(ctx, ref, p.sync(ctx, w, ref, parent, children))
 		},
 	}
@@ -154,7 +159,7 @@ func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, meta m
 		return nil
 	}
 	if err == nil {
-		w.events.Normal(ctx, parent, "CertificateWritten",
+		w.events.Normal(ctx, parent, Written,
 			fmt.Sprintf("wrote %s; follow it with: kubectl describe configmap %s", id, id.ConfigMapName()))
 	}
 	return err

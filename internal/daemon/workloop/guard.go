@@ -17,8 +17,8 @@ import (
 const (
 	// stallAfter leaves time for the Event, so that whatever has not worked for 30 seconds shows.
 	stallAfter = 25 * time.Second
-	// remindAfter is less than the hour for which Kubernetes keeps an Event.
-	remindAfter = 45 * time.Minute
+	// RemindAfter is less than the hour for which Kubernetes keeps an Event.
+	RemindAfter = 45 * time.Minute
 	// staleRetries, which take about 12 seconds, is how often a sync may blame its cache.
 	staleRetries = 8
 )
@@ -87,9 +87,9 @@ func (a *attempt) reportFailure(ctx context.Context, err error) {
 	defer r.mu.Unlock()
 	problem := controllers.AsProblem(err)
 	switch last, warned := r.warned[a.key]; {
-	case err == nil || a.reported.Load() || problem != nil && problem.Reason != WriteConflict:
+	case err == nil || a.reported.Load() || problem != nil && problem.Reason != WriteConflict && problem.Reason != WriteAltered:
 		delete(r.warned, a.key)
-	case !warned || time.Since(last) > remindAfter:
+	case !warned || time.Since(last) > RemindAfter:
 		r.warned[a.key] = time.Now()
 		problem = Explain(err)
 		a.warn(ctx, problem.Reason, problem.Message)
@@ -116,7 +116,7 @@ func (r *Runner) reportBacklog(ctx context.Context) {
 		if waiting := r.queue.Len(); waiting == 0 {
 			due = time.Now().Add(stallAfter)
 		} else if !time.Now().Before(due) {
-			due = time.Now().Add(remindAfter)
+			due = time.Now().Add(RemindAfter)
 			r.Events.Warning(ctx, r.Instance, "WorkersBusy", fmt.Sprintf(
 				"%s has been behind for %s, and has %d objects waiting; if this lasts, see to certlet's processor limit and to SyncSlow Events",
 				r.loop.Name, stallAfter, waiting))

@@ -16,6 +16,15 @@ import (
 // WriteConflict is the reason for a write that is held back, since something keeps undoing it.
 const WriteConflict = "WriteConflict"
 
+// WriteAltered is the reason for a write that the API server accepted, but did not store as it was sent.
+const WriteAltered = "WriteAltered"
+
+// IsAltered reports whether err is a Problem with that reason.
+func IsAltered(err error) bool {
+	problem := controllers.AsProblem(err)
+	return problem != nil && problem.Reason == WriteAltered
+}
+
 const (
 	// FreeRepairs is how often in a row certlet repeats a write before it slows down.
 	FreeRepairs = 3
@@ -52,6 +61,16 @@ type writeHistory struct {
 	repeats int
 	last    time.Time
 	limiter *rate.Limiter
+	// altered is what admission did to the last write. It would do the same to any other content.
+	altered error
+}
+
+// next is when the last write may be repeated.
+func (h *writeHistory) next(backoff Backoff) time.Time {
+	if h.repeats < FreeRepairs {
+		return h.last
+	}
+	return h.last.Add(min(backoff.First<<min(h.repeats-FreeRepairs, 16), backoff.Longest))
 }
 
 var seed = maphash.MakeSeed()
@@ -72,26 +91,33 @@ func (w Write) Do(ctx context.Context, write func() error) error {
 		h = &writeHistory{limiter: rate.NewLimiter(rate.Every(writeInterval), writeBurst)}
 	}
 
-	next := h.last
-	if h.repeats >= FreeRepairs {
-		next = next.Add(min(w.Backoff.First<<min(h.repeats-FreeRepairs, 16), w.Backoff.Longest))
-	}
+	next := h.next(w.Backoff)
 	repeated := ok && h.content == content && now.Before(next.Add(w.Backoff.Reset))
-	if repeated && h.repeats >= FreeRepairs && now.Before(next) {
+	if h.altered != nil && now.Before(next) {
+		controllers.WakeAt(ctx, next)
+		return h.altered
+	} else if repeated && h.repeats >= FreeRepairs && now.Before(next) {
 		return w.holdBack(ctx, next)
 	} else if h.limiter.TokensAt(now) < 1 {
 		return w.holdBack(ctx, h.last.Add(writeInterval))
 	}
-	if err := write(); err != nil {
+	err := write()
+	switch {
+	case IsAltered(err):
+		h.repeats = max(h.repeats+1, FreeRepairs)
+	case err != nil:
 		return err
-	}
-	if h.repeats++; !repeated {
+	case repeated && h.altered == nil:
+		h.repeats++
+	default:
 		h.repeats = 0
 	}
-	h.content, h.last = content, now
+	if h.content, h.last, h.altered = content, now, err; err != nil {
+		controllers.WakeAt(ctx, h.next(w.Backoff))
+	}
 	h.limiter.AllowN(now, 1)
 	a.runner.writes.Add(name, h)
-	return nil
+	return err
 }
 
 func (w Write) holdBack(ctx context.Context, until time.Time) error {

@@ -122,10 +122,7 @@ func (t *Type) accountKey(ctx context.Context, obj *objects.Object, report *obje
 	}
 	// Each new key is a new account, and CAs limit those.
 	write := workloop.Write{Kind: "Secret", Name: ref.Name, Content: []byte(ref.Key), Backoff: workloop.Costly}
-	if err := write.Do(ctx, func() error {
-		_, err := t.secrets.Put(ctx, storage.SecretWith(current, ref.Name, obj.ID, data))
-		return err
-	}); err != nil {
+	if err := storage.Put(ctx, t.secrets, write, storage.SecretWith(current, ref.Name, obj.ID, data)); err != nil {
 		return nil, err
 	}
 	report.Event(ctx, "AccountKeyCreated", "made an ACME account key in Secret "+ref.Name)

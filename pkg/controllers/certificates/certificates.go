@@ -127,6 +127,9 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 
 // reissue replaces the certificate. If it cannot, the old one stays, and goes on receiving its Issuer's roots.
 func (c *controller) reissue(ctx context.Context, obj *objects.Object, s state, cause string, report *objects.Report) error {
+	if unsaved := c.restorer.unsaved(ctx, obj.ID.Name, s); unsaved != nil && s.mayReplace() == nil {
+		return c.save(ctx, obj, s, unsaved.current(), cause, report)
+	}
 	last, restore := c.restorer.lost(ctx, obj.ID.Name, s)
 	if s.lost = last != nil; restore && s.mayReplace() == nil {
 		return cmp.Or(c.cancelOrder(ctx, obj, report), c.save(ctx, obj, s, last.current(), "", report))

@@ -38,6 +38,34 @@ type lastSeen struct {
 	secret   *corev1.Secret
 	losses   int
 	lastLoss time.Time
+	// until stands in for a restoreRecord that could not be written, as under a full quota.
+	until time.Time
+	// altered has a new certificate that admission kept from being stored, and request is what it answered.
+	altered *corev1.Secret
+	request string
+}
+
+// update changes what is remembered of a Certificate.
+func (r *restorer) update(certificate string, change func(*lastSeen)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := r.last[certificate]
+	change(&last)
+	r.last[certificate] = last
+}
+
+func (r *restorer) recall(certificate string) lastSeen {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.last[certificate]
+}
+
+// restoreUntil is the zero time unless there has been a fight. The record may be nil.
+func (l lastSeen) restoreUntil(record *restoreRecord) time.Time {
+	if record != nil && l.until.IsZero() {
+		return record.Until
+	}
+	return l.until
 }
 
 // restoreRecord is the Secret certlet-backoff.<certificate>. While it exists, the Certificate is restored, not reissued.
@@ -67,34 +95,47 @@ func restoredFor(secret *corev1.Secret) []string {
 	return nil
 }
 
+// unsaved returns the state that an altered write was to bring about, if that would still do. So trying again costs no new certificate.
+func (r *restorer) unsaved(ctx context.Context, certificate string, s state) *state {
+	last, request := r.recall(certificate), s.stored.Requested()
+	if last.altered == nil || request != "" && request != last.request {
+		return nil
+	}
+	next := s.ifUsable(ctx, last.altered)
+	if next != nil && s.stored.Pair != nil && s.stored.Cert.Equal(next.stored.Cert) {
+		return nil
+	}
+	return next
+}
+
+// ifUsable returns the state with a remembered Secret, or nil if that would have to be reissued.
+func (s state) ifUsable(ctx context.Context, secret *corev1.Secret) *state {
+	if s = s.with(ctx, secret, storage.ReadTLS(secret)); secret.Name != s.spec.SecretName || !s.stored.Recorded || s.reissueCause() != "" {
+		return nil
+	}
+	return &s
+}
+
 // lost returns the state before a loss, if the certificate of that state would still do. It also reports whether to put that back.
 func (r *restorer) lost(ctx context.Context, certificate string, s state) (before *state, restore bool) {
-	r.mu.Lock()
-	secret := r.last[certificate].secret
-	r.mu.Unlock()
-	record := readRecord(r.secrets.Own().Get(ctx, recordName(certificate)))
+	last := r.recall(certificate)
+	secret, record := last.secret, readRecord(r.secrets.Own().Get(ctx, recordName(certificate)))
 	if secret == nil && record != nil {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: record.SecretName, Annotations: record.Annotations}, Data: record.Data}
 	}
-	if secret == nil || secret.Name != s.spec.SecretName || storage.Reissues(s.stored.Requested()) {
+	if secret == nil || storage.Reissues(s.stored.Requested()) {
 		return nil, false
 	}
-	if s = s.with(ctx, secret, storage.ReadTLS(secret)); !s.stored.Recorded || s.reissueCause() != "" {
-		return nil, false
-	}
-	return &s, record != nil && s.now.Before(record.Until)
+	before = s.ifUsable(ctx, secret)
+	return before, before != nil && s.now.Before(last.restoreUntil(record))
 }
 
 // observe notes a Secret that is as it should be, and was written just now if it had been lost.
 func (r *restorer) observe(ctx context.Context, obj *objects.Object, s state, report *objects.Report) error {
 	name := obj.ID.Name
 	current := r.secrets.Own().Get(ctx, recordName(name))
-	record := readRecord(current)
-	var until time.Time
-	if record != nil {
-		until = record.Until
-	}
-	if r.count(name, s, s.lost && record == nil) || s.lost && record != nil {
+	until := r.recall(name).restoreUntil(readRecord(current))
+	if fighting := s.now.Before(until); r.count(name, s, s.lost && !fighting) || s.lost && fighting {
 		// By the hour, so that a fight does not write the record each time too.
 		until = s.now.Add(lossWindow).Truncate(time.Hour).UTC()
 	}
@@ -104,10 +145,10 @@ func (r *restorer) observe(ctx context.Context, obj *objects.Object, s state, re
 	controllers.WakeAt(ctx, until)
 	report.Degraded(workloop.WriteConflict, fmt.Sprintf(
 		"%s keeps deleting or overwriting Secret %s, so until %s certlet puts the same certificate back; make it stop. "+
-			"For a new key, run certlet renew",
-		workloop.OtherWriter(ctx, s.secret.Name, ""), s.secret.Name, dates.Format(until)))
+			"For a new key, run certlet renew %s",
+		workloop.OtherWriter(ctx, s.secret.Name, ""), s.secret.Name, dates.Format(until), name))
 
-	record = &restoreRecord{Certificate: name, Until: until, SecretName: s.secret.Name, Annotations: maps.Clone(s.secret.Annotations)}
+	record := &restoreRecord{Certificate: name, Until: until, SecretName: s.secret.Name, Annotations: maps.Clone(s.secret.Annotations)}
 	maps.DeleteFunc(record.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, names.Prefix) })
 	var err error
 	if record.Data, err = s.stored.Data(false); err != nil {
@@ -117,6 +158,10 @@ func (r *restorer) observe(ctx context.Context, obj *objects.Object, s state, re
 	if err == nil {
 		_, err = storage.Save(ctx, r.secrets, current, storage.SecretWith(current, recordName(name), obj.ID, storage.Data{names.StateKey: text}))
 	}
+	if err == nil {
+		until = time.Time{}
+	}
+	r.update(name, func(last *lastSeen) { last.until = until })
 	return err
 }
 
@@ -125,7 +170,7 @@ func (r *restorer) count(certificate string, s state, wasLost bool) (reachedLimi
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last := r.last[certificate]
-	if last.secret = s.secret; wasLost {
+	if last.secret, last.altered = s.secret, nil; wasLost {
 		if s.now.Sub(last.lastLoss) > lossWindow {
 			last.losses = 0
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -44,6 +45,9 @@ func (c *controller) write(ctx context.Context, obj *objects.Object, s state, co
 	c.setOwner(next, obj)
 
 	if wrote, err := storage.Save(ctx, c.secrets, s.secret, next); err != nil {
+		if isNew && workloop.IsAltered(err) {
+			c.restorer.update(obj.ID.Name, func(last *lastSeen) { last.altered, last.request = next, s.stored.Requested() })
+		}
 		return nil, err
 	} else if !wrote {
 		next = s.secret

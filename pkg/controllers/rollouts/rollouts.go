@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/storage"
@@ -176,7 +177,11 @@ func (c *controller) record(ctx context.Context, w *workload, content digests, r
 		return err
 	}
 	return workloop.Write{Kind: c.kind, Name: w.Name, Content: text}.Do(ctx, func() error {
-		return c.env.Client.AppsV1().RESTClient().Patch(types.MergePatchType).
-			Namespace(w.Namespace).Resource(c.resource).Name(w.Name).Body(body).Do(ctx).Error()
+		stored, err := c.env.Client.AppsV1().RESTClient().Patch(types.MergePatchType).
+			Namespace(w.Namespace).Resource(c.resource).Name(w.Name).Body(body).Do(ctx).Get()
+		if err != nil {
+			return err
+		}
+		return objects.CheckStored(c.kind, &patch.Metadata, stored.(metav1.Object))
 	})
 }
