@@ -151,3 +151,22 @@ func TestAdmissionMayAddWhatItLikes(t *testing.T) {
 		t.Error(events)
 	}
 }
+
+func TestAnAlteredCAIsNotCopiedWithoutEnd(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Binary = rig.Testbed
+	stop := alterWrites(team, "certlet-ca", set("/data/tls.key", `""`))
+	certlet := team.Run()
+	team.Put("web.certificate", leaf("web"))
+	team.NotReady("certlet-ca.issuer", "WriteAltered", "tls.key")
+	for range 3 {
+		team.Advance(10 * time.Minute)
+		certlet.Settle()
+	}
+	if copies := strings.Count(team.Kubectl("get", "secrets"), "certlet-ca-damaged."); copies > 1 {
+		t.Errorf("there are %d copies", copies)
+	}
+	stop()
+	team.Advance(10 * time.Minute)
+	team.Ready("web.certificate")
+}

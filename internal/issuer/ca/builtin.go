@@ -61,7 +61,7 @@ func (t *Type) reconcileBuiltin(
 		report.Warn(ctx, workloop.WriteConflict, fmt.Sprintf(
 			"%s keeps deleting or damaging Secret %s, so certlet puts the same CA back; make it stop",
 			workloop.OtherWriter(ctx, names.BuiltinCA, ""), names.BuiltinCA))
-	} else if secret != nil && !root.Recorded {
+	} else if secret != nil && !root.Recorded && !t.newRootAltered {
 		if err := t.saveDamaged(ctx, secret, report); err != nil {
 			return time.Time{}, err
 		}
@@ -86,7 +86,8 @@ func (t *Type) reconcileBuiltin(
 	if err != nil {
 		return time.Time{}, err
 	}
-	if _, err := storage.Save(ctx, t.secrets, secret, next.Secret(secret, names.BuiltinCA, obj.ID, data)); err != nil {
+	_, err = storage.Save(ctx, t.secrets, secret, next.Secret(secret, names.BuiltinCA, obj.ID, data))
+	if t.newRootAltered = !root.Recorded && rotate && workloop.IsAltered(err); err != nil {
 		return time.Time{}, err
 	}
 

@@ -35,6 +35,8 @@ type Type struct {
 	selfSigned *issuer.Named
 	// lastBuiltin is the built-in CA as it was last stored. Only that Issuer's sync uses it.
 	lastBuiltin storage.TLS
+	// newRootAltered means that admission spoiled the last new root. That was never published, so its key needs no copy.
+	newRootAltered bool
 }
 
 // New returns the type.
