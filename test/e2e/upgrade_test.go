@@ -76,7 +76,10 @@ func upgrade(team tenant, certlet *rig.Instance) {
 	team.Ready("later.certificate")
 
 	after := snapshot()
-	maps.DeleteFunc(after, func(name, _ string) bool { return strings.HasPrefix(name, "secret/later ") })
+	// That certificate is also the first that the ledger records.
+	maps.DeleteFunc(after, func(name, _ string) bool {
+		return strings.HasPrefix(name, "secret/later ") || strings.HasPrefix(name, "secret/certlet-ledger ")
+	})
 	if diff := cmp.Diff(before, after); diff != "" {
 		team.Fatalf("the upgrade changed (-before +after):\n%s", diff)
 	}

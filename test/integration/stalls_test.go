@@ -111,7 +111,7 @@ func TestALeaderThatCannotWatchGivesUpTheLease(t *testing.T) {
 	team.Eventually(func() error {
 		lease := rig.Must(team.Client.CoordinationV1().Leases(team.Namespace).Get(t.Context(), "certlet", metav1.GetOptions{}))
 		if _, unready := certlet.Get("/readyz"); unready == nil || *lease.Spec.HolderIdentity != "" {
-			return fmt.Errorf("the Lease is held by %q, and readiness says %v", *lease.Spec.HolderIdentity, unready)
+			return fmt.Errorf("the Lease is held by %q, and it is ready: %t", *lease.Spec.HolderIdentity, unready == nil)
 		}
 		return nil
 	})
