@@ -66,7 +66,10 @@ linters:
         bottom:
           files: ["**/internal/pki/**", "**/internal/diag/**", "**/internal/dates/**", "**/internal/api/names/**", "**/internal/daemon/observe/**"]
           list-mode: lax
-          allow: [github.com/certlet/certlet/internal/dates]
+          allow:
+          - github.com/certlet/certlet/internal/api/names
+          - github.com/certlet/certlet/internal/dates
+          - github.com/certlet/certlet/internal/diag
           deny:
           - {pkg: github.com/certlet/certlet, desc: it is in a higher layer}
         pki:

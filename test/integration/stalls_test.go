@@ -111,7 +111,7 @@ func TestALeaderThatCannotWatchGivesUpTheLease(t *testing.T) {
 	team.Eventually(func() error {
 		lease := rig.Must(team.Client.CoordinationV1().Leases(team.Namespace).Get(t.Context(), "certlet", metav1.GetOptions{}))
 		if _, unready := certlet.Get("/readyz"); unready == nil || *lease.Spec.HolderIdentity != "" {
-			return fmt.Errorf("the Lease is held by %q, and readiness says %v", *lease.Spec.HolderIdentity, unready)
+			return fmt.Errorf("the Lease is held by %q, and it is ready: %t", *lease.Spec.HolderIdentity, unready == nil)
 		}
 		return nil
 	})
@@ -148,4 +148,20 @@ func TestAUsageThatTheCALeavesOutIsNamed(t *testing.T) {
 	internet, _ := withACME(team)
 	issue(team, "web", internet.Issuer("public", internet.RFC2136), "usages: [digital signature, server auth, Client Auth]")
 	team.Await("web.certificate", "Degraded=True UsageNotGranted", `"client auth"`)
+}
+
+func TestAnOrderOutlastsAnEditThatCannotBeSigned(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, certlet := withACME(team)
+	good := leaf("web", internet.Issuer("public", slowOrder))
+	team.Put("web.certificate", good)
+	team.NotReady("web.certificate", "waiting for the challenges")
+	before := team.Secret("certlet-order.web")
+	team.Put("web.certificate", good+"emailAddresses: [a@example.test]")
+	team.NotReady("web.certificate", "CannotSign")
+	team.Put("web.certificate", good)
+	team.NotReady("web.certificate", "waiting for the challenges")
+	if certlet.Settle(); team.Secret("certlet-order.web").UID != before.UID || internet.Orders() != 1 {
+		t.Errorf("the order was replaced; %d were placed", internet.Orders())
+	}
 }

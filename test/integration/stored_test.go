@@ -108,6 +108,12 @@ func writeSample(team *rig.Team) {
 	team.PutSecret("corp", team.CA("new"))
 	team.Put(
 		"trust.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: trust}, additionalFormats: {pkcs12: {key: trust.p12}}}")
+	team.Put("crl.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: crl}, additionalFormats: {crl: {key: ca.crl}}}")
+	team.Ready("crl.bundle")
+	team.Certlet("revoke", "shared", "--reason=keyCompromise")
+	team.Put("sub.certificate", "secretName: sub\ncommonName: Sub\nisCA: true\n"+
+		guardedCA(team, "[{commonNames: [Sub], dnsNames: ['**.test'], isCA: true, maxDuration: 30d}]"))
+	team.Ready("sub.certificate")
 	putWorkload(team, "Deployment", "web", "volumes: [{name: v, secret: {secretName: web}}]", "")
 
 	ref := internet.Issuer("public", internet.RFC2136)
