@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/issuer/ca"
+	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
@@ -67,7 +67,7 @@ func (w waiter) awaitCSR(ctx context.Context, issuer *objects.Object) (csr []byt
 		if err != nil {
 			return pending, ignoreNotFound(err)
 		}
-		csr = storage.ReadState[ca.State](state).CSR
+		csr = storage.ReadState[rotation.State](state).CSR
 		stored := storage.ReadKeyless(secret)
 		if parsed, err := x509.ParseCertificateRequest(csr); err == nil && stored.Pair != nil && pki.IsCSRFor(parsed, stored.Cert) {
 			pending = ""

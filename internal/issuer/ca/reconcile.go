@@ -14,13 +14,6 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// State is what an Issuer keeps in its Secret of state.
-type State struct {
-	rotation.State
-	// CSR is for certlet csr, if the key is in Vault.
-	CSR []byte `json:"csr,omitempty"`
-}
-
 // Reconcile writes the CA's Secret, the bundle and the Issuer's Trust, in that
 // order. Leaves follow only the last, so none comes from an unpublished root.
 func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error {
@@ -44,9 +37,9 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 	if err != nil {
 		return err
 	}
-	var state State
+	var state rotation.State
 	if obj.Issuer.CA.VaultTransit != nil {
-		if state.CSR, err = transitCSR(ca, storage.ReadState[State](record).CSR); err != nil {
+		if state.CSR, err = transitCSR(ca, storage.ReadState[rotation.State](record).CSR); err != nil {
 			return err
 		}
 	}

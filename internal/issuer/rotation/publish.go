@@ -35,6 +35,8 @@ type Trust struct {
 // State is what a ca Issuer keeps in its Secret of state.
 type State struct {
 	Trust *Trust `json:"trust,omitempty"`
+	// CSR is for certlet csr, if the key is in Vault.
+	CSR []byte `json:"csr,omitempty"`
 }
 
 // ReadTrust returns nil unless secret, which may be nil, holds one that is whole.
