@@ -35,16 +35,9 @@ func NewGate(env controllers.Env) *Gate {
 
 // Preview returns the certificate that Issue would ask for in place of template, or why it would refuse.
 func (g *Gate) Preview(ctx context.Context, from *Named, requester *objects.Object, template *pki.Request) (*pki.Request, error) {
-	allowed, _, err := g.admit(ctx, from, requester, template)
-	return allowed, err
-}
-
-func (g *Gate) admit(
-	ctx context.Context, from *Named, requester *objects.Object, template *pki.Request,
-) (*pki.Request, []*policy.Policy, error) {
 	policies, err := g.policies.Of(ctx, from.Spec)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	optional := OptionalNames(requester, template.DNSNames)
 	if ca, ok := from.Issuer.(Constrained); ok && len(optional) > 0 {
@@ -53,13 +46,12 @@ func (g *Gate) admit(
 			return slices.Contains(optional, name) && !ca.PermitsDNSName(name)
 		})
 	}
-	allowed, err := policy.Admit(policies, policy.Request{Request: template, Issuer: from.Spec, Optional: optional})
-	return allowed, policies, err
+	return policy.Admit(policies, policy.Request{Request: template, Issuer: from.Spec, Optional: optional})
 }
 
 // Issue returns a certificate for key, or why there is none yet.
 func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key crypto.Signer) (Response, error) {
-	allowed, policies, err := g.admit(ctx, from, request.Requester, request.Template)
+	allowed, err := g.Preview(ctx, from, request.Requester, request.Template)
 	if policy.Refused(err) {
 		return Response{}, cmp.Or(g.cancelOrderWith(ctx, request.Requester, from.Name), err)
 	} else if err != nil {
@@ -88,7 +80,11 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	}
 	response.TLS = response.WithKey(key)
 	response.PreviousKeys = response.KeysOfHistory(previousKeys)
-	response.PolicyFrom = inherited(policies, request.Previous, response.Cert)
+	// A key that is kept stays bound, for its earlier certificate is still valid.
+	if previous := request.Previous; previous.Pair == nil || pki.SameKey(previous.Cert.PublicKey, key.Public()) {
+		response.PolicyFrom = previous.PolicyFrom
+	}
+	response.PolicyFrom = g.Inherited(ctx, from, response.TLS)
 	response.Recorded, response.Issuer, response.Signer = true, from.Name, from.Signer()
 
 	Audit(ctx, request.Requester, from.Name, response.Cert)
@@ -105,19 +101,13 @@ func Audit(ctx context.Context, requester *objects.Object, issuer string, cert *
 		"names", facts.Names, "issuer", facts.Issuer, "requester", facts.Requester, "notAfter", cert.NotAfter)
 }
 
-// inherited returns the credentials whose policies bind a new CA, since name constraints say nothing of a leaf's subject.
-// A key that is kept stays bound, for its earlier certificate is still valid.
-func inherited(policies []*policy.Policy, previous storage.TLS, cert *x509.Certificate) []string {
-	sources := sets.New[string]()
-	if previous.Pair == nil || pki.SameKey(previous.Cert.PublicKey, cert.PublicKey) {
-		sources.Insert(previous.PolicyFrom...)
+// Inherited returns the credentials whose policies bind a certificate's key. That of a CA is bound by its Issuer's,
+// since name constraints say nothing of a leaf's subject.
+func (g *Gate) Inherited(ctx context.Context, from *Named, signed storage.TLS) []string {
+	if !signed.Cert.IsCA {
+		return signed.PolicyFrom
 	}
-	for _, p := range policies {
-		if cert.IsCA {
-			sources.Insert(p.Source)
-		}
-	}
-	return sets.List(sources)
+	return sets.List(sets.New(signed.PolicyFrom...).Insert(g.policies.Sources(ctx, from.Spec)...))
 }
 
 // Describe returns the facts of the audit line, for a status and an Event.

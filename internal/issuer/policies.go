@@ -2,6 +2,7 @@ package issuer
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -58,20 +59,38 @@ func readGuard(kind string, credential metav1.Object) guard {
 
 // Of returns the policies on an Issuer's credentials, and those that its CA inherits.
 func (p *Policies) Of(ctx context.Context, issuer *spec.Issuer) (found []*policy.Policy, _ error) {
-	sources := issuer.Credentials().Sources()
-	for i := 0; i < len(sources); i++ {
-		if slices.Contains(sources[:i], sources[i]) {
-			continue
-		}
-		g := p.guardOn(ctx, sources[i])
+	for _, g := range p.guards(ctx, issuer) {
 		if g.err != nil {
 			return nil, g.err
-		} else if g.policy != nil {
-			found = append(found, g.policy)
 		}
-		sources = append(sources, g.inherits...)
+		found = append(found, g.policy)
 	}
 	return found, nil
+}
+
+// Sources returns the credentials that those policies are on, whether or not they can be read.
+func (p *Policies) Sources(ctx context.Context, issuer *spec.Issuer) (sources []string) {
+	for source := range p.guards(ctx, issuer) {
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+// guards leaves out the credentials that are known to have no policy.
+func (p *Policies) guards(ctx context.Context, issuer *spec.Issuer) iter.Seq2[string, guard] {
+	return func(yield func(string, guard) bool) {
+		sources := issuer.Credentials().Sources()
+		for i := 0; i < len(sources); i++ {
+			if slices.Contains(sources[:i], sources[i]) {
+				continue
+			}
+			g := p.guardOn(ctx, sources[i])
+			if (g.policy != nil || g.err != nil) && !yield(sources[i], g) {
+				return
+			}
+			sources = append(sources, g.inherits...)
+		}
+	}
 }
 
 func (p *Policies) guardOn(ctx context.Context, source string) guard {

@@ -46,3 +46,9 @@ func CheckSendTo(secret *corev1.Secret, host string) error {
 		"Secret %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s secret %s %s",
 		secret.Name, host, secret.Namespace, secret.Name, diag.ShellQuote(names.SendToAnnotation+"="+strings.Join(append(hosts, host), ",")))
 }
+
+// HasPolicy reports whether a Secret has one, even one that cannot be read.
+func HasPolicy(secret *corev1.Secret) bool {
+	_, found := secret.Annotations[names.PolicyAnnotation]
+	return found
+}

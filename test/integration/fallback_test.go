@@ -52,6 +52,13 @@ func TestTheFallbackIsNoWayRoundAPolicy(t *testing.T) {
 	team.Ready("lost.certificate")
 	certlet.Settle()
 	team.NoSecret("web")
+
+	// What is from the fallback already gains nothing by waiting for its last tenth.
+	before := team.Pair("lost")
+	team.Put("lost.certificate", leaf("lost", "issuerRef: {name: absent}", toBuiltin, "commonName: more"))
+	team.NotReady("lost.certificate", "IssuerNotFound")
+	team.Advance(time.Minute)
+	team.Reissued(before)
 }
 
 func TestFallingBackFromOneACMEIssuerToAnother(t *testing.T) {

@@ -31,7 +31,7 @@ func lifetime(pair *rig.Pair) time.Duration { return pair.Leaf.NotAfter.Sub(pair
 func TestAPolicyRefusesCutsAndSparesWhatWorks(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Binary = rig.Testbed
-	certlet, long := team.Run(), issue(team, "web", "duration: 2920d")
+	certlet, long := team.Run(), issue(team, "web", "duration: 2920d", "renewBefore: 719h55m")
 	team.Put("postgres.certificate", postgres)
 	superuser := team.Pair("postgres")
 
@@ -40,7 +40,9 @@ func TestAPolicyRefusesCutsAndSparesWhatWorks(t *testing.T) {
 	if lifetime(cut) != 30*24*time.Hour || !slices.Equal(cut.Leaf.ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}) {
 		t.Errorf("it lasts %s, for %v", lifetime(cut), cut.Leaf.ExtKeyUsage)
 	}
-	team.Await("web.certificate", "Ready=True", "a policy cut the duration to 720h")
+	if status := team.Await("web.certificate", "Ready=True", "cut the duration to 720h"); status.RenewalTime.Before(team.Now().Add(20 * day)) {
+		t.Errorf("it is renewed at %s", status.RenewalTime)
+	}
 	team.Await("postgres.certificate", "Degraded=True", "PolicyDenied", "Secret/certlet-ca", "rule [0]: subject CN=postgres")
 	team.Ready("postgres.certificate")
 	certlet.Quiet(func() { certlet = certlet.Restart() })
@@ -71,6 +73,11 @@ func TestAConfigMapWriterCannotGetRoundAPolicy(t *testing.T) {
 	team.Run("--controllers=*,kubeconfigs", "--enable-certificate-owner-ref", "--grantable-roles=view", "--grantable-subjects=user/root")
 	const policy = `[{commonNames: [app]}]`
 	ref, root := guardedCA(team, policy), team.Pair("db")
+	team.Put("db.certificate", "{secretName: db, commonName: postgres, isCA: true, issuerRef: {name: self}}")
+	team.NotReady("db.certificate", "SecretIsCA", "whose subject this spec would change")
+	team.Put("db.certificate", "{secretName: db, commonName: db, isCA: true, duration: 3650d, issuerRef: {name: self}}")
+	team.Ready("db.certificate")
+	team.Kept(root)
 	team.Annotate("db", "certlet.io/adopt", "true")
 	team.Eventually(func() error {
 		return rig.Holds("<"+team.Kubectl("get", "secret", "db", "-o", "jsonpath={..ownerReferences}")+">", "<>")
@@ -132,6 +139,19 @@ func TestAnIntermediateIsBoundByThePolicyThatAllowedIt(t *testing.T) {
 	team.Reissued(bound)
 	team.Put("postgres.certificate", postgres+"issuerRef: {name: sub}\nduration: 1d")
 	team.NotReady("postgres.certificate", "PolicyDenied", "Secret/db")
+}
+
+func TestAnIntermediateIsBoundByALaterPolicy(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	team.Put("sub.certificate", "{secretName: sub, commonName: Sub, isCA: true, privateKey: {algorithm: ECDSA}}")
+	team.Put("sub.issuer", "ca: {secretName: sub}")
+	sub := team.Pair("sub")
+	team.Annotate("certlet-ca", policyKey, "[{commonNames: [app]}]")
+	team.Await("sub.certificate", "PolicyDenied")
+	team.Put("postgres.certificate", postgres+"issuerRef: {name: sub}")
+	team.NotReady("postgres.certificate", "PolicyDenied", "Secret/certlet-ca")
+	team.Kept(sub)
 }
 
 func TestAServiceLeavesOutWhatItsCAMayNotSign(t *testing.T) {

@@ -103,6 +103,10 @@ func (c *Certificate) WithRequest(request *pki.Request) *Certificate {
 	}
 	other := *c
 	other.request = *request
+	if request.MaxLifetime > 0 {
+		// A renewBefore that fits the duration could be nearly all of what is left of it.
+		other.renewal.Before = time.Duration(float64(c.renewal.Before) * float64(request.Lifetime) / float64(c.request.Lifetime))
+	}
 	return &other
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
@@ -16,6 +18,8 @@ import (
 type Policies struct {
 	credentials map[place]documents.Node
 	issuers     map[place]*spec.Issuer
+	// inAnyNamespace names the credentials that have a policy.
+	inAnyNamespace sets.Set[string]
 }
 
 type place struct{ namespace, name string }
@@ -24,10 +28,13 @@ func namespaceOf(obj documents.Node) string { return obj.Get("metadata", "namesp
 
 // NewPolicies finds the credentials and Issuers among all.
 func NewPolicies(all []documents.Node) *Policies {
-	p := &Policies{map[place]documents.Node{}, map[place]*spec.Issuer{}}
+	p := &Policies{map[place]documents.Node{}, map[place]*spec.Issuer{}, sets.New[string]()}
 	for _, obj := range all {
 		if isCredential(obj) {
 			p.credentials[place{namespaceOf(obj), obj.Name()}] = obj
+			if found, _ := policyOn(obj); found != nil {
+				p.inAnyNamespace.Insert(obj.Name())
+			}
 		} else if parsed, _ := read(obj); parsed != nil && parsed.Issuer != nil {
 			p.issuers[place{namespaceOf(obj), parsed.ID.Name}] = parsed.Issuer
 		}
@@ -72,7 +79,9 @@ func (p *Policies) check(obj *objects.Object, namespace, issuerName string) (not
 	var policies []*policy.Policy
 	for _, source := range slices.Compact(slices.Sorted(slices.Values(issuer.Credentials().Sources()))) {
 		credential, found := p.credentials[place{namespace, source}]
-		if !found {
+		if !found && p.inAnyNamespace.Has(source) {
+			return "not checked against the policy on " + source + ", whose metadata.namespace differs", nil
+		} else if !found {
 			continue
 		}
 		text := credential.Get("metadata", "annotations", names.PolicyAnnotation).Text()

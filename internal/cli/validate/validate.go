@@ -23,6 +23,8 @@ func Object(obj documents.Node) (ours bool, err error) {
 	if isCredential(obj) {
 		found, err := policyOn(obj)
 		return found != nil || err != nil, err
+	} else if _, misplaced := annotations[names.PolicyAnnotation]; misplaced {
+		return true, fmt.Errorf("%s has no effect here; put it on the Secret or ServiceAccount that the Issuer uses", names.PolicyAnnotation)
 	} else if kind != "ConfigMap" {
 		if ours, err = derived.Check(kind, annotations); err != nil {
 			return true, err

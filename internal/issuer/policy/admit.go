@@ -151,7 +151,7 @@ func (r *rule) objectToUsages(c *candidate) objection {
 		}
 	}
 	switch {
-	case len(c.extKeyUsage) == 0 && len(r.extKeyUsage) > 0 && len(r.defaultUsages(c.IsCA)) == 0:
+	case len(c.extKeyUsage) == 0 && len(r.defaultUsages(c.IsCA)) == 0:
 		return objection{"usages", "left out"}
 	case !c.IsCA && c.KeyUsage&x509.KeyUsageCertSign != 0:
 		return objection{"usage", "cert sign"}
@@ -163,6 +163,11 @@ func (r *rule) objectToUsages(c *candidate) objection {
 
 // defaultUsages are for a request that names none, which would be good for all. Those of a CA bound its leaves.
 func (r *rule) defaultUsages(isCA bool) []x509.ExtKeyUsage {
+	if len(r.extKeyUsage) == 0 && isCA {
+		return everydayUsages
+	} else if len(r.extKeyUsage) == 0 {
+		return []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	}
 	return slices.DeleteFunc(slices.Clone(r.extKeyUsage), func(usage x509.ExtKeyUsage) bool {
 		return usage == x509.ExtKeyUsageOCSPSigning || !isCA && !slices.Contains(everydayUsages, usage)
 	})

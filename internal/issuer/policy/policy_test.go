@@ -43,7 +43,7 @@ func verdict(rules string, r Request) string {
 }
 
 func TestWhatARuleAllows(t *testing.T) {
-	const allowed, hosts = "allowed: .", `[{dnsNames: ["*.shop.example.com", "**.{namespace}.svc", Bücher.Example.]}]`
+	const allowed, hosts = "allowed: a policy set the usages.", `[{dnsNames: ["*.shop.example.com", "**.{namespace}.svc", Bücher.Example.]}]`
 	const spiffe, web = `[{uris: ["spiffe://example.org/ns/{namespace}/**", "urn:a:b"]}]`, "dnsNames: [web.shop.svc], "
 	for _, c := range []struct{ rules, fields, want string }{
 		{hosts, "dnsNames: [WEB.Shop.Example.COM., a.b.shop.svc, '*.shop.example.com', '*.shop.svc', xn--bcher-kva.example]", allowed},
@@ -91,7 +91,7 @@ func TestWhatARuleAllows(t *testing.T) {
 		{"[{dnsNames: ['**'], usages: [Server Auth]}]", web + "usages: [client auth]", "usage client auth"},
 		{"[{dnsNames: ['**'], usages: [server auth]}]", web, "a policy set the usages"},
 		{"[{dnsNames: ['**'], usages: [code signing]}]", web, "usages left out"},
-		{"[{dnsNames: ['**'], usages: [code signing]}]", web + "usages: [code signing]", allowed},
+		{"[{dnsNames: ['**'], usages: [code signing]}]", web + "usages: [code signing]", "allowed: ."},
 		{"[{dnsNames: ['**'], maxDuration: 1d}, {dnsNames: ['**'], maxDuration: 30d}]", web, "cut the duration to 720h"},
 		{"[{namespaces: [bank], dnsNames: ['**']}]", web, "rule [0]: this namespace"},
 		{"[{namespaces: ['sh*'], dnsNames: ['**']}]", web, allowed},
@@ -131,7 +131,8 @@ func TestWhatAnotherCAWouldSignIsJudged(t *testing.T) {
 }
 
 func TestAServiceDoesWithoutItsShortNames(t *testing.T) {
-	r := Request{Issuer: caIssuer, Request: request("dnsNames: [db, db.shop, db.shop.svc, '*.db.shop.svc', db.shop.svc.cluster.local]")}
+	r := Request{Issuer: caIssuer, Request: request("dnsNames: [db, db.shop, db.shop.svc, '*.db.shop.svc', db.shop.svc.cluster.local], " +
+		"usages: [server auth]")}
 	r.Optional = ServiceShortNames("db", "shop", r.DNSNames)
 	for rules, want := range map[string]string{
 		"[{dnsNames: ['**.shop.svc']}]":                   "left out db, db.shop, db.shop.svc.cluster.local.",

@@ -76,7 +76,7 @@ func fits(cert *x509.Certificate, rule spec.PolicyRule) bool {
 			return regexp.MustCompile("^" + globs.Replace(regexp.QuoteMeta(p)) + "$").MatchString(value)
 		})
 	}
-	ok := len(rule.Usages) == 0 || len(cert.ExtKeyUsage) > 0
+	ok := len(cert.ExtKeyUsage) > 0
 	for _, name := range cert.DNSNames {
 		ok = ok && matches(rule.DNSNames, name)
 	}
@@ -148,7 +148,7 @@ func TestNoLeafOfAnIntermediateVerifiesOutsideItsRule(t *testing.T) {
 		for range 20 {
 			// Issue signs whatever it is given, and then has crypto/x509 verify that.
 			asked := g.leaf(0)
-			asked.ExtKeyUsage = nil
+			asked.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 			leaf, err := intermediate.Issue(asked, key.Public(), pki.URLs{}, time.Now())
 			if err != nil {
 				continue

@@ -50,6 +50,10 @@ func (c *controller) judge(ctx context.Context, obj *objects.Object, issuerName 
 	if s.issuer, s.notReady = c.issuers.Get(ctx, issuerName); s.issuer != nil {
 		s.reviewer = s.issuer
 		allowed, s.refusal = c.gate.Preview(ctx, s.issuer, obj, asked)
+		if stored.Recorded && stored.Issuer == issuerName {
+			// The CA may be older than the policy.
+			stored.PolicyFrom = c.gate.Inherited(ctx, s.issuer, stored)
+		}
 	}
 	if allowed == nil && stored.Pair != nil {
 		allowed = policy.AsIssued(policy.Request{Request: asked, Optional: issuer.OptionalNames(obj, asked.DNSNames)}, stored.Cert)

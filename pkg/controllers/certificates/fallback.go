@@ -35,9 +35,9 @@ func issuerOf(wanted *spec.Certificate, stored storage.TLS) string {
 
 func (s state) onFallback() bool { return s.issuerName != s.spec.IssuerRef.Name }
 
-// lastTenth returns when a certificate from the fallback becomes better than the stored one.
-func (s state) lastTenth() time.Time {
-	if s.stored.Pair == nil || s.review.Revoked {
+// fallbackDue returns when a certificate from the fallback becomes better than the stored one.
+func (s state) fallbackDue() time.Time {
+	if s.stored.Pair == nil || s.review.Revoked || s.onFallback() && s.reissueCause() != causeScheduled {
 		return s.now
 	}
 	cert := s.stored.Cert
@@ -62,6 +62,8 @@ func (c *controller) issueOrFallBack(ctx context.Context, obj *objects.Object, s
 
 	why := "did not sign in time"
 	if turnEnds := c.gate.FallbackSince(ctx, obj.ID.Name).Add(fallbackTurn); s.now.Before(turnEnds) && first.needsOrder() {
+		// Then the first Issuer gets its full time again.
+		c.failures.forget(obj.ID.Name)
 		controllers.WakeAt(ctx, turnEnds)
 	} else {
 		issued, err := c.issue(ctx, obj, first, cause)
@@ -96,7 +98,7 @@ func (c *controller) fallsBack(ctx context.Context, obj *objects.Object, s state
 	if errors.As(err, &objects.Waiting{}) {
 		patience = stuckAfter
 	}
-	due := dates.Latest(c.failures.note(obj, s.now).Add(patience), s.lastTenth())
+	due := dates.Latest(c.failures.note(obj, s.now).Add(patience), s.fallbackDue())
 	if s.now.Before(due) {
 		controllers.WakeAt(ctx, due)
 	}

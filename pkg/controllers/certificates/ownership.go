@@ -65,6 +65,10 @@ func (s state) mayReplace() error {
 	switch {
 	case stored.Cert.IsCA && !continues:
 		return controllers.Problemf("SecretIsCA", "Secret %s holds a CA's key that this spec would not carry on, %s", s.secret.Name, remedy)
+	case stored.IsRoot() && storage.HasPolicy(s.secret) && s.review.Mismatch != "" && s.review.Mismatch != "duration":
+		// The old key would cross-sign whatever the spec asks for.
+		return controllers.Problemf("SecretIsCA", "Secret %s holds a root with a policy, whose %s this spec would change, %s",
+			s.secret.Name, s.review.Mismatch, remedy)
 	case !stored.Recorded && !s.adoptable() && s.secret.Annotations[names.CertManagerCertificateName] == "":
 		return controllers.Problemf("TargetNotOurs", "Secret %s holds a working certificate that someone else put there, %s",
 			s.secret.Name, remedy)

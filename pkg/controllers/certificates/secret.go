@@ -86,8 +86,7 @@ func applyTemplate(secret *corev1.Secret, template *spec.Metadata) error {
 func (c *controller) setOwner(secret *corev1.Secret, obj *objects.Object) {
 	owner := objects.OwnerReference(obj.Ref())
 	// Else whoever may delete the Certificate could have it come back without the policy.
-	_, guarded := secret.Annotations[names.PolicyAnnotation]
-	owned := c.ownSecrets && !storage.Shared(secret) && !guarded
+	owned := c.ownSecrets && !storage.Shared(secret) && !storage.HasPolicy(secret)
 	secret.OwnerReferences = slices.DeleteFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool {
 		// Else removing cert-manager's Certificate would take the Secret along.
 		return ref.UID == owner.UID || ref.APIVersion == certmanager.Group+"/v1" || owned && ref.Controller != nil && *ref.Controller
