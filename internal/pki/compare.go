@@ -18,6 +18,26 @@ const lifetimeSlack = 2 * time.Minute
 func (r *Request) Differs(cert *x509.Certificate, signerEnd time.Time) string {
 	excess := cert.NotAfter.Sub(cert.NotBefore) - r.Lifetime
 	capped := !signerEnd.IsZero() && !cert.NotAfter.Before(signerEnd)
+	switch names := r.differsInAltNamesOrKey(cert); {
+	case names != "":
+		return names
+	case !r.hasSubject(cert):
+		return "subject"
+	case cert.IsCA != r.IsCA:
+		return "isCA"
+	case r.keyUsage(cert.KeyUsage|r.ImpliedUsage) != r.keyUsage(r.KeyUsage|r.ImpliedUsage) || !sameSet(cert.ExtKeyUsage, r.ExtKeyUsage):
+		return "usages"
+	case !slices.Equal(ConstraintsOf(cert).texts(), r.Constraints.texts()):
+		return "nameConstraints"
+	case r.otherSignature(cert) && (signerOf(r.Signature) == signerOf(cert.SignatureAlgorithm) || SelfSigned(cert)):
+		return "signatureAlgorithm"
+	case excess > lifetimeSlack || excess < -lifetimeSlack && !capped:
+		return "duration"
+	}
+	return ""
+}
+
+func (r *Request) differsInAltNamesOrKey(cert *x509.Certificate) string {
 	switch {
 	case TypeOf(cert.PublicKey) != r.Key:
 		return "privateKey"
@@ -31,18 +51,6 @@ func (r *Request) Differs(cert *x509.Certificate, signerEnd time.Time) string {
 		return "emailAddresses"
 	case !sameSet(texts(OtherNames(cert)), texts(r.OtherNames)):
 		return "otherNames"
-	case !r.hasSubject(cert):
-		return "subject"
-	case cert.IsCA != r.IsCA:
-		return "isCA"
-	case r.keyUsage(cert.KeyUsage|r.ImpliedUsage) != r.keyUsage(r.KeyUsage|r.ImpliedUsage) || !sameSet(cert.ExtKeyUsage, r.ExtKeyUsage):
-		return "usages"
-	case !slices.Equal(ConstraintsOf(cert).texts(), r.Constraints.texts()):
-		return "nameConstraints"
-	case r.otherSignature(cert) && (signerOf(r.Signature) == signerOf(cert.SignatureAlgorithm) || SelfSigned(cert)):
-		return "signatureAlgorithm"
-	case excess > lifetimeSlack || excess < -lifetimeSlack && !capped:
-		return "duration"
 	}
 	return ""
 }

@@ -9,7 +9,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -66,19 +65,9 @@ func (r *Request) CommonName() string {
 
 // DiffersInIdentity is Differs for a CA that chooses the lifetime, the usages, and all of the subject but the common name.
 func (r *Request) DiffersInIdentity(cert *x509.Certificate) string {
-	switch {
-	case TypeOf(cert.PublicKey) != r.Key:
-		return "privateKey"
-	case !sameSet(each(cert.DNSNames, strings.ToLower), r.DNSNames):
-		return "dnsNames"
-	case !sameSet(texts(cert.IPAddresses), texts(r.IPAddresses)):
-		return "ipAddresses"
-	case !sameSet(texts(cert.URIs), texts(r.URIs)):
-		return "uris"
-	case !sameSet(cert.EmailAddresses, r.EmailAddresses):
-		return "emailAddresses"
-	case !sameSet(texts(OtherNames(cert)), texts(r.OtherNames)):
-		return "otherNames"
+	switch names := r.differsInAltNamesOrKey(cert); {
+	case names != "":
+		return names
 	case cert.Subject.CommonName != r.CommonName():
 		return "commonName"
 	case cert.IsCA != r.IsCA:
