@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,10 +95,9 @@ func TestARevocationSurvivesAKillAfterEachWrite(t *testing.T) {
 	certlet.Stop()
 	team.Contains(team.Fails("revoke", "web", "--timeout=2s"), "stopped waiting")
 	killAfterEachWrite(team, certlet.Instance, func() bool {
-		return !sameKey(old, team.Pair("web")) && len(published(team).lists()[0].RevokedCertificateEntries) == 1
+		return !sameKey(old, team.Pair("web")) && len(published(team).lists()[0].RevokedCertificateEntries) == 1 &&
+			!strings.Contains(team.Kubectl("get", "secrets", "-o", "name"), "certlet-revoke.")
 	})
-	certlet.Start()
-	team.NoSecret("certlet-revoke.")
 	awaitCRLs(team, 1, 1).refuses(team, old)
 }
 
