@@ -87,15 +87,15 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	response.PolicyFrom = g.Inherited(ctx, from, response.TLS)
 	response.Recorded, response.Issuer, response.Signer = true, from.Name, from.Signer()
 
-	Audit(ctx, request.Requester, from.Name, response.Cert)
+	audit(ctx, request.Requester, from.Name, response.Cert)
 	if history := response.History; len(history) > 0 && request.Previous.Pair != nil && history[0].Root.Equal(request.Previous.Cert) {
-		Audit(ctx, request.Requester, from.Name, history[0].Cross.Certificate)
+		audit(ctx, request.Requester, from.Name, history[0].Cross.Certificate)
 	}
 	return response, nil
 }
 
-// Audit writes the audit line for a certificate that was signed.
-func Audit(ctx context.Context, requester *objects.Object, issuer string, cert *x509.Certificate) {
+// audit writes the audit line for a certificate that was signed.
+func audit(ctx context.Context, requester *objects.Object, issuer string, cert *x509.Certificate) {
 	facts := Describe(requester, issuer, cert)
 	klog.FromContext(ctx).Info("Audit: issued a certificate", "serial", facts.Serial, "fingerprint", facts.Fingerprint,
 		"names", facts.Names, "issuer", facts.Issuer, "requester", facts.Requester, "notAfter", cert.NotAfter)
