@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,8 +56,9 @@ func (r *replica) campaign(ctx context.Context) error {
 }
 
 // mayLead keeps a replica from leading on a cache that is behind, which would undo the last leader's work.
+// Readiness follows the caches with a lag, and a leader that is not ready would resign again.
 func (r *replica) mayLead() error {
-	if err := r.factory.Err(); err != nil {
+	if err := cmp.Or(r.factory.Err(), r.ready()); err != nil {
 		return fmt.Errorf("a watch of this replica is down, so it leaves the Lease to another until that is back: %w", err)
 	}
 	return nil
