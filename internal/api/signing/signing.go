@@ -1,0 +1,52 @@
+// Package signing is the protocol of the listener that signs for pods and for other namespaces: JSON over TLS,
+// with a ServiceAccount token as bearer. The sidecar imports it, so it knows nothing of client-go.
+package signing
+
+import (
+	"net/url"
+	"strings"
+	"time"
+)
+
+// IdentityPath takes an IdentityRequest, and answers with a Certificate.
+const IdentityPath = "/v1/identity"
+
+// MaxRequest is the most bytes in a request's body.
+const MaxRequest = 64 << 10
+
+// IdentityRequest asks for a pod's certificate.
+type IdentityRequest struct {
+	// CSR is DER. It gives the key, and must have no extensions. Its subject is ignored.
+	CSR []byte `json:"csr"`
+}
+
+// Certificate is what was signed. Both fields are PEM.
+type Certificate struct {
+	// Chain begins with the leaf.
+	Chain string `json:"chain"`
+	Roots string `json:"roots"`
+}
+
+// Refusal is the body of every answer but 200.
+type Refusal struct {
+	// Reason is one CamelCase word, and Message gives the cause and the remedy.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// Status and RetryAfter, which may be zero, travel in the header.
+	Status     int           `json:"-"`
+	RetryAfter time.Duration `json:"-"`
+}
+
+func (r *Refusal) Error() string { return r.Reason + ": " + r.Message }
+
+// Audience is that of tokens for a server. It names the host, so a false server can replay a token nowhere.
+func Audience(server *url.URL) string {
+	host := strings.TrimSuffix(strings.ToLower(server.Hostname()), ".")
+	if strings.Contains(host, ":") {
+		host = "[" + host + "]"
+	}
+	if port := server.Port(); port != "" && port != "443" {
+		host += ":" + port
+	}
+	return "certlet://" + host
+}
