@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -40,7 +41,7 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := t.check(req.Method, strings.TrimPrefix(req.URL.Path, t.prefix)); err != nil {
+	if err := t.check(req.Context(), req.Method, strings.TrimPrefix(req.URL.Path, t.prefix)); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
@@ -51,20 +52,31 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
+// TokenKeysPath is where the API server publishes the keys that verify ServiceAccount tokens.
+const TokenKeysPath = "/openid/v1/jwks"
+
+type anyReplica struct{}
+
+// OnAnyReplica returns a context in which a replica may write though it does not lead. It is for answering a caller,
+// who cannot choose the replica. Each such write must name the version that it replaces.
+func OnAnyReplica(ctx context.Context) context.Context {
+	return context.WithValue(ctx, anyReplica{}, true)
+}
+
 var selfReviews = []string{
 	"/apis/authentication.k8s.io/v1/selfsubjectreviews",
 	"/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
 	"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
 }
 
-func (p Confinement) check(method, path string) error {
-	if slices.Contains(selfReviews, path) {
+func (p Confinement) check(ctx context.Context, method, path string) error {
+	if slices.Contains(selfReviews, path) || method == http.MethodGet && path == TokenKeysPath {
 		return nil
 	}
 	if !p.reaches(method, strings.Split(strings.Trim(path, "/"), "/")) {
 		return fmt.Errorf("certlet is confined to namespace %q, and did not send this request", p.Namespace)
 	}
-	if method != http.MethodGet && p.MayWrite != nil {
+	if method != http.MethodGet && p.MayWrite != nil && ctx.Value(anyReplica{}) == nil {
 		return p.MayWrite()
 	}
 	return nil

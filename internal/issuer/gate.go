@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,23 +21,26 @@ import (
 	"github.com/certlet/certlet/pkg/informers"
 )
 
-// Gate is the one way to a signature, whoever asks. It applies the policies (policies.go), keeps the private key
-// from the Issuer, stores and limits the orders that are pending (orders.go), and writes the audit line.
+// Gate is the one way to a signature, whoever asks. It applies the policies (policies.go, trustdomain.go), keeps the private key
+// from the Issuer, stores and limits the orders that are pending (orders.go, tenants.go), and writes the audit line.
 type Gate struct {
+	instance controllers.Instance
+	issuers  *Registry
 	secrets  *informers.Store[*corev1.Secret]
 	policies *Policies
+	orders   orderLimits
 	clock    clock.PassiveClock
 }
 
-// NewGate returns a Gate.
-func NewGate(env controllers.Env) *Gate {
-	return &Gate{env.Informers.Secrets(), NewPolicies(env), env.Clock}
+// NewGate returns a Gate. One that is never asked for a URI needs no Registry.
+func NewGate(env controllers.Env, issuers *Registry) *Gate {
+	return &Gate{env.Instance, issuers, env.Informers.Secrets(), NewPolicies(env), newOrderLimits(env), env.Clock}
 }
 
 // Preview returns the certificate that Issue would ask for in place of template, or why it would refuse.
 func (g *Gate) Preview(ctx context.Context, from *Named, requester *objects.Object, template *pki.Request) (*pki.Request, error) {
-	policies, err := g.policies.Of(ctx, from.Spec)
-	if err != nil {
+	policies, err := g.policies.For(ctx, from.Spec, TenantOf(requester.ID.Name))
+	if err = cmp.Or(err, g.checkTrustDomain(ctx, from, requester, template)); err != nil {
 		return nil, err
 	}
 	optional := OptionalNames(requester, template.DNSNames)
@@ -50,16 +54,30 @@ func (g *Gate) Preview(ctx context.Context, from *Named, requester *objects.Obje
 }
 
 // Issue returns a certificate for key, or why there is none yet.
-func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key crypto.Signer) (Response, error) {
-	allowed, err := g.Preview(ctx, from, request.Requester, request.Template)
-	if policy.Refused(err) {
-		return Response{}, cmp.Or(g.cancelOrderWith(ctx, request.Requester, from.Name), err)
-	} else if err != nil {
+func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key crypto.Signer) (_ Response, err error) {
+	if request.Template, err = g.admit(ctx, from, request.Requester, request.Template); err != nil {
 		return Response{}, err
 	}
-	request.Template = allowed
+	request.PublicKey = key.Public()
+	request.CSR = func(template *pki.Request, form pki.CSRForm) ([]byte, error) { return template.CSRIn(form, key) }
+	return g.sign(ctx, from, request, key)
+}
+
+// admit is Preview, which also ends an order that a policy has come to forbid.
+func (g *Gate) admit(ctx context.Context, from *Named, requester *objects.Object, template *pki.Request) (*pki.Request, error) {
+	allowed, err := g.Preview(ctx, from, requester, template)
+	if policy.Refused(err) {
+		err = cmp.Or(g.cancelOrderWith(ctx, requester, from.Name), err)
+	}
+	return allowed, err
+}
+
+// sign takes a request that was admitted. The key is nil if the requester keeps it.
+func (g *Gate) sign(ctx context.Context, from *Named, request Request, key crypto.Signer) (Response, error) {
 	signer := from.Issuer
-	if self, ok := signer.(SelfSigner); ok {
+	if self, ok := signer.(SelfSigner); ok && key == nil {
+		return Response{}, CannotSign(from.Name, errors.New("it is selfSigned, and the key is not here"))
+	} else if ok {
 		signer = self.WithKeys(key, request.Previous.PrivateKey())
 	}
 	order, err := g.order(ctx, request.Requester)
@@ -68,8 +86,6 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	}
 	previousKeys := append([]crypto.Signer{request.Previous.PrivateKey()}, request.Previous.PreviousKeys...)
 	request.Previous, request.Order, request.Now = request.Previous.WithKey(nil), stateOf(order), g.clock.Now()
-	request.PublicKey, request.CSR = key.Public(), func() ([]byte, error) { return request.Template.CSR(key) }
-	request.FullCSR = func() ([]byte, error) { return request.Template.FullCSR(key) }
 
 	response, err := signer.Sign(ctx, &request)
 	if err != nil {
@@ -81,11 +97,11 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	response.TLS = response.WithKey(key)
 	response.PreviousKeys = response.KeysOfHistory(previousKeys)
 	// A key that is kept stays bound, for its earlier certificate is still valid.
-	if previous := request.Previous; previous.Pair == nil || pki.SameKey(previous.Cert.PublicKey, key.Public()) {
+	if previous := request.Previous; previous.Pair == nil || pki.SameKey(previous.Cert.PublicKey, request.PublicKey) {
 		response.PolicyFrom = previous.PolicyFrom
 	}
 	response.PolicyFrom = g.Inherited(ctx, from, response.TLS)
-	response.Recorded, response.Issuer, response.Signer = true, from.Name, from.Signer()
+	response.Recorded, response.Issuer, response.Signer = true, from.Name, cmp.Or(response.Signer, from.Signer())
 
 	audit(ctx, request.Requester, from.Name, response.Cert)
 	if history := response.History; len(history) > 0 && request.Previous.Pair != nil && history[0].Root.Equal(request.Previous.Cert) {

@@ -74,6 +74,12 @@ type Constrained interface {
 	PermitsDNSName(name string) bool
 }
 
+// Rotating is an Issuer whose roots can be declared compromised.
+type Rotating interface {
+	// Compromised is the ID of the last that was.
+	Compromised() string
+}
+
 // SelfSigner is the one Issuer that gets private keys: the new certificate's and, if there is one, the previous one's.
 type SelfSigner interface {
 	WithKeys(next, previous crypto.Signer) Issuer
@@ -95,8 +101,8 @@ type Request struct {
 
 	// The Gate sets the rest.
 	PublicKey crypto.PublicKey
-	// CSR has what a public CA can validate, and FullCSR all of Template.
-	CSR, FullCSR func() ([]byte, error)
+	// CSR returns one for Template, or for less. If the Requester keeps its key, that is its own, which fits Template and the Issuer.
+	CSR func(*pki.Request, pki.CSRForm) ([]byte, error)
 	// Order is that of the last Response for this Requester.
 	Order []byte
 	Now   time.Time
@@ -104,7 +110,7 @@ type Request struct {
 
 // Response is an Issuer's answer.
 type Response struct {
-	// TLS has no key until it has passed the Gate.
+	// TLS has no key until it has passed the Gate. Its Signer may be left to that too.
 	storage.TLS
 	// Order is the state of a request that takes a while, and comes with an error until that is done.
 	// The Gate stores it, along with the private key.
@@ -132,7 +138,8 @@ type Review struct {
 	Renewal time.Time
 	// Current is the certificate with the chain and roots that now go with it.
 	Current storage.TLS
-	// Warnings are for its status.
+	// Note and Warnings are for its status.
+	Note     string
 	Warnings []controllers.Problem
 }
 

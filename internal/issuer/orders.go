@@ -15,12 +15,18 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon/workloop"
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
 
-// OrderName is that of the Secret that holds a Certificate's pending order, and its private key.
-func OrderName(certificate string) string { return names.Join(names.OrderPrefix, certificate) }
+// OrderName is that of the Secret that holds a Certificate's pending order and, unless that is a tenant's, its private key.
+func OrderName(certificate string) string {
+	if tenant := TenantOf(certificate); tenant != "" {
+		certificate = tenant + "." + names.Hash([]byte(certificate))
+	}
+	return names.Join(names.OrderPrefix, certificate)
+}
 
 // Order is what the state of every order begins with. The rest is its Issuer's.
 type Order struct {
@@ -28,6 +34,8 @@ type Order struct {
 	Request     struct {
 		Issuer string `json:"issuer"`
 	} `json:"request"`
+	// Chain is the result, once there is one.
+	Chain []string `json:"chain,omitempty"`
 }
 
 // ReadOrder returns nil unless secret, which may be nil, holds one.
@@ -116,7 +124,13 @@ func (g *Gate) storeOrder(
 	} else if next.Annotations[names.FallbackSinceAnnotation] == "" {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.FallbackSinceAnnotation, r.Now.UTC().Format(time.RFC3339))
 	}
-	if next.Data[names.PendingKey], err = pki.EncodeKey(key, true); err != nil {
+	if tenant := TenantOf(r.Requester.ID.Name); tenant != "" {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.OrderedAtAnnotation, dates.Format(r.Now))
+		err = g.orders.check(ctx, tenant, next.Name)
+	} else {
+		next.Data[names.PendingKey], err = pki.EncodeKey(key, true)
+	}
+	if err != nil {
 		return err
 	}
 	// Whatever makes certlet order the same again and again, the CA counts each. Only a renewal is not the same.

@@ -39,6 +39,8 @@ type guard struct {
 	// inherits are the credentials with a policy under which this one, a CA, was signed.
 	inherits []string
 	err      error
+	// inherited means that the Issuer does not use this one itself.
+	inherited bool
 }
 
 // NewPolicies returns a Policies.
@@ -68,6 +70,30 @@ func (p *Policies) Of(ctx context.Context, issuer *spec.Issuer) (found []*policy
 	return found, nil
 }
 
+// For is Of for a tenant, or for this namespace if that is "". An Issuer with no policy of its own signs for no tenant.
+// What its CA inherits was granted to this namespace, and is judged so.
+func (p *Policies) For(ctx context.Context, issuer *spec.Issuer, tenant string) (found []*policy.Policy, _ error) {
+	if tenant == "" {
+		return p.Of(ctx, issuer)
+	}
+	unlisted := controllers.Problemf(policy.NotListed, "no rule lists namespace %s", tenant)
+	for _, g := range p.guards(ctx, issuer) {
+		if g.err == nil && !g.inherited {
+			g.policy, g.err = g.policy.For(tenant)
+		}
+		if g.err != nil {
+			return nil, g.err
+		} else if g.inherited && len(found) == 0 || !g.inherited && !g.policy.HasRules() {
+			return nil, unlisted
+		}
+		found = append(found, g.policy)
+	}
+	if len(found) == 0 {
+		return nil, unlisted
+	}
+	return found, nil
+}
+
 // Sources returns the credentials that those policies are on, whether or not they can be read.
 func (p *Policies) Sources(ctx context.Context, issuer *spec.Issuer) (sources []string) {
 	for source := range p.guards(ctx, issuer) {
@@ -80,12 +106,16 @@ func (p *Policies) Sources(ctx context.Context, issuer *spec.Issuer) (sources []
 func (p *Policies) guards(ctx context.Context, issuer *spec.Issuer) iter.Seq2[string, guard] {
 	return func(yield func(string, guard) bool) {
 		sources := issuer.Credentials().Sources()
+		if issuer.Remote != nil {
+			sources = append(sources, "ServiceAccount/"+issuer.Remote.Account(p.env.IssuerServiceAccounts))
+		}
+		own := len(sources)
 		for i := 0; i < len(sources); i++ {
 			if slices.Contains(sources[:i], sources[i]) {
 				continue
 			}
 			g := p.guardOn(ctx, sources[i])
-			if (g.policy != nil || g.err != nil) && !yield(sources[i], g) {
+			if g.inherited = i >= own; (g.policy != nil || g.err != nil) && !yield(sources[i], g) {
 				return
 			}
 			sources = append(sources, g.inherits...)
@@ -128,5 +158,11 @@ func OptionalNames(requester *objects.Object, dnsNames []string) []string {
 	if service, derived := strings.CutPrefix(requester.DerivedFrom, "Service/"); derived {
 		return policy.ServiceShortNames(service, requester.Namespace, dnsNames)
 	}
-	return nil
+	var optional []string
+	for _, name := range dnsNames {
+		if service, ok := strings.CutSuffix(name, "."+requester.Namespace+".svc"); ok && requester.ID.Kind == PodKind {
+			optional = append(optional, policy.ServiceShortNames(service, requester.Namespace, dnsNames)...)
+		}
+	}
+	return optional
 }

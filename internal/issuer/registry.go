@@ -25,8 +25,9 @@ type Env struct {
 
 // Reasons that callers tell apart.
 const (
-	NotFound = "IssuerNotFound"
-	HasNoCRL = "IssuerHasNoCRL"
+	NotFound   = "IssuerNotFound"
+	HasNoRoots = "IssuerHasNoRoots"
+	HasNoCRL   = "IssuerHasNoCRL"
 )
 
 // Registry looks up Issuers. It needs objects.ReaderGrant, and get, list and watch on secrets.
@@ -58,8 +59,8 @@ func (r *Registry) Get(ctx context.Context, name string) (*Named, error) {
 
 // Roots is RootSource.Roots for the named Issuer.
 func (r *Registry) Roots(ctx context.Context, name string) ([]*x509.Certificate, error) {
-	source, obj, err := capable[RootSource](ctx, r, name, "IssuerHasNoRoots",
-		"is not a ca or vault Issuer, so it has no roots of its own; name a certificate's Secret instead, or useDefaultCAs for a public CA")
+	source, obj, err := capable[RootSource](ctx, r, name, HasNoRoots,
+		"is not a ca, vault or remote Issuer, so it has no roots of its own; name a certificate's Secret instead, or useDefaultCAs for a public CA")
 	if err != nil {
 		return nil, err
 	}

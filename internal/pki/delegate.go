@@ -3,7 +3,6 @@ package pki
 import (
 	"bytes"
 	"crypto"
-	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -29,7 +28,7 @@ func (r *Request) FullCSR(key crypto.Signer) ([]byte, error) {
 	}
 	// crypto/x509 encodes usages and constraints only in a certificate, so they are taken from a draft that no CA signs.
 	t.BasicConstraintsValid, t.SignatureAlgorithm = r.IsCA, x509.UnknownSignatureAlgorithm
-	draft, err := sign(t, &x509.Certificate{}, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+	draft, err := sign(t, &x509.Certificate{}, draftKey())
 	if err != nil {
 		return nil, err
 	}
@@ -95,4 +94,9 @@ func ChainOf(cert *x509.Certificate, others []*x509.Certificate) *Pair {
 		pair.Roots = []*x509.Certificate{top}
 	}
 	return pair
+}
+
+// SubjectOf returns a subject of just a common name, which is empty if that is.
+func SubjectOf(commonName string) pkix.RDNSequence {
+	return pkix.Name{CommonName: commonName}.ToRDNSequence()
 }

@@ -85,3 +85,21 @@ func (h History) Chain() []*x509.Certificate {
 	}
 	return chain
 }
+
+// AsDER returns certs in the form that is stored.
+func AsDER(certs []*x509.Certificate) (all []DER) {
+	for _, cert := range certs {
+		all = append(all, DER{Certificate: cert})
+	}
+	return all
+}
+
+// FromDER is the reverse of AsDER. It leaves out a null, as in state that was edited by hand.
+func FromDER(all []DER) (certs []*x509.Certificate) {
+	for _, stored := range all {
+		if stored.Certificate != nil {
+			certs = append(certs, stored.Certificate)
+		}
+	}
+	return certs
+}

@@ -52,6 +52,15 @@ func (r Renewal) Time(cert *x509.Certificate) time.Time {
 	return r.Between(cert, latest.Add(-time.Duration(float64(wait)*spreadShare)), latest)
 }
 
+// Granted is Time for a CA that may cut the lifetime to less than Before expects. It is never in the first hours, or half.
+func (r Renewal) Granted(cert *x509.Certificate) time.Time {
+	renewal := r.Time(cert)
+	if renewal.IsZero() {
+		return renewal
+	}
+	return dates.Latest(renewal, cert.NotBefore.Add(min(2*time.Hour, cert.NotAfter.Sub(cert.NotBefore)/2)))
+}
+
 // Between returns a time to renew cert from start to end, unless the windows
 // require another. It is the same on every replica, and differs between certificates.
 func (r Renewal) Between(cert *x509.Certificate, start, end time.Time) time.Time {

@@ -50,6 +50,8 @@ type Request struct {
 	Signature x509.SignatureAlgorithm
 	// ImpliedUsage is added to KeyUsage, though a certificate that lacks it still matches.
 	ImpliedUsage x509.KeyUsage
+	// Holder, if any, is who asked. HeldBy tells it from the certificate.
+	Holder string
 }
 
 // Constraints limit the names that a CA may sign for.
@@ -96,7 +98,7 @@ func (r *Request) template(subject pkix.RDNSequence, key crypto.PublicKey, urls 
 	}
 	keyID := sha256.Sum256(publicKey)
 	start := now.Add(-Backdate).Truncate(time.Second)
-	// The serial number is left to crypto/x509, which draws 159 random bits.
+	// Unless there is a Holder, the serial number is left to crypto/x509, which draws 159 random bits.
 	t := &x509.Certificate{
 		RawSubject: rawSubject, SubjectKeyId: keyID[:20], PublicKey: key,
 		NotBefore: start, NotAfter: start.Add(r.Lifetime),
@@ -105,6 +107,9 @@ func (r *Request) template(subject pkix.RDNSequence, key crypto.PublicKey, urls 
 		// No limit on path length: cross-certificates count against it.
 		BasicConstraintsValid: true, IsCA: r.IsCA, MaxPathLen: -1,
 		CRLDistributionPoints: urls.CRL, OCSPServer: urls.OCSP, IssuingCertificateURL: urls.IssuingCertificate,
+	}
+	if r.Holder != "" {
+		t.SerialNumber = serialFor(r.Holder)
 	}
 	if r.PathLenZero {
 		t.MaxPathLen, t.MaxPathLenZero = 0, true

@@ -95,7 +95,7 @@ func (i *Instance) Launch(more ...string) *Replica {
 	name := fmt.Sprintf("%s-%d", i.Name, len(t.replicas))
 	cmd := exec.Command(Must(t.Binary()), slices.Concat([]string{
 		"--namespace=" + t.Namespace, "--kubeconfig=" + t.Kubeconfig(name, i.Config),
-		"--http-address=127.0.0.1:0", "--http01-address=127.0.0.1:0",
+		"--http-address=127.0.0.1:0", "--http01-address=127.0.0.1:0", "--signer-address=127.0.0.1:0",
 	}, i.Args, more)...)
 	cmd.Env = append(append(os.Environ(), t.Env...), "CERTLET_TEST_CLOCK="+filepath.Join(t.Dir, "clock"))
 	r := &Replica{Process: Must(programs.Start(cmd, filepath.Join(t.Dir, name+".log"))), Instance: i}

@@ -85,7 +85,7 @@ func newCommand(config Config) *cobra.Command {
 	if config.Clock == nil {
 		config.Clock = clock.RealClock{}
 	}
-	o := newOptions(append(builtinControllers(), config.Controllers...))
+	o := newOptions(config.Controllers)
 	root := &cobra.Command{
 		Use:   "certlet",
 		Short: "Certificates, trust bundles and kubeconfigs for one namespace",

@@ -68,6 +68,7 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 	if err := awaitPermissions(ctx, o, p, server); err != nil || ctx.Err() != nil {
 		return err
 	}
+	o.prepareSigning(p, server)
 	r, err := newReplica(o, p, server, clock)
 	if err != nil {
 		return err

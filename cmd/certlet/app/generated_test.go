@@ -94,7 +94,7 @@ const namePlaceholder = "name-of-the-instance"
 
 func grantFor(t *testing.T, flags ...string) rbac.Grant {
 	t.Helper()
-	o := newOptions(builtinControllers())
+	o := newOptions(nil)
 	o.namespace = "any"
 	// The last two are for the controllers that demand a flag. Neither changes a Role.
 	always := []string{"--name=" + namePlaceholder, "--leader-elect=false", "--inject-targets=apiservice/any", "--csr-ip-ranges=192.0.2.0/24"}
@@ -123,13 +123,13 @@ func TestGeneratedChartRules(t *testing.T) {
 		LeaderElection: added(grantFor(t), grantFor(t, "--leader-elect")),
 		Controllers:    map[string]chartController{},
 	}
-	for _, d := range builtinControllers() {
+	for _, d := range newOptions(nil).known {
 		alone := "--controllers=" + d.Name
 		grant := grantFor(t, alone)
 		controller := chartController{Default: !d.OptIn, ClusterGrant: len(grant.ClusterRules) > 0,
 			Rules: added(rbac.Grant{}, grant), WithFlag: map[string][]chartRule{}}
 		// Every switch is tried, so that a new one that changes permissions shows here.
-		newOptions(builtinControllers()).flags.VisitAll(func(flag *pflag.Flag) {
+		newOptions(nil).flags.VisitAll(func(flag *pflag.Flag) {
 			if flag.Value.Type() != "bool" || flag.Name == "leader-elect" {
 				return
 			}

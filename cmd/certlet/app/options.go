@@ -18,6 +18,8 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/cli/permissions"
+	"github.com/certlet/certlet/internal/controllers/identities"
+	"github.com/certlet/certlet/internal/controllers/listener"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
 )
@@ -30,6 +32,10 @@ type options struct {
 	*connection
 	flags *pflag.FlagSet
 	known []controllers.Descriptor
+	// later are the names of those that came from laterControllers.
+	later      []string
+	listener   listener.Config
+	identities identities.Options
 
 	name              string
 	selection         []string
@@ -41,11 +47,10 @@ type options struct {
 	logging           *logsapi.LoggingConfiguration
 }
 
-func newOptions(known []controllers.Descriptor) *options {
+func newOptions(outside []controllers.Descriptor) *options {
 	o := &options{
 		connection: newConnection(),
 		flags:      pflag.NewFlagSet("daemon", pflag.ContinueOnError),
-		known:      known,
 		logging:    logsapi.NewLoggingConfiguration(),
 		election: config.LeaderElectionConfiguration{
 			LeaderElect:   true,
@@ -55,15 +60,13 @@ func newOptions(known []controllers.Descriptor) *options {
 			ResourceLock:  resourcelock.LeasesResourceLock,
 		},
 	}
+	o.offer(outside)
 	var defaults, optIn []string
-	for _, d := range known {
+	for _, d := range o.known {
 		if d.OptIn {
 			optIn = append(optIn, d.Name)
 		} else {
 			defaults = append(defaults, d.Name)
-		}
-		if d.AddFlags != nil {
-			d.AddFlags(o.flags)
 		}
 	}
 	o.flags.StringSliceVar(&o.selection, "controllers", []string{"*"}, fmt.Sprintf(
@@ -74,7 +77,7 @@ func newOptions(known []controllers.Descriptor) *options {
 	o.flags.BoolVar(&o.compat, "cert-manager-compat", false,
 		"Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
 	o.flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
-		"The ServiceAccounts whose tokens Issuers may request, as for Vault's Kubernetes login. The Role names just these.")
+		"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. The Role names just these.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{

@@ -36,7 +36,7 @@ func TestGeneratedPromises(t *testing.T) {
 			}
 		})
 	}
-	for _, d := range builtinControllers() {
+	for _, d := range newOptions(nil).known {
 		now.Insert("controller " + d.Name)
 	}
 	eachSource(t, func(file *ast.File) { now.Insert(exportedBy(file)...) }, "pkg", "cmd/certlet/app")
@@ -46,6 +46,7 @@ func TestGeneratedPromises(t *testing.T) {
 		"internal/issuer/acme/account.go", "internal/issuer/acme/backoff.go", "internal/issuer/acme/records.go",
 		"internal/issuer/acme/renewalinfo.go",
 		"internal/issuer/acme/protocol/account.go", "internal/issuer/acme/protocol/request.go",
+		"internal/api/signing", "internal/issuer/remote",
 		"pkg/controllers/problem.go", "pkg/controllers/certificates", "pkg/controllers/kubeconfigs")
 	matching := func(kind, path, pattern string) {
 		eachFile(t, filepath.Ext(path), func(_, text string) {

@@ -65,7 +65,7 @@ const (
 	SharedAnnotation          = Prefix + "shared"
 	CertificateNameAnnotation = Prefix + "certificate-name"
 	IssuerNameAnnotation      = Prefix + "issuer-name"
-	// SignerAnnotation is "selfSigned", "ca:" and a key's ID, or "acme:" and a URL.
+	// SignerAnnotation is "selfSigned", "ca:" and a key's ID, or another type of Issuer, ":" and its address.
 	SignerAnnotation = Prefix + "signer"
 	// FingerprintAnnotation tells certlet's certificate from one put in its place.
 	FingerprintAnnotation = Prefix + "fingerprint"
@@ -77,6 +77,8 @@ const (
 	PolicyFromAnnotation = Prefix + "inherits-policy-of"
 	// FallbackSinceAnnotation, on an order, is when it went to the fallback Issuer.
 	FallbackSinceAnnotation = Prefix + "fallback-since"
+	// OrderedAtAnnotation, on the order of another namespace, is when that began.
+	OrderedAtAnnotation = Prefix + "ordered-at"
 	// CompromisedAnnotation, on a CA, is the ID of the last root key declared compromised.
 	CompromisedAnnotation = Prefix + "compromised"
 )
@@ -131,6 +133,9 @@ const (
 	HTTP01Port        = "http01"
 	HTTP01ServicePort = 8089
 )
+
+// SignerSuffix, after --name, names the Service through which tenants and pods reach certlet, and its Certificate.
+const SignerSuffix = "-signer"
 
 // The built-in CA.
 const (

@@ -154,10 +154,11 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 	return err
 }
 
-// Rewrite replaces the spec of an object that stands for owner.
+// Rewrite replaces the spec of an object that Create made.
 func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
-	return workloop.Write{Kind: "ConfigMap", Name: obj.Name, Content: slices.Concat(spec, []byte(owner.Labels))}.Do(ctx, func() error {
-		change := newConfigMap(spec, owner)
+	change := newConfigMap(spec, owner)
+	content := slices.Concat(spec, []byte(change.Annotations[names.ParentLabelsAnnotation]))
+	return workloop.Write{Kind: "ConfigMap", Name: obj.Name, Content: content}.Do(ctx, func() error {
 		stored, err := s.patch(ctx, obj, change)
 		if err != nil {
 			return err

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	callTimeout = 15 * time.Second
+	// CallTimeout is the longest that Call takes.
+	CallTimeout = 15 * time.Second
 	maxAnswer   = 1 << 20
 )
 
@@ -29,7 +30,7 @@ type Caller struct {
 
 // Call posts a request, on a connection of its own. The error is a *Refusal if the server gave one.
 func Call[Answer, Request any](ctx context.Context, c Caller, path string, request Request) (answer Answer, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	body, err := json.Marshal(request)
 	if err != nil {

@@ -32,6 +32,8 @@ type Refusal struct {
 	// Reason is one CamelCase word, and Message gives the cause and the remedy.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// Spec goes with the reason Narrowed.
+	Spec string `json:"spec,omitempty"`
 	// Status and RetryAfter, which may be zero, travel in the header.
 	Status     int           `json:"-"`
 	RetryAfter time.Duration `json:"-"`

@@ -12,6 +12,8 @@ type Issuer struct {
 	CA         *CA         `json:"ca,omitempty"`
 	ACME       *ACME       `json:"acme,omitempty"`
 	Vault      *Vault      `json:"vault,omitempty"`
+	// Remote asks an Issuer of another namespace.
+	Remote *Remote `json:"remote,omitempty"`
 }
 
 func (Issuer) refused() map[string]string {
@@ -44,6 +46,8 @@ func (i *Issuer) Type() string {
 		return "acme"
 	case i.Vault != nil:
 		return "vault"
+	case i.Remote != nil:
+		return "remote"
 	}
 	return "selfSigned"
 }
@@ -91,6 +95,9 @@ func (i *Issuer) Credentials() Credentials {
 		login := vault.Credentials()
 		all.Secrets, all.ServiceAccounts = append(all.Secrets, login.Secrets...), login.ServiceAccounts
 	}
+	if i.Remote != nil && i.Remote.ServiceAccountRef != nil {
+		all.ServiceAccounts = []string{i.Remote.ServiceAccountRef.Name}
+	}
 	return all
 }
 
@@ -118,8 +125,10 @@ func (i *Issuer) URLs() pki.URLs {
 
 func (i *Issuer) check() error {
 	switch {
-	case count(i.SelfSigned != nil, i.CA != nil, i.ACME != nil, i.Vault != nil) != 1:
-		return fieldError("", "give exactly one of selfSigned: {}, ca, acme and vault")
+	case count(i.SelfSigned != nil, i.CA != nil, i.ACME != nil, i.Vault != nil, i.Remote != nil) != 1:
+		return fieldError("", "give exactly one of selfSigned: {}, ca, acme, vault and remote")
+	case i.Remote != nil:
+		return i.Remote.check()
 	case i.Vault != nil:
 		return i.Vault.check()
 	case i.ACME != nil:

@@ -69,7 +69,7 @@ func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.R
 	var order Order
 	if json.Unmarshal(r.Order, &order) != nil || !order.fits(r, wanted) {
 		next := Order{Certificate: r.Requester.ID.Name, Request: wanted}
-		if next.CSR, err = r.CSR(); err != nil {
+		if next.CSR, err = r.CSR(r.Template, pki.NamesCSR); err != nil {
 			return response, issuer.CannotSign(i.Name, err)
 		}
 		// An edit does not cut short a wait that the CA asked for.

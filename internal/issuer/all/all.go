@@ -5,6 +5,7 @@ import (
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/acme"
 	"github.com/certlet/certlet/internal/issuer/ca"
+	"github.com/certlet/certlet/internal/issuer/remote"
 	"github.com/certlet/certlet/internal/issuer/selfsigned"
 	"github.com/certlet/certlet/internal/issuer/vault"
 )
@@ -14,6 +15,7 @@ func NewRegistry(env issuer.Env) *issuer.Registry {
 	return &issuer.Registry{Objects: env.Objects, Types: map[string]issuer.Type{
 		"acme":       acme.New(env),
 		"ca":         ca.New(env),
+		"remote":     remote.New(env),
 		"selfSigned": selfsigned.New(env),
 		"vault":      vault.New(env),
 	}}

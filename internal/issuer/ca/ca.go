@@ -56,7 +56,7 @@ func New(env issuer.Env) *Type {
 		cas:     storage.NewParser(secrets, storage.ReadCA),
 		keyless: storage.NewParser(secrets, storage.ReadKeylessCA), transit: transit.NewKeys(env.Env),
 		states: storage.NewParser(secrets, func(secret *corev1.Secret) (*rotation.Trust, error) { return rotation.ReadTrust(secret), nil }),
-		gate:   issuer.NewGate(env.Env), selfSigned: &issuer.Named{Issuer: selfsigned.New(env), Spec: &spec.Issuer{}},
+		gate:   issuer.NewGate(env.Env, nil), selfSigned: &issuer.Named{Issuer: selfsigned.New(env), Spec: &spec.Issuer{}},
 	}
 	if slices.Contains(env.Controllers, "issuers") {
 		t.configMaps = env.Informers.ConfigMaps()

@@ -37,6 +37,9 @@ func (i *Issuer) Signer() storage.Signer { return storage.ByCA(pki.ID(i.CA.Cert)
 // PermitsDNSName implements issuer.Constrained.
 func (i *Issuer) PermitsDNSName(name string) bool { return i.CA.PermitsDNSName(name) }
 
+// Compromised implements issuer.Rotating.
+func (i *Issuer) Compromised() string { return i.CA.Compromised }
+
 // Sign implements issuer.Issuer.
 func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
 	if i.fromEarlierCA(r.Previous) && r.Previous.Issuer == i.Name {
@@ -60,7 +63,7 @@ func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.R
 				"clients that have not reloaded their roots or CRLs will refuse it", i.Name)})
 	}
 	// A full quota must not stop a renewal.
-	if err := i.ledger.Record(ctx, i.CA, response.Cert); workloop.Transient(ctx, err) {
+	if err := i.ledger.Record(ctx, i.CA, response.Cert, r.Now); workloop.Transient(ctx, err) {
 		return issuer.Response{}, err
 	} else if err != nil {
 		response.Warnings = append(response.Warnings, *workloop.Explain(err))

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/lru"
+
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/diag"
@@ -25,12 +27,14 @@ import (
 const (
 	Denied  = "PolicyDenied"
 	Invalid = "InvalidPolicy"
+	// NotListed is for a tenant that has no rule at all.
+	NotListed = "NamespaceNotListed"
 )
 
 // Refused reports whether err is one of those Problems.
 func Refused(err error) bool {
 	problem := controllers.AsProblem(err)
-	return problem != nil && (problem.Reason == Denied || problem.Reason == Invalid)
+	return problem != nil && slices.Contains([]string{Denied, Invalid, NotListed}, problem.Reason)
 }
 
 // Policy is the rules on one credential, as they apply to one namespace.
@@ -38,6 +42,9 @@ type Policy struct {
 	// Source is the credential, such as Secret/corp.
 	Source string
 	rules  []rule
+	// written and tenants are for For.
+	written []spec.PolicyRule
+	tenants *lru.Cache
 }
 
 type rule struct {
@@ -68,31 +75,40 @@ func Read(source string, annotations map[string]string, namespace string) (*Poli
 	if !found {
 		return nil, nil
 	}
-	rules, err := parse(text, namespace)
-	if err != nil {
-		return nil,
-			controllers.Problemf(Invalid, "the annotation %s of %s cannot be read, so nothing is signed with it until you correct that: %v",
-				names.PolicyAnnotation, source, err)
-	}
-	return &Policy{source, rules}, nil
-}
-
-func parse(text, namespace string) ([]rule, error) {
 	written, err := spec.ParsePolicy(text)
 	if err != nil {
-		return nil, err
+		return nil, unreadable(source, err)
 	}
+	rules, err := compileAll(written, namespace, false)
+	if err != nil {
+		return nil, unreadable(source, err)
+	}
+	return &Policy{source, rules, written, lru.New(rememberedTenants)}, nil
+}
+
+func unreadable(source string, err error) error {
+	return controllers.Problemf(Invalid, "the annotation %s of %s cannot be read, so nothing is signed with it until you correct that: %v",
+		names.PolicyAnnotation, source, err)
+}
+
+func compileAll(written []spec.PolicyRule, namespace string, tenant bool) ([]rule, error) {
 	rules := make([]rule, len(written))
 	for i := range written {
-		if rules[i], err = compile(&written[i], namespace); err != nil {
-			return nil, fmt.Errorf("[%d].%w", i, err)
+		c := &compiler{namespace: namespace}
+		listed := matchesText(patterns(c, "namespaces", written[i].Namespaces, textPattern), namespace)
+		// For its own namespace every rule is read, so that a mistake in any shows.
+		if listed || !tenant {
+			rules[i] = c.compile(&written[i])
 		}
+		if c.err != nil {
+			return nil, fmt.Errorf("[%d].%w", i, c.err)
+		}
+		rules[i].otherNamespaces = !listed && (tenant || written[i].Namespaces != nil)
 	}
 	return rules, nil
 }
 
-func compile(written *spec.PolicyRule, namespace string) (rule, error) {
-	c := &compiler{namespace: namespace}
+func (c *compiler) compile(written *spec.PolicyRule) rule {
 	r := rule{
 		dnsNames: patterns(c, "dnsNames", written.DNSNames, hostPattern),
 		uris:     patterns(c, "uris", written.URIs, parseURIPattern),
@@ -108,12 +124,11 @@ func compile(written *spec.PolicyRule, namespace string) (rule, error) {
 		networks: written.Networks(),
 		isCA:     written.IsCA,
 	}
-	r.otherNamespaces = written.Namespaces != nil && !matchesText(patterns(c, "namespaces", written.Namespaces, textPattern), namespace)
 	r.keyUsage, r.extKeyUsage = written.KeyUsages()
 	if written.MaxDuration != nil {
 		r.maxDuration = time.Duration(*written.MaxDuration)
 	}
-	return r, c.err
+	return r
 }
 
 // compiler keeps the first error.

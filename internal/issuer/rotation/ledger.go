@@ -20,7 +20,8 @@ import (
 	"github.com/certlet/certlet/pkg/informers"
 )
 
-// headroom is the share of a leaf's life by which the ledger runs ahead, so that it is written seldom: twice a day for 90 days.
+// headroom is the share of a leaf's life by which the ledger runs ahead, so that it is written seldom: twice a day for 90 days,
+// and at most once in minOverlap.
 const headroom = 200
 
 // Ledger knows when the last leaf under each root expires, wherever that leaf has gone. It is the Secret
@@ -41,7 +42,11 @@ func NewLedger(env issuer.Env) *Ledger {
 }
 
 // Record notes a leaf, before that is handed out.
-func (l *Ledger) Record(ctx context.Context, ca *storage.CA, leaf *x509.Certificate) error {
+func (l *Ledger) Record(ctx context.Context, ca *storage.CA, leaf *x509.Certificate, now time.Time) error {
+	// Any root stays that long, so a pod's certificate costs no write.
+	if !leaf.NotAfter.After(now.Add(minOverlap)) {
+		return nil
+	}
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	root := pki.ID(ca.Roots[0])
@@ -53,12 +58,12 @@ func (l *Ledger) Record(ctx context.Context, ca *storage.CA, leaf *x509.Certific
 	if current != nil {
 		next.ObjectMeta = *current.ObjectMeta.DeepCopy()
 		for id, until := range current.Data {
-			if expiry := entry(current, id); expiry.IsZero() || l.env.Clock.Now().Before(expiry) {
+			if expiry := entry(current, id); expiry.IsZero() || now.Before(expiry) {
 				next.Data[id] = until
 			}
 		}
 	}
-	next.Data[root] = []byte(dates.Format(leaf.NotAfter.Add(leaf.NotAfter.Sub(leaf.NotBefore) / headroom)))
+	next.Data[root] = []byte(dates.Format(leaf.NotAfter.Add(max(leaf.NotAfter.Sub(leaf.NotBefore)/headroom, minOverlap))))
 	if _, err := l.secrets.Put(ctx, next); err != nil {
 		return fmt.Errorf("noting in Secret %s how long the CA's root must stay trusted: %w", names.Ledger, err)
 	}

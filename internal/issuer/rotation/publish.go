@@ -50,22 +50,10 @@ func ReadTrust(secret *corev1.Secret) *Trust {
 
 // TrustIn returns the Trust of a CA that has replaced none.
 func TrustIn(ca *storage.CA) Trust {
-	return Trust{CA: pki.ID(ca.Cert), Current: encode(ca.Roots), Compromised: ca.Compromised}
+	return Trust{CA: pki.ID(ca.Cert), Current: pki.AsDER(ca.Roots), Compromised: ca.Compromised}
 }
 
-func encode(certs []*x509.Certificate) (all []pki.DER) {
-	for _, cert := range certs {
-		all = append(all, pki.DER{Certificate: cert})
-	}
-	return all
-}
-
-func (t Trust) current() (roots []*x509.Certificate) {
-	for _, root := range t.Current {
-		roots = append(roots, root.Certificate)
-	}
-	return roots
-}
+func (t Trust) current() []*x509.Certificate { return pki.FromDER(t.Current) }
 
 // Roots returns all that the Issuer's users must trust, the newest first.
 func (t Trust) Roots() []*x509.Certificate { return pki.History(t.Replaced).Roots(t.current()...) }
@@ -126,5 +114,5 @@ func (l *Ledger) Recall(ctx context.Context, issuer string) Trust {
 			roots = pki.Canonical(append(roots, given...))
 		}
 	}
-	return Trust{Current: encode(roots)}
+	return Trust{Current: pki.AsDER(roots)}
 }

@@ -43,8 +43,8 @@ func TestFollow(t *testing.T) {
 		"replaced twice":         {replaced, with(c), 40 * day, "c a b", propagation, 30 * day},
 		"put back":               {replaced, with(a), 40 * day, "a b", propagation, 40 * day},
 		"compromised":            {replaced, compromised, 30 * day, "c", 0, 0},
-		"recalled":               {Trust{Current: encode(with(a, b).Roots)}, with(b, a), 30 * day, "b a", 0, 0},
-		"recalled in an overlap": {Trust{Current: encode(with(a, b).Roots)}, with(b), 30 * day, "b a", propagation, 30 * day},
+		"recalled":               {Trust{Current: pki.AsDER(with(a, b).Roots)}, with(b, a), 30 * day, "b a", 0, 0},
+		"recalled in an overlap": {Trust{Current: pki.AsDER(with(a, b).Roots)}, with(b), 30 * day, "b a", propagation, 30 * day},
 	} {
 		got := follow(c.from, c.ca, now, c.lastLeaf)
 		var roots []string

@@ -48,7 +48,7 @@ func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.R
 		if err := i.shared.checkEngine(ctx, vault, config); err != nil {
 			return err
 		}
-		csr, err := r.FullCSR()
+		csr, err := r.CSR(r.Template, pki.FullCSR)
 		if err != nil {
 			return issuer.CannotSign(i.obj.ID.Name, err)
 		}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/api/spec"
-	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
@@ -53,17 +52,8 @@ func mismatch(wanted *pki.Request, cert *x509.Certificate, now time.Time) string
 	return "duration"
 }
 
-// renewalTime is no earlier than halfway through a lifetime that the role has cut to less than the spec's renewBefore expects.
-func renewalTime(cert *x509.Certificate, schedule pki.Renewal) time.Time {
-	renewal := schedule.Time(cert)
-	if renewal.IsZero() {
-		return renewal
-	}
-	return dates.Latest(renewal, cert.NotBefore.Add(min(2*time.Hour, cert.NotAfter.Sub(cert.NotBefore)/2)))
-}
-
 func due(cert *x509.Certificate, schedule pki.Renewal, now time.Time) bool {
-	renewal := renewalTime(cert, schedule)
+	renewal := schedule.Granted(cert)
 	return !renewal.IsZero() && !now.Before(renewal)
 }
 
@@ -71,7 +61,7 @@ func due(cert *x509.Certificate, schedule pki.Renewal, now time.Time) bool {
 // so a difference in those is a warning.
 func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
 	cert, request := stored.Cert, wanted.Request()
-	review := issuer.Review{Ours: true, Mismatch: mismatch(request, cert, now), Renewal: renewalTime(cert, wanted.Schedule()), Current: stored}
+	review := issuer.Review{Ours: true, Mismatch: mismatch(request, cert, now), Renewal: wanted.Schedule().Granted(cert), Current: stored}
 	warn := func(reason, what string) {
 		review.Warnings = append(review.Warnings, controllers.Problem{Reason: reason, Message: fmt.Sprintf(
 			"the certificate from Issuer %s %s; change the spec to match, or see that the role in Vault allows it and run certlet renew",

@@ -63,13 +63,14 @@ type controller struct {
 
 func build(env controllers.Env, ownSecrets bool) controllers.Controller {
 	store := objects.NewStore(env)
+	issuers := all.NewRegistry(issuer.Env{Env: env, Objects: store})
 	c := &controller{
 		objects:    store,
 		writersOf:  store.Index("certificateSecret", certificateSecret),
 		issuersOn:  store.Index("caSecret", caSecret),
 		secrets:    env.Informers.Secrets(),
-		issuers:    all.NewRegistry(issuer.Env{Env: env, Objects: store}),
-		gate:       issuer.NewGate(env),
+		issuers:    issuers,
+		gate:       issuer.NewGate(env, issuers),
 		clock:      env.Clock,
 		ownSecrets: ownSecrets,
 		keys:       newKeyGenerator(),
@@ -90,7 +91,7 @@ func (c *controller) lacksSecret(ctx context.Context, name string) bool {
 }
 
 func orderedBy(secret *corev1.Secret) []string {
-	if order := issuer.ReadOrder(secret); order != nil {
+	if order := issuer.ReadOrder(secret); order != nil && issuer.TenantOf(order.Certificate) == "" {
 		return []string{order.Certificate}
 	}
 	return nil

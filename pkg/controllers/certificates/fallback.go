@@ -83,7 +83,7 @@ func (c *controller) issueOrFallBack(ctx context.Context, obj *objects.Object, s
 	return issued, fallback, err
 }
 
-func (s state) needsOrder() bool { return s.issuer != nil && s.issuer.Spec.ACME != nil }
+func (s state) needsOrder() bool { return s.issuer != nil && !s.issuer.Spec.SignsAtOnce() }
 
 // fallsBack reports whether to turn to the fallback after this answer of the first Issuer. If that is for later, it sets the timer.
 func (c *controller) fallsBack(ctx context.Context, obj *objects.Object, s state, err error) bool {

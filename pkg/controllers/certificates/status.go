@@ -29,6 +29,9 @@ func (s state) report(ctx context.Context, obj *objects.Object, report *objects.
 	} else if changes != "" && s.issuer != nil && s.refusal == nil {
 		message += "; " + changes
 	}
+	if s.review.Note != "" {
+		message += "; " + s.review.Note
+	}
 	report.Ready("Ready", message)
 	if problem := controllers.AsProblem(s.refusal); problem != nil {
 		report.Degraded(problem.Reason, "the certificate stays, but will not be renewed: "+problem.Message)

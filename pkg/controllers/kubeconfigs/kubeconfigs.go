@@ -50,13 +50,14 @@ type controller struct {
 
 func build(env controllers.Env, limits grantable) controllers.Controller {
 	store := objects.NewStore(env)
+	issuers := all.NewRegistry(issuer.Env{Env: env, Objects: store})
 	c := &controller{
 		access:  newAccess(env),
 		env:     env,
 		limits:  limits,
 		objects: store,
-		issuers: all.NewRegistry(issuer.Env{Env: env, Objects: store}),
-		gate:    issuer.NewGate(env),
+		issuers: issuers,
+		gate:    issuer.NewGate(env, issuers),
 		secrets: env.Informers.Secrets(),
 	}
 	c.usersOf = store.Index("username", func(obj *objects.Object) []string {

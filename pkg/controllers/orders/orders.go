@@ -160,7 +160,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 
 // checkPolicies asks again, since the Issuer may have been given a guarded credential after the order passed the gate.
 func (r *run) checkPolicies(ctx context.Context) error {
-	policies, err := r.policies.Of(ctx, r.account.Issuer)
+	tenant := issuer.TenantOf(r.Certificate)
+	if err := r.account.Issuer.CheckShareable(); tenant != "" && err != nil {
+		return controllers.Problemf(policy.Denied, "%v", err)
+	}
+	policies, err := r.policies.For(ctx, r.account.Issuer, tenant)
 	if err == nil {
 		ordered := &pki.Request{DNSNames: r.Request.DNSNames, IPAddresses: r.Request.IPAddresses}
 		_, err = policy.Admit(policies, policy.Request{Request: ordered, Issuer: r.account.Issuer})

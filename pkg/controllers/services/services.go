@@ -3,15 +3,14 @@ package services
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/controllers/clusterdomain"
 	"github.com/certlet/certlet/internal/controllers/derived"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -26,16 +25,16 @@ func Descriptor() controllers.Descriptor {
 		Name: "services",
 		AddFlags: func(flags *pflag.FlagSet) {
 			flags.StringVar(&domain, "cluster-domain", "",
-				"The cluster's DNS domain. By default it is read from resolv.conf, or else "+defaultDomain+".")
+				"The cluster's DNS domain. By default it is read from resolv.conf, or else "+clusterdomain.Default+".")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
-			if _, valid := parseDomain(domain); domain != "" && !valid {
-				return rbac.Grant{}, fmt.Errorf("--cluster-domain: %q is not a domain such as %s", domain, defaultDomain)
+			if _, valid := clusterdomain.Parse(domain); domain != "" && !valid {
+				return rbac.Grant{}, fmt.Errorf("--cluster-domain: %q is not a domain such as %s", domain, clusterdomain.Default)
 			}
 			return derived.Needs(instance, rbac.Rule("services", "list", "watch")), nil
 		},
 		New: func(env controllers.Env) (controllers.Controller, error) {
-			domain := clusterDomain(domain)
+			domain := clusterdomain.Find(domain)
 			loop := derived.Parents[*corev1.Service]{
 				Name: "services", APIVersion: "v1", Kind: "Service",
 				Cache:  informers.For[*corev1.Service](env.Informers, informers.Resource{Group: env.Client.CoreV1().RESTClient(), Name: "services"}),
@@ -45,21 +44,6 @@ func Descriptor() controllers.Descriptor {
 			return controllers.Controller{Loops: []controllers.Loop{loop}}, nil
 		},
 	}
-}
-
-func clusterDomain(given string) string {
-	if domain, valid := parseDomain(given); valid {
-		return domain
-	}
-	// A missing file has no search list, like an empty one.
-	resolvConf, _ := os.ReadFile("/etc/resolv.conf")
-	if domain, found := searchedDomain(resolvConf); found {
-		klog.InfoS("Found the cluster domain in resolv.conf", "domain", domain)
-		return domain
-	}
-	klog.InfoS("resolv.conf names no cluster domain, so the usual one is assumed. If yours differs, set --cluster-domain",
-		"domain", defaultDomain)
-	return defaultDomain
 }
 
 func wanted(service *corev1.Service, domain string) []spec.Certificate {

@@ -6,19 +6,15 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/pkg/controllers"
 )
-
-// tokenSeconds is the least that the API server grants.
-const tokenSeconds = 600
 
 // session is a Vault token.
 type session struct {
@@ -130,13 +126,10 @@ func (c *Client) logIn(ctx context.Context) (_ session, err error) {
 
 // requestToken returns a token of a ServiceAccount that is meant for this Vault, with cert-manager's audiences.
 func (c *Client) requestToken(ctx context.Context, ref *spec.VaultTokenRequest) (string, error) {
-	if !slices.Contains(c.env.IssuerServiceAccounts, ref.Name) {
-		return "", controllers.Problemf("CredentialNotAllowed",
-			"Issuers may not use ServiceAccount %s; if they should, install certlet with --issuer-service-accounts=%s",
-			ref.Name, strings.Join(append(slices.Clone(c.env.IssuerServiceAccounts), ref.Name), ","))
+	if err := issuer.CheckAccountListed(c.env.Instance, ref.Name); err != nil {
+		return "", err
 	}
-	accounts := c.env.Client.CoreV1().ServiceAccounts(c.env.Namespace)
-	account, err := accounts.Get(ctx, ref.Name, metav1.GetOptions{})
+	account, err := c.env.Client.CoreV1().ServiceAccounts(c.env.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return "", controllers.Problemf("CredentialNotFound", "there is no ServiceAccount %s; create it, or correct the reference", ref.Name)
 	} else if err != nil {
@@ -145,12 +138,6 @@ func (c *Client) requestToken(ctx context.Context, ref *spec.VaultTokenRequest) 
 	if err := checkSendTo("ServiceAccount", account, c.config.SendTokenTo()); err != nil {
 		return "", err
 	}
-	granted, err := accounts.CreateToken(ctx, ref.Name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		Audiences:         append(slices.Clone(ref.Audiences), "vault://"+c.env.Namespace+"/"+c.issuer, c.config.Server),
-		ExpirationSeconds: new(int64(tokenSeconds)),
-	}}, metav1.CreateOptions{})
-	if err != nil {
-		return "", fmt.Errorf("requesting a token of ServiceAccount %s: %w", ref.Name, err)
-	}
-	return granted.Status.Token, nil
+	audiences := append(slices.Clone(ref.Audiences), "vault://"+c.env.Namespace+"/"+c.issuer, c.config.Server)
+	return issuer.RequestToken(ctx, c.env, ref.Name, audiences...)
 }

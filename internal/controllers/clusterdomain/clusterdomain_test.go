@@ -1,4 +1,4 @@
-package services
+package clusterdomain
 
 import "testing"
 
@@ -24,7 +24,7 @@ func TestSearchedDomain(t *testing.T) {
 
 func TestParseDomain(t *testing.T) {
 	for text, want := range map[string]string{" .Cluster.Local. ": "cluster.local", "": "", "*.local": "", "a b": "", "10.0.0.1": ""} {
-		if got, ok := parseDomain(text); ok != (want != "") || ok && got != want {
+		if got, ok := Parse(text); ok != (want != "") || ok && got != want {
 			t.Errorf("%q: got %q, %t; want %q", text, got, ok, want)
 		}
 	}

@@ -1,0 +1,91 @@
+package listener
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
+)
+
+const (
+	// refetchAfter bounds what tokens with unknown keys can cause.
+	refetchAfter = 10 * time.Second
+	// keysLastFor is how long a key that the API server has dropped is still accepted.
+	keysLastFor  = 5 * time.Minute
+	fetchTimeout = 5 * time.Second
+	// rememberedTokens is how many are not verified again.
+	rememberedTokens = 1024
+)
+
+// keySet is one answer of the API server.
+type keySet struct {
+	jose.JSONWebKeySet
+	fetched time.Time
+	// verified holds the claims of tokens whose signatures these keys have verified.
+	verified *lru.Cache
+}
+
+// keys follows the API server's keys for tokens. It fetches only for a caller, so an idle certlet asks nothing.
+type keys struct {
+	fetch func(context.Context) ([]byte, error)
+	clock clock.PassiveClock
+	set   atomic.Pointer[keySet]
+
+	fetching sync.Mutex
+	tried    time.Time
+	err      error
+}
+
+// current returns keys that are fresh, or else the last that could be had: an API server that is away does not stop signing.
+func (k *keys) current(ctx context.Context) (*keySet, error) {
+	set := k.set.Load()
+	if set == nil {
+		return k.refetch(ctx)
+	}
+	// One caller waits for the answer, and the others go on.
+	if k.clock.Since(set.fetched) > keysLastFor && k.fetching.TryLock() {
+		defer k.fetching.Unlock()
+		k.update(ctx)
+	}
+	return k.set.Load(), nil
+}
+
+// refetch is for a key that is not known.
+func (k *keys) refetch(ctx context.Context) (*keySet, error) {
+	k.fetching.Lock()
+	defer k.fetching.Unlock()
+	k.update(ctx)
+	if set := k.set.Load(); set != nil {
+		return set, nil
+	}
+	return nil, k.err
+}
+
+func (k *keys) update(ctx context.Context) {
+	if !k.tried.IsZero() && k.clock.Since(k.tried) < refetchAfter {
+		return
+	}
+	// A caller that hangs up must not use up the turn.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	set := &keySet{verified: lru.New(rememberedTokens)}
+	text, err := k.fetch(ctx)
+	if err == nil {
+		err = json.Unmarshal(text, &set.JSONWebKeySet)
+	}
+	if k.tried = k.clock.Now(); err != nil {
+		k.err = fmt.Errorf("the API server's keys for tokens cannot be read: %w; "+
+			"a cluster admin must bind system:service-account-issuer-discovery to certlet's ServiceAccount, as Kubernetes does by default", err)
+		klog.FromContext(ctx).Error(k.err, "Tokens are verified by the keys that were last read, if any")
+		return
+	}
+	set.fetched = k.tried
+	k.set.Store(set)
+}

@@ -1,0 +1,39 @@
+package signer
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// keepOrders is how long a tenant has to come back for its result. The signer cannot see that a tenant has stored that, or has gone.
+const keepOrders = 24 * time.Hour
+
+func orderLoop(env controllers.Env) controllers.Loop {
+	secrets := env.Informers.Secrets()
+	orders := secrets.Own().Keys(func(secret *corev1.Secret) []string {
+		if issuer.TenantOrders(secret) == nil {
+			return nil
+		}
+		return []string{secret.Name}
+	})
+	return controllers.Loop{Name: "tenant-orders", Sources: []informers.Source{orders}, Sync: func(ctx context.Context, name string) error {
+		order := secrets.Own().Get(ctx, name)
+		if issuer.TenantOrders(order) == nil {
+			return nil
+		}
+		// One with no time is due.
+		began, _ := time.Parse(time.RFC3339, order.Annotations[names.OrderedAtAnnotation])
+		if end := began.Add(keepOrders); env.Clock.Now().Before(end) {
+			controllers.WakeAt(ctx, end)
+			return nil
+		}
+		return secrets.Delete(ctx, order)
+	}}
+}

@@ -1,0 +1,139 @@
+// Package signer lets other namespaces use this one's Issuers, as far as a policy lists them. It answers
+// their remote Issuers (this file, sign.go), and deletes the orders that they have left (orders.go).
+package signer
+
+import (
+	"context"
+	"crypto/x509"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/signing"
+	"github.com/certlet/certlet/internal/controllers/listener"
+	"github.com/certlet/certlet/internal/daemon/quota"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/policy"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/rbac"
+)
+
+// Name is the controller's.
+const Name = "signer"
+
+// Limits for each tenant. A CRL is shared, and has a limit of its own.
+const (
+	perSecond, burst, atOnce = 50, 200, 32
+	revokeBurst              = 50
+	revokeInterval           = 30 * time.Minute
+)
+
+// Descriptor describes the signer controller.
+func Descriptor(shared *listener.Config) controllers.Descriptor {
+	return controllers.Descriptor{
+		Name: Name, OptIn: true, AddFlags: shared.AddFlags,
+		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
+			// For orders and CRLs.
+			return shared.Needs(instance, rbac.Rule("secrets", "update", "delete"))
+		},
+		New: func(env controllers.Env) (controllers.Controller, error) {
+			l, built, err := shared.Build(env)
+			if err != nil {
+				return built, err
+			}
+			c := &controller{Listener: l, namespace: env.Namespace, revocations: quota.NewRates(revokeInterval, revokeBurst)}
+			c.addRoutes()
+			built.Loops = append(built.Loops, orderLoop(env))
+			return built, nil
+		},
+	}
+}
+
+type controller struct {
+	*listener.Listener
+	namespace   string
+	revocations *quota.Rates
+}
+
+func (c *controller) addRoutes() {
+	limit := listener.NewLimit(func(c listener.Caller) string { return "namespace " + c.Namespace }, perSecond, burst, atOnce)
+	path := func(operation string) string { return signing.IssuerPath("{issuer}", operation) }
+	listener.Route[struct{}, signing.Issuer]{
+		Operation: signing.Describe, Path: path(signing.Describe), Limit: limit, Serve: c.describe,
+	}.AddTo(c.Listener)
+	listener.Route[signing.SignRequest, signing.Certificate]{
+		Operation: signing.Sign, Path: path(signing.Sign), Limit: limit, Serve: c.sign,
+	}.AddTo(c.Listener)
+	listener.Route[signing.RevokeRequest, struct{}]{
+		Operation: signing.Revoke, Path: path(signing.Revoke), Limit: limit, Serve: c.revoke,
+	}.AddTo(c.Listener)
+}
+
+// open returns an Issuer that is shared with a tenant. Any other namespace learns nothing, not even whether it exists.
+func (c *controller) open(ctx context.Context, name, tenant string) (*issuer.Named, error) {
+	obj, err := issuer.Lookup(ctx, c.Objects, name)
+	if err == nil {
+		err = c.Gate.CheckListed(ctx, obj.Issuer, tenant)
+	}
+	if problem := controllers.AsProblem(err); problem != nil {
+		if problem.Reason != policy.NotListed && obj != nil {
+			klog.FromContext(ctx).Info("An Issuer signs for no one", "issuer", name, "cause", problem.Message)
+		}
+		return nil, controllers.Problemf(policy.NotListed, "namespace %s has no valid Issuer %.253q with a policy that lists namespace %s; "+
+			"check remote.issuer, or ask that team for a rule with namespaces: [%[3]s]", c.namespace, name, tenant)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := obj.Issuer.CheckShareable(); err != nil {
+		return nil, controllers.Problemf("IssuerNotShareable", "Issuer %s cannot sign for other namespaces: %v", name, err)
+	}
+	return c.Issuers.Get(ctx, name)
+}
+
+func (c *controller) describe(ctx context.Context, call listener.Call[struct{}]) (none signing.Issuer, _ error) {
+	from, err := c.open(ctx, call.Issuer, call.Namespace)
+	if err != nil {
+		return none, err
+	}
+	serverRoots, err := c.Issuers.Roots(ctx, names.BuiltinCA)
+	if err != nil {
+		return none, err
+	}
+	roots, err := c.Issuers.Roots(ctx, from.Name)
+	if problem := controllers.AsProblem(err); err != nil && (problem == nil || problem.Reason != issuer.HasNoRoots) {
+		return none, err
+	}
+	answer := signing.Issuer{
+		Signer: string(from.Signer()), CSR: string(from.Spec.CSRForm()), Orders: !from.Spec.SignsAtOnce(),
+		Roots: string(pki.EncodeCertificates(roots...)), ServerRoots: string(pki.EncodeCertificates(serverRoots...)),
+	}
+	if rotating, ok := from.Issuer.(issuer.Rotating); ok {
+		answer.Compromised = rotating.Compromised()
+	}
+	return answer, nil
+}
+
+func (c *controller) revoke(ctx context.Context, call listener.Call[signing.RevokeRequest]) (none struct{}, _ error) {
+	from, err := c.open(ctx, call.Issuer, call.Namespace)
+	if err != nil {
+		return none, err
+	}
+	reason := pki.RevocationReason(call.Body.Reason)
+	cert, err := x509.ParseCertificate(call.Body.Certificate)
+	if err != nil || !slices.Contains(slices.Collect(maps.Values(pki.RevocationReasons)), reason) {
+		return none, listener.Refusef(http.StatusBadRequest, issuer.CannotRevoke, "the certificate or the reason cannot be read")
+	}
+	if err := c.Gate.CheckHolder(ctx, from.Spec, call.Namespace, cert); err != nil {
+		return none, err
+	}
+	if c.revocations.Take(call.Namespace) > 0 {
+		return none, controllers.Problemf("TooManyRevocations", "namespace %s may revoke %d certificates, and then one in %s; "+
+			"wait, or ask whoever runs the signer to revoke it", call.Namespace, revokeBurst, revokeInterval)
+	}
+	return none, c.Issuers.Revoke(ctx, from.Name, cert, reason)
+}

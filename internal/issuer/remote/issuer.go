@@ -1,0 +1,208 @@
+package remote
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/signing"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/policy"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// Issuer is one that its signer has described.
+type Issuer struct {
+	name   string
+	config *spec.Remote
+	state  state
+	shared *Type
+}
+
+// origin is a storage.Signer of this type, taken apart.
+type origin struct {
+	address string
+	// request is a hash of what was asked, since the signer may have granted less. signer is the signer's own word for its CA.
+	request, signer string
+}
+
+const originPrefix = "remote:"
+
+func (o origin) encode() storage.Signer {
+	return storage.Signer(originPrefix + o.address + " " + o.request + " " + o.signer)
+}
+
+func originOf(signer storage.Signer) origin {
+	rest, remote := strings.CutPrefix(string(signer), originPrefix)
+	if parts := strings.SplitN(rest, " ", 3); remote && len(parts) == 3 {
+		return origin{parts[0], parts[1], parts[2]}
+	}
+	return origin{}
+}
+
+func hash(r *pki.Request) string { return names.Hash([]byte(spec.RenderRequest(r))) }
+
+// Signer implements issuer.Issuer.
+func (i *Issuer) Signer() storage.Signer {
+	return origin{address: i.state.Address, signer: i.state.Signer}.encode()
+}
+
+// Sign implements issuer.Issuer.
+func (i *Issuer) Sign(ctx context.Context, r *issuer.Request) (response issuer.Response, err error) {
+	if i.state.Orders {
+		if r.Requester.ID.Kind != objects.Certificate {
+			return response, issuer.CannotSign(i.name, errors.New("it leads to an ACME CA, which signs only for Certificates"))
+		}
+		// The key is stored before the signer sees it, so that a restart of this side finds the same order there.
+		if response.Order, err = i.order(r); err != nil {
+			return response, err
+		} else if !slices.Equal(response.Order, r.Order) {
+			return response, objects.Waitingf("Ordering", "the order has yet to be sent to %s", i.config.URL())
+		}
+	}
+	answer, err := i.ask(ctx, r, r.Template)
+	if refusal, ok := errors.AsType[*signing.Refusal](err); ok && refusal.Reason == signing.Narrowed {
+		allowed, invalid := spec.ParseCertificate(refusal.Spec)
+		if invalid != nil {
+			return response, unusable(i.config, invalid)
+		}
+		answer, err = i.ask(ctx, r, allowed.Request())
+	}
+	if err != nil {
+		return response, i.shared.explain(ctx, i.config, err)
+	}
+	if response.Pair, err = accept(answer, r); err != nil {
+		controllers.WakeAt(ctx, r.Now.Add(latestRetry))
+		return response, unusable(i.config, err)
+	}
+	if response.Signer = (origin{i.state.Address, hash(r.Template), i.state.Signer}).encode(); r.Template.IsCA {
+		response.Compromised = i.state.Compromised
+	}
+	return response, nil
+}
+
+// order is the state of one on this side. The signer has the rest.
+type order struct {
+	issuer.Order
+	// Key is the public key, in DER.
+	Key []byte `json:"key"`
+}
+
+func (i *Issuer) order(r *issuer.Request) (_ []byte, err error) {
+	var o order
+	o.Certificate, o.Request.Issuer = r.Requester.ID.Name, i.name
+	if o.Key, err = x509.MarshalPKIXPublicKey(r.PublicKey); err != nil {
+		return nil, err
+	}
+	return json.Marshal(o)
+}
+
+func (i *Issuer) ask(ctx context.Context, r *issuer.Request, template *pki.Request) (signing.Certificate, error) {
+	csr, err := r.CSR(template, i.state.CSR)
+	if err != nil {
+		return signing.Certificate{}, issuer.CannotSign(i.name, err)
+	}
+	request := signing.SignRequest{Name: r.Requester.ID.Name, Spec: spec.RenderRequest(template), CSR: csr, Signer: i.state.Signer}
+	if service, derived := strings.CutPrefix(r.Requester.DerivedFrom, "Service/"); derived {
+		request.Service = service
+	}
+	if from := originOf(r.Previous.Signer); from.address == i.state.Address {
+		request.Previous = &signing.Previous{
+			Chain: string(pki.EncodeCertificates(r.Previous.FullChain()...)), Signer: from.signer, Urgent: storage.Reissues(r.Previous.Requested()),
+		}
+	}
+	return call[signing.Certificate](ctx, i.shared, i.config, i.state, signing.Sign, request)
+}
+
+// accept returns the certificate in an answer, unless that is not what was asked for.
+func accept(answer signing.Certificate, r *issuer.Request) (*pki.Pair, error) {
+	chain, err := pki.ParseCertificates([]byte(answer.Chain))
+	if err != nil {
+		return nil, fmt.Errorf("its chain %w", err)
+	}
+	pair := &pki.Pair{Cert: chain[0], Chain: chain[1:]}
+	if answer.Roots != "" {
+		if pair.Roots, err = pki.ParseCertificates([]byte(answer.Roots)); err == nil {
+			// The signer's clock may be ahead.
+			err = pair.Verify(pair.Roots, dates.Latest(r.Now, pair.Cert.NotBefore))
+		}
+	}
+	granted := policy.AsIssued(policy.Request{Request: r.Template, Optional: issuer.OptionalNames(r.Requester, r.Template.DNSNames)}, pair.Cert)
+	switch field := mismatch(granted, pair.Cert); {
+	case err != nil:
+		return nil, fmt.Errorf("the certificate does not lead to its roots: %w", err)
+	case !pki.SameKey(r.PublicKey, pair.Cert.PublicKey):
+		return nil, errors.New("the certificate is for another key")
+	case field != "":
+		return nil, fmt.Errorf("the certificate does not match %s", field)
+	case pair.Cert.NotAfter.Sub(r.Now) < max(r.MinLifetime, time.Minute):
+		return nil, fmt.Errorf("the certificate ends at %s", dates.Format(pair.Cert.NotAfter))
+	}
+	return pair, nil
+}
+
+// mismatch holds cert to what every type of CA honours.
+func mismatch(wanted *pki.Request, cert *x509.Certificate) string {
+	others := len(wanted.URIs) + len(wanted.EmailAddresses) + len(wanted.OtherNames)
+	if others == 0 && !wanted.IsCA && !cert.IsCA && wanted.DiffersInNamesOrKey(cert) == "" {
+		return ""
+	}
+	return wanted.DiffersInIdentity(cert)
+}
+
+// Review implements issuer.Reviewer.
+func (i *Issuer) Review(ctx context.Context, stored storage.TLS, wanted *spec.Certificate, now time.Time) issuer.Review {
+	review, from, roots := i.shared.Review(ctx, stored, wanted, now), originOf(stored.Signer), pki.FromDER(i.state.Roots)
+	trusted := len(roots) > 0 && stored.Verify(roots, dates.Latest(now, stored.Cert.NotBefore)) == nil
+	if review.Ours = from.address == i.state.Address || !stored.Recorded && trusted; trusted {
+		review.Current.Roots = roots
+	}
+	if stored.Recorded && from.signer != i.state.Signer {
+		review.Outdated = "the Issuer's CA changed"
+	}
+	return review
+}
+
+// Review implements issuer.Reviewer. What the signer granted for this very request is no mismatch, so no policy can cause endless reissuing.
+func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, _ time.Time) issuer.Review {
+	cert, request := stored.Cert, wanted.Request()
+	review := issuer.Review{Ours: true, Renewal: wanted.Schedule().Granted(cert), Current: stored}
+	switch originOf(stored.Signer).request {
+	case hash(request):
+		review.Note = notGranted(request, cert)
+	case "":
+		// It was taken over.
+		review.Mismatch = mismatch(request, cert)
+	default:
+		review.Mismatch = request.Differs(cert, time.Time{})
+	}
+	return review
+}
+
+// notGranted says, for a status, what the signer took from a request.
+func notGranted(asked *pki.Request, cert *x509.Certificate) string {
+	var changes []string
+	if granted := cert.NotAfter.Sub(cert.NotBefore); granted < asked.Lifetime-time.Minute {
+		changes = append(changes, fmt.Sprintf("the signer cut the duration to %s", granted.Round(time.Minute)))
+	}
+	if leftOut := slices.DeleteFunc(slices.Clone(asked.DNSNames), func(name string) bool {
+		return slices.Contains(cert.DNSNames, name) || cert.VerifyHostname(name) == nil
+	}); len(leftOut) > 0 {
+		changes = append(changes, "the signer left out "+strings.Join(leftOut, ", "))
+	}
+	if cert.MaxPathLenZero {
+		changes = append(changes, "the signer set name constraints and path length 0")
+	}
+	return strings.Join(changes, "; ")
+}

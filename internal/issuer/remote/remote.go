@@ -1,0 +1,152 @@
+// Package remote is the Issuer that asks the signer of another namespace. It follows that side's roots (this file),
+// signs and reviews (issuer.go), and calls with a ServiceAccount's token (call.go).
+package remote
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/signing"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
+)
+
+// followEvery is how often the signer is asked for its roots.
+const followEvery = 30 * time.Second
+
+// Type is the issuer.Type.
+type Type struct {
+	env     issuer.Env
+	secrets *informers.Store[*corev1.Secret]
+	states  *storage.Parser[state]
+	tokens  *cache.Expiring
+	outages *outages
+}
+
+// state is what the signer last said, so that a restart during its outage changes nothing.
+type state struct {
+	// Address is the server and Issuer that said it.
+	Address string `json:"address"`
+	// Pasted is a hash of the spec's caBundle. ServerRoots stand in for that until it is edited.
+	Pasted      string    `json:"pasted,omitempty"`
+	ServerRoots []pki.DER `json:"serverRoots,omitempty"`
+
+	Signer      string      `json:"signer,omitempty"`
+	CSR         pki.CSRForm `json:"csr,omitempty"`
+	Orders      bool        `json:"orders,omitempty"`
+	Roots       []pki.DER   `json:"roots,omitempty"`
+	Compromised string      `json:"compromised,omitempty"`
+	// Problem is why it has said nothing yet.
+	Problem *controllers.Problem `json:"problem,omitempty"`
+}
+
+// New returns the type.
+func New(env issuer.Env) *Type {
+	secrets := env.Informers.Secrets()
+	return &Type{
+		env: env, secrets: secrets, tokens: cache.NewExpiring(), outages: newOutages(),
+		states: storage.NewParser(secrets, func(secret *corev1.Secret) (state, error) { return storage.ReadState[state](secret), nil }),
+	}
+}
+
+func address(config *spec.Remote) string { return config.URL().JoinPath(config.Issuer).String() }
+
+func pasted(config *spec.Remote) string {
+	return names.Hash(append(pki.EncodeCertificates(pki.Canonical(config.Roots())...), config.URL().Host...))
+}
+
+// Reconcile implements issuer.Type.
+func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	record, err := t.secrets.Get(ctx, storage.StateName(obj.ID.Name))
+	if err != nil {
+		return err
+	}
+	config, known := obj.Issuer.Remote, storage.ReadState[state](record)
+	controllers.WakeAt(ctx, t.env.Clock.Now().Add(followEvery))
+	next, failed := t.describe(ctx, config, known)
+	if problem := controllers.AsProblem(failed); problem != nil && (known.Address != address(config) || known.Signer == "") {
+		next = state{Address: address(config), Pasted: known.Pasted, ServerRoots: known.ServerRoots, Problem: problem}
+	} else if failed != nil {
+		return failed
+	}
+	if err := storage.SaveState(ctx, t.secrets, record, obj.ID, next); err != nil {
+		return err
+	} else if failed != nil {
+		return failed
+	}
+	report.Ready("Ready", fmt.Sprintf("Issuer %s at %s signs for this namespace; roots published: %d",
+		config.Issuer, config.URL(), len(next.Roots)))
+	return nil
+}
+
+func (t *Type) describe(ctx context.Context, config *spec.Remote, known state) (state, error) {
+	answer, err := call[signing.Issuer](ctx, t, config, known, signing.Describe, struct{}{})
+	if err != nil {
+		return state{}, t.explain(ctx, config, err)
+	}
+	next := state{
+		Address: address(config), Pasted: pasted(config),
+		Signer: answer.Signer, CSR: pki.CSRForm(answer.CSR), Orders: answer.Orders, Compromised: answer.Compromised,
+	}
+	serverRoots, err := pki.ParseCertificates([]byte(answer.ServerRoots))
+	var roots []*x509.Certificate
+	if err == nil && answer.Roots != "" {
+		roots, err = pki.ParseCertificates([]byte(answer.Roots))
+	}
+	if err != nil {
+		return state{}, unusable(config, fmt.Errorf("its list of roots %w", err))
+	}
+	next.ServerRoots, next.Roots = pki.AsDER(serverRoots), pki.AsDER(roots)
+	return next, nil
+}
+
+// Open implements issuer.Type. Only Sign needs the signer, so an outage leaves certificates that are not due alone.
+func (t *Type) Open(ctx context.Context, obj *objects.Object) (issuer.Issuer, error) {
+	return t.open(ctx, obj)
+}
+
+func (t *Type) open(ctx context.Context, obj *objects.Object) (*Issuer, error) {
+	known, err := t.states.Get(ctx, storage.StateName(obj.ID.Name))
+	switch {
+	case err != nil:
+		return nil, err
+	case known.Address == address(obj.Issuer.Remote) && known.Problem != nil:
+		return nil, issuer.NotReady(obj.ID.Name, known.Problem)
+	case known.Address != address(obj.Issuer.Remote):
+		return nil, issuer.NotReconciled(obj.ID.Name)
+	}
+	return &Issuer{name: obj.ID.Name, config: obj.Issuer.Remote, state: known, shared: t}, nil
+}
+
+// Roots implements issuer.RootSource.
+func (t *Type) Roots(ctx context.Context, obj *objects.Object) ([]*x509.Certificate, error) {
+	ready, err := t.open(ctx, obj)
+	if err != nil {
+		return nil, err
+	} else if len(ready.state.Roots) == 0 {
+		return nil, controllers.Problemf(issuer.HasNoRoots, "Issuer %s leads to a public CA, and has no roots of its own; use useDefaultCAs",
+			obj.ID.Name)
+	}
+	return pki.FromDER(ready.state.Roots), nil
+}
+
+// Revoke implements issuer.Revoker.
+func (t *Type) Revoke(ctx context.Context, obj *objects.Object, cert *x509.Certificate, reason pki.RevocationReason) error {
+	ready, err := t.open(ctx, obj)
+	if err != nil {
+		return err
+	}
+	_, err = call[struct{}](ctx, t, ready.config, ready.state, signing.Revoke, signing.RevokeRequest{Certificate: cert.Raw, Reason: int(reason)})
+	return t.explain(ctx, ready.config, err)
+}

@@ -1,0 +1,37 @@
+package issuer
+
+import (
+	"context"
+	"crypto/x509"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/issuer/policy"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// checkTrustDomain keeps the URIs of the pods' trust domain for pods, at every Issuer whose certificates their peers would accept.
+func (g *Gate) checkTrustDomain(ctx context.Context, from *Named, requester *objects.Object, template *pki.Request) error {
+	domain := g.instance.TrustDomain
+	i := slices.IndexFunc(template.URIs, func(uri *url.URL) bool {
+		return strings.EqualFold(strings.TrimSuffix(uri.Hostname(), "."), domain)
+	})
+	if domain == "" || i < 0 || requester.ID.Kind == PodKind {
+		return nil
+	}
+	if from.Name != g.instance.IdentityIssuer {
+		// An Issuer that has no roots to show shares none.
+		own, _ := g.issuers.Roots(ctx, from.Name)
+		theirs, _ := g.issuers.Roots(ctx, g.instance.IdentityIssuer)
+		if !slices.ContainsFunc(own, func(root *x509.Certificate) bool {
+			return slices.ContainsFunc(theirs, func(other *x509.Certificate) bool { return pki.ID(root) == pki.ID(other) })
+		}) {
+			return nil
+		}
+	}
+	return controllers.Problemf(policy.Denied, "the URI %s is in the trust domain %s, which the identities controller keeps for pods; "+
+		"use another domain, or an Issuer with another root than %s", template.URIs[i], domain, g.instance.IdentityIssuer)
+}
