@@ -21,6 +21,8 @@ type duty struct {
 	beside string
 	// clusterAdmin means that the team cannot grant the permissions.
 	clusterAdmin bool
+	// alone means that its scenario cannot share a namespace with the others.
+	alone bool
 	// unaudited are permissions that the API server demands but does not log. Another
 	// test shows what breaks without each.
 	unaudited []string
@@ -41,6 +43,8 @@ func duties() []duty {
 		{controller: "bundles", prepare: plain(useBundles)},
 		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
 		{controller: "kubeconfigs", prepare: useKubeconfigs},
+		{controller: "signer", beside: "issuers,certificates,orders,challenges", prepare: useSigner, alone: true},
+		{controller: "identities", beside: "issuers,certificates", prepare: useIdentities, alone: true},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
 		{controller: "cainjector", beside: "issuers,certificates", prepare: useInjector, clusterAdmin: true},
 		{controller: "csrapprover", prepare: useApprover, clusterAdmin: true, unaudited: []string{"approve signers"}},
@@ -76,7 +80,7 @@ func TestAllRolesTogether(t *testing.T) {
 	team := rig.Parallel(t)
 	var names, flags, unaudited []string
 	var scenarios []func()
-	for _, d := range slices.DeleteFunc(duties(), func(d duty) bool { return d.clusterAdmin }) {
+	for _, d := range slices.DeleteFunc(duties(), func(d duty) bool { return d.clusterAdmin || d.alone }) {
 		names, unaudited = append(names, d.controller), append(unaudited, d.unaudited...)
 		// It shares the scenario of orders.
 		if d.controller != "challenges" {

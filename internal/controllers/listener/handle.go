@@ -69,8 +69,10 @@ type Route[Body, Answer any] struct {
 // AddTo serves the route.
 func (r Route[Body, Answer]) AddTo(l *Listener) {
 	l.mux.HandleFunc("POST "+r.Path, func(w http.ResponseWriter, req *http.Request) {
-		ctx, cancel := context.WithTimeout(daemon.OnAnyReplica(req.Context()), handleTimeout)
+		// Not a deadline, near which the ACME client would send nothing.
+		ctx, cancel := context.WithCancel(daemon.OnAnyReplica(req.Context()))
 		defer cancel()
+		defer time.AfterFunc(handleTimeout, cancel).Stop()
 		var answer Answer
 		scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 		if !strings.EqualFold(scheme, "Bearer") {
