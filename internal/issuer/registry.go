@@ -60,7 +60,8 @@ func (r *Registry) Get(ctx context.Context, name string) (*Named, error) {
 // Roots is RootSource.Roots for the named Issuer.
 func (r *Registry) Roots(ctx context.Context, name string) ([]*x509.Certificate, error) {
 	source, obj, err := capable[RootSource](ctx, r, name, HasNoRoots,
-		"is not a ca, vault or remote Issuer, so it has no roots of its own; name a certificate's Secret instead, or useDefaultCAs for a public CA")
+		"is not a ca, vault or remote Issuer, so it has no roots of its own; name a certificate's Secret instead, "+
+			"or useDefaultCAs for a public CA")
 	if err != nil {
 		return nil, err
 	}

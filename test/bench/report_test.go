@@ -61,7 +61,7 @@ func summarize() (missed error) {
 		}
 		return number(value)
 	}
-	fmt.Print("\n| Workload | Unit | certlet | Floor | cert-manager | Target |\n|---|---|--:|--:|--:|--:|\n")
+	fmt.Print("\n| Workload | Unit | certlet | Floor | Peer | Target |\n|---|---|--:|--:|--:|--:|\n")
 	for _, f := range figures {
 		target := optional(f.limit)
 		if err := f.check(); err != nil {

@@ -51,7 +51,8 @@ func TestTheListenerRefuses(t *testing.T) {
 	badCSRs := [][]byte{
 		nil, damaged,
 		rig.Must(x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, rig.Must(rsa.GenerateKey(rand.Reader, 1024)))),
-		rig.Must(x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, rig.Must(ecdsa.GenerateKey(elliptic.P224(), rand.Reader)))),
+		rig.Must(x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{},
+			rig.Must(ecdsa.GenerateKey(elliptic.P224(), rand.Reader)))),
 		rig.CSR(x509.CertificateRequest{DNSNames: []string{"bank.example.test"}}),
 		rig.CSR(x509.CertificateRequest{ExtraExtensions: []pkix.Extension{isCA}}),
 	}
@@ -91,7 +92,8 @@ func TestTheListenerRefuses(t *testing.T) {
 	// Though their rule is the same, neither can revoke what the other was given.
 	leaf := rig.Certificates([]byte(rig.Must(sign("a", allowed, bare)).Chain))[0]
 	revoke := func(caller signing.Caller) error {
-		_, err := signing.Call[struct{}](t.Context(), caller, signing.IssuerPath("corp", signing.Revoke), signing.RevokeRequest{Certificate: leaf.Raw})
+		_, err := signing.Call[struct{}](t.Context(), caller, signing.IssuerPath("corp", signing.Revoke),
+			signing.RevokeRequest{Certificate: leaf.Raw})
 		return err
 	}
 	refusedFor(team, "CannotRevoke", func() error { return revoke(own) })

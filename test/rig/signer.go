@@ -50,7 +50,10 @@ func (s *SignerService) forward(caller net.Conn, turn int) {
 	s.team.mu.Lock()
 	replicas := slices.Clone(s.team.replicas)
 	s.team.mu.Unlock()
-	if replicas = slices.DeleteFunc(replicas, func(r *Replica) bool { return r.Exited() || r.Address("signatures") == "" }); len(replicas) == 0 {
+	if replicas = slices.DeleteFunc(replicas, func(r *Replica) bool {
+		return r.Exited() ||
+			r.Address("signatures") == ""
+	}); len(replicas) == 0 {
 		return
 	}
 	replica, err := net.Dial("tcp", replicas[turn%len(replicas)].Address("signatures"))

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-jose/go-jose/v4"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
@@ -33,7 +34,7 @@ const (
   "address": %q, "dnsNames": ["127.0.0.1"],
   "logger": {"format": "json"},
   "db": {"type": "badgerv2", "dataSource": "db"},
-  "authority": {"provisioners": [{"type": "ACME", "name": "acme"}]}
+  "authority": {"provisioners": [{"type": "ACME", "name": "acme"}, {"type": "JWK", "name": "tokens", "key": %s}]}
 }`
 )
 
@@ -42,8 +43,11 @@ type CA struct {
 	*caproxy.Proxy
 	// Root is the PEM to which its chains lead.
 	Root []byte
+	// SignURL takes a CSR and a Token, with no proxy between.
+	SignURL string
 
-	process *programs.Process
+	tokenKey jose.JSONWebKey
+	process  *programs.Process
 }
 
 // Start runs a CA whose files are in dir. It asks only the name server dns, and httpPort stands in for port 80.
@@ -61,12 +65,17 @@ func Start(ctx context.Context, dir, dns string, httpPort int) (*CA, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = writeCA(dir, "intermediate", root)
-	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "ca.json"), fmt.Appendf(nil, settings, address), 0o600)); err != nil {
+	intermediate, err := writeCA(dir, "intermediate", root)
+	if err != nil {
+		return nil, err
+	}
+	// Any key will do.
+	ca := &CA{Root: root.pem, SignURL: "https://" + address + "/1.0/sign", tokenKey: jose.JSONWebKey{KeyID: "tokens", Key: intermediate.key}}
+	public, err := ca.tokenKey.Public().MarshalJSON()
+	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "ca.json"), fmt.Appendf(nil, settings, address, public), 0o600)); err != nil {
 		return nil, err
 	}
 
-	ca := &CA{Root: root.pem}
 	cmd := exec.Command(path, "--resolver="+dns, fmt.Sprint("--acme-http-port=", httpPort), "--acme-strict-fqdn", "--insecure", "ca.json")
 	cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir, "STEPPATH=" + dir}
 	if ca.process, err = programs.Start(cmd, filepath.Join(dir, "step-ca.log")); err != nil {

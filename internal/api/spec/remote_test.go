@@ -20,7 +20,8 @@ func TestARenderedRequestAsksForTheSame(t *testing.T) {
 		"dnsNames: [A.test, '*.b.test', bücher.test]",
 		"commonName: ' #a,b+c=\"d\"\\ <é> '\nsubject: {organizations: [Z, A], countries: [DE], serialNumber: '7', postalCodes: ['1']}",
 		"literalSubject: 'CN=a+UID=b,EMAILADDRESS=a@b.test,DC=b,1.2.3.4=x'",
-		"ipAddresses: ['::1', 10.0.0.1]\nuris: ['spiffe://a/b%20c']\nemailAddresses: [a@b.test]\notherNames: [{oid: 1.2.3, utf8Value: \"a\\u2028b\"}]",
+		"ipAddresses: ['::1', 10.0.0.1]\nuris: ['spiffe://a/b%20c']\nemailAddresses: [a@b.test]\n" +
+			"otherNames: [{oid: 1.2.3, utf8Value: \"a\\u2028b\"}]",
 		"commonName: a\nusages: [signing, key agreement, s/mime, timestamping]\nduration: 100d\nsignatureAlgorithm: ECDSAWithSHA384",
 		"commonName: a\nisCA: true",
 		"commonName: a\nisCA: true\nnameConstraints: {critical: true, permitted: {dnsDomains: [.a.test], ipRanges: [10.0.0.0/8]}, " +

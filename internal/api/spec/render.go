@@ -40,7 +40,8 @@ func RenderRequest(r *pki.Request) string {
 		}
 	}
 	if r.IsCA {
-		c.NameConstraints = &NameConstraints{r.Constraints.Critical, renderSubtrees(r.Constraints.Permitted), renderSubtrees(r.Constraints.Excluded)}
+		c.NameConstraints = &NameConstraints{r.Constraints.Critical, renderSubtrees(r.Constraints.Permitted),
+			renderSubtrees(r.Constraints.Excluded)}
 	}
 	text, err := json.Marshal(c)
 	utilruntime.Must(err) // It holds nothing that JSON cannot.

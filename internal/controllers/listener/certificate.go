@@ -75,9 +75,10 @@ func (c *certificate) loop() controllers.Loop {
 		}
 		return []string{c.id.Name}
 	})
-	return controllers.Loop{Name: "signer-certificate", Sources: []informers.Source{atStart, onChange}, Sync: func(ctx context.Context, _ string) error {
-		return c.env.Events.Outcome(ctx, daemon.AboutInstance(c.env.Instance), c.sync(ctx))
-	}}
+	return controllers.Loop{Name: "signer-certificate", Sources: []informers.Source{atStart, onChange},
+		Sync: func(ctx context.Context, _ string) error {
+			return c.env.Events.Outcome(ctx, daemon.AboutInstance(c.env.Instance), c.sync(ctx))
+		}}
 }
 
 func (c *certificate) sync(ctx context.Context) error {
@@ -89,7 +90,8 @@ func (c *certificate) sync(ctx context.Context) error {
 	case current == nil:
 		return c.store.Create(ctx, c.id, text, nil)
 	case current.Certificate != nil && current.Certificate.SecretName != c.wanted.SecretName:
-		return controllers.Problemf("DuplicateName", "the listener on --signer-address needs the name %s, which a user has taken; rename that", c.id)
+		return controllers.Problemf("DuplicateName",
+			"the listener on --signer-address needs the name %s, which a user has taken; rename that", c.id)
 	case current.SpecHash != names.Hash(text):
 		return c.store.Rewrite(ctx, current, text, nil)
 	}

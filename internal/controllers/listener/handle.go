@@ -113,7 +113,8 @@ func (r Route[Body, Answer]) serve(ctx context.Context, caller Caller, req *http
 		return none, Refusef(http.StatusRequestEntityTooLarge, "RequestTooLarge",
 			"the request is larger than the limit of %d KiB; ask for fewer names", signing.MaxRequest>>10)
 	} else if err != nil || json.Unmarshal(body, &call.Body) != nil {
-		return none, Refusef(http.StatusBadRequest, InvalidRequest, "the body is not whole, or not this operation's JSON; use certlet as the client")
+		return none, Refusef(http.StatusBadRequest, InvalidRequest,
+			"the body is not whole, or not this operation's JSON; use certlet as the client")
 	}
 	return r.Serve(ctx, call)
 }

@@ -1,5 +1,6 @@
 // Package listener is the TLS endpoint that the signer and identities controllers share, on every replica. It listens (this file),
-// keeps its own certificate (certificate.go), verifies ServiceAccount tokens (tokens.go, keys.go), and reads and answers requests (handle.go).
+// keeps its own certificate (certificate.go), verifies ServiceAccount tokens (tokens.go, keys.go), and reads and answers
+// requests (handle.go).
 package listener
 
 import (

@@ -84,7 +84,8 @@ func unauthorized(reason, format string, args ...any) error {
 // verify returns the Caller, or a Refusal that quotes nothing of the token.
 func (v *verifier) verify(ctx context.Context, token string) (Caller, error) {
 	if token == "" {
-		return Caller{}, unauthorized("TokenMissing", "the request has no bearer token; send a ServiceAccount's, for the audience %s", v.audiences[0])
+		return Caller{}, unauthorized("TokenMissing", "the request has no bearer token; send a ServiceAccount's, for the audience %s",
+			v.audiences[0])
 	}
 	c, err := v.signed(ctx, token)
 	if err != nil {
@@ -99,7 +100,8 @@ func (v *verifier) verify(ctx context.Context, token string) (Caller, error) {
 	case err != nil || c.Expiry == nil:
 		return Caller{}, unauthorized("TokenExpired", "the token is not valid now; get a new one, and check the clocks")
 	case c.Subject != c.Caller.User() || len(validation.IsDNS1123Label(c.Caller.Namespace)) > 0:
-		return Caller{}, unauthorized("TokenInvalid", "the token is not a ServiceAccount's; send one from kubectl create token, or a projected one")
+		return Caller{}, unauthorized("TokenInvalid",
+			"the token is not a ServiceAccount's; send one from kubectl create token, or a projected one")
 	}
 	return c.Caller, nil
 }

@@ -71,7 +71,8 @@ func readRequest(tenant, issuerName string, body signing.SignRequest) (r issuer.
 	if err != nil || len(chain) > maxChain {
 		return r, fmt.Errorf("the previous chain is not PEM of at most %d certificates", maxChain)
 	}
-	r.Previous = storage.TLS{Pair: &pki.Pair{Cert: chain[0], Chain: chain[1:]}, Issuer: issuerName, Signer: storage.Signer(body.Previous.Signer)}
+	r.Previous = storage.TLS{Pair: &pki.Pair{Cert: chain[0], Chain: chain[1:]}, Issuer: issuerName,
+		Signer: storage.Signer(body.Previous.Signer)}
 	if body.Previous.Urgent {
 		r.Previous.Annotations = map[string]string{names.RequestAnnotation: names.RequestRenew}
 	}

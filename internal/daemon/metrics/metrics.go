@@ -12,7 +12,8 @@ var (
 	// ACMERequests counts requests to ACME servers. The code is 0 if there was no answer.
 	ACMERequests = counter("certlet_acme_requests_total", "Requests to ACME servers, by status code; 0 is no answer.", "host", "code")
 	// SigningRequests counts what tenants and pods asked.
-	SigningRequests = counter("certlet_signing_requests_total", "Requests of other namespaces and of pods, by the reason of the refusal, or OK.",
+	SigningRequests = counter("certlet_signing_requests_total",
+		"Requests of other namespaces and of pods, by the reason of the refusal, or OK.",
 		"operation", "reason")
 	// KubeletRequests counts each new outcome of a request for a serving certificate.
 	KubeletRequests = counter("certlet_kubelet_requests_total",

@@ -41,7 +41,8 @@ func Holds(policies []*Policy, issuer *spec.Issuer, tenant string, cert *x509.Ce
 		OtherNames: pki.OtherNames(cert), IsCA: cert.IsCA,
 	}
 	// The CA may have added the rest of the subject.
-	if named.Subject = pki.SubjectOf(cert.Subject.CommonName); len(named.Subject) == 0 && len(pki.Names(cert)) <= min(len(cert.Subject.Names), 1) {
+	if named.Subject = pki.SubjectOf(cert.Subject.CommonName); len(named.Subject) == 0 &&
+		len(pki.Names(cert)) <= min(len(cert.Subject.Names), 1) {
 		return false
 	}
 	_, err := Admit(policies, Request{Request: named, Issuer: issuer})

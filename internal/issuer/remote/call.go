@@ -117,7 +117,8 @@ var localPort = regexp.MustCompile(`\S+->`)
 func withoutPorts(err error) string { return localPort.ReplaceAllString(err.Error(), "") }
 
 func unusable(config *spec.Remote, why error) error {
-	return controllers.Problemf("SignerAnswerUnusable", "the answer of the signer at %s is of no use: %v; tell whoever runs it", config.URL(), why)
+	return controllers.Problemf("SignerAnswerUnusable", "the answer of the signer at %s is of no use: %v; tell whoever runs it",
+		config.URL(), why)
 }
 
 // outages holds the last error of each signer that is away.

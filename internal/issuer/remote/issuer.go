@@ -138,7 +138,8 @@ func accept(answer signing.Certificate, r *issuer.Request) (*pki.Pair, error) {
 			err = pair.Verify(pair.Roots, dates.Latest(r.Now, pair.Cert.NotBefore))
 		}
 	}
-	granted := policy.AsIssued(policy.Request{Request: r.Template, Optional: issuer.OptionalNames(r.Requester, r.Template.DNSNames)}, pair.Cert)
+	granted := policy.AsIssued(policy.Request{Request: r.Template,
+		Optional: issuer.OptionalNames(r.Requester, r.Template.DNSNames)}, pair.Cert)
 	switch field := mismatch(granted, pair.Cert); {
 	case err != nil:
 		return nil, fmt.Errorf("the certificate does not lead to its roots: %w", err)
@@ -174,7 +175,8 @@ func (i *Issuer) Review(ctx context.Context, stored storage.TLS, wanted *spec.Ce
 	return review
 }
 
-// Review implements issuer.Reviewer. What the signer granted for this very request is no mismatch, so no policy can cause endless reissuing.
+// Review implements issuer.Reviewer. What the signer granted for this very request is no mismatch, so no policy can cause
+// endless reissuing.
 func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certificate, _ time.Time) issuer.Review {
 	cert, request := stored.Cert, wanted.Request()
 	review := issuer.Review{Ours: true, Renewal: wanted.Schedule().Granted(cert), Current: stored}

@@ -147,6 +147,7 @@ func (t *Type) Revoke(ctx context.Context, obj *objects.Object, cert *x509.Certi
 	if err != nil {
 		return err
 	}
-	_, err = call[struct{}](ctx, t, ready.config, ready.state, signing.Revoke, signing.RevokeRequest{Certificate: cert.Raw, Reason: int(reason)})
+	_, err = call[struct{}](ctx, t, ready.config, ready.state, signing.Revoke,
+		signing.RevokeRequest{Certificate: cert.Raw, Reason: int(reason)})
 	return t.explain(ctx, ready.config, err)
 }
