@@ -76,6 +76,20 @@ linters:
           files: ["**/internal/pki/**"]
           deny:
           - {pkg: k8s.io, desc: pki knows nothing of Kubernetes}
+        agent:
+          files: ["**/internal/agent/**", "**/cmd/certlet-agent/**"]
+          list-mode: lax
+          allow:
+          - github.com/certlet/certlet/internal/agent
+          - github.com/certlet/certlet/internal/api/signing
+          deny:
+          - {pkg: k8s.io, desc: the sidecar must stay small}
+          - {pkg: github.com/certlet/certlet, desc: the sidecar must stay small}
+        no-grpc:
+          files: ["**/cmd/certlet/**", "**/internal/**", "**/pkg/**", "!**/internal/agent/**"]
+          deny:
+          - {pkg: google.golang.org/grpc, desc: only the sidecar links gRPC}
+          - {pkg: github.com/certlet/certlet/internal/agent, desc: only the sidecar links gRPC}
         issuer-types:
           files: ["**/pkg/controllers/**", "**/cmd/**", "!**/pkg/controllers/orders/**", "!**/pkg/controllers/challenges/**", "!$test"]
           deny:
