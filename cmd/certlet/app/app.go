@@ -109,7 +109,7 @@ func newCommand(config Config) *cobra.Command {
 	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newCheckCommand(o), newValidateCommand(), newConvertCommand(o.connection),
 		newStatusCommand(o.connection),
 		newRenewCommand(o.connection), newRevokeCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection),
-		newCSRCommand(o.connection))
+		newCSRCommand(o.connection), newInjectCommand(o.connection))
 	return root
 }
 

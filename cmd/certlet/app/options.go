@@ -105,10 +105,17 @@ type plan struct {
 	grant  rbac.Grant
 }
 
+func checkName(name string) error {
+	if len(validation.IsDNS1035Label(name)) > 0 || len(name) > maxName {
+		return fmt.Errorf("--name: %q must begin with a letter, and hold at most %d lower-case letters, digits and '-'", name, maxName)
+	}
+	return nil
+}
+
 // plan checks the flags, once the namespace is settled.
 func (o *options) plan() (*plan, error) {
-	if len(validation.IsDNS1035Label(o.name)) > 0 || len(o.name) > maxName {
-		return nil, fmt.Errorf("--name: %q must begin with a letter, and hold at most %d lower-case letters, digits and '-'", o.name, maxName)
+	if err := checkName(o.name); err != nil {
+		return nil, err
 	}
 	if other := o.resourceNamespace; other != "" && other != o.namespace {
 		return nil, fmt.Errorf("--cluster-resource-namespace=%s differs from --namespace=%s, and certlet reads nothing outside its namespace; "+

@@ -40,6 +40,13 @@ const (
 	RestartAnnotation         = Prefix + "restart-on-renewal"
 )
 
+// Set by users on pod templates, for certlet inject.
+const (
+	IdentityAnnotation = Prefix + "identity"
+	// FederatesWithAnnotation lists other trust domains that have the same roots.
+	FederatesWithAnnotation = Prefix + "federates-with"
+)
+
 // Set by users on Secrets.
 const (
 	AdoptAnnotation   = Prefix + "adopt"
@@ -131,6 +138,9 @@ const (
 	HTTP01Port        = "http01"
 	HTTP01ServicePort = 8089
 )
+
+// SignerSuffix, after --name, names the Service through which tenants and pods reach certlet, and its Certificate.
+const SignerSuffix = "-signer"
 
 // The built-in CA.
 const (

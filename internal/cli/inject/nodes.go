@@ -1,0 +1,91 @@
+package inject
+
+import (
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/certlet/certlet/internal/api/documents"
+)
+
+// The user's objects are edited as YAML, since a Go type would drop the fields that it does not know, and reorder the rest.
+
+func errorAt(node documents.Node, format string, args ...any) error {
+	return fmt.Errorf("line %d: %s", node.Line, fmt.Sprintf(format, args...))
+}
+
+// toNode returns a value of the Kubernetes API as YAML.
+func toNode[T any](value T) (documents.Node, error) {
+	text, err := kubeyaml.Marshal(value)
+	if err != nil {
+		return documents.Node{}, err
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return documents.Node{}, err
+	}
+	return documents.Node{Node: document.Content[0]}, nil
+}
+
+func quoted(text string) documents.Node {
+	return documents.Node{Node: &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text}}
+}
+
+// named returns the item of a list that has this name.
+func named(list documents.Node, name string) documents.Node {
+	for _, item := range list.Items() {
+		if item.Get("name").Text() == name {
+			return item
+		}
+	}
+	return documents.Node{}
+}
+
+// checkLists fails unless each field is a list, null or absent.
+func checkLists(parent documents.Node, fields ...string) error {
+	for _, field := range fields {
+		if list := parent.Get(field); list.Node != nil && list.Kind != yaml.SequenceNode && list.ShortTag() != "!!null" {
+			return errorAt(list, "%s must be a list; begin each item with a dash", field)
+		}
+	}
+	return nil
+}
+
+func setList(parent documents.Node, field string, items []documents.Node) {
+	list := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, item := range items {
+		list.Content = append(list.Content, item.Node)
+	}
+	if old := parent.Get(field); old.Node != nil {
+		*old.Node = *list
+	} else {
+		// Set would put a short name, such as env, in quotes.
+		parent.Content = append(parent.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: field}, list)
+	}
+}
+
+// put adds a value to a list, in the place of any item that has the same key.
+func put[T any](parent documents.Node, field, key string, value T) error {
+	item, err := toNode(value)
+	if err != nil {
+		return err
+	}
+	items := parent.Get(field).Items()
+	if i := slices.IndexFunc(items, func(old documents.Node) bool { return old.Get(key).Text() == item.Get(key).Text() }); i >= 0 {
+		items[i] = item
+	} else {
+		items = append(items, item)
+	}
+	setList(parent, field, items)
+	return nil
+}
+
+// mapping returns a field, which it first makes an empty mapping unless it is one.
+func mapping(parent documents.Node, field string) documents.Node {
+	if old := parent.Get(field); old.Node == nil || old.Kind != yaml.MappingNode {
+		parent.Set(field, documents.Mapping())
+	}
+	return parent.Get(field)
+}
