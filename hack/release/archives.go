@@ -23,15 +23,14 @@ func (j *job) archives(ctx context.Context) error {
 	}
 	var sums []byte
 	for _, p := range platforms {
-		binary, err := j.compile(ctx, p)
+		programs, err := j.programs(ctx, p)
 		if err != nil {
 			return err
 		}
-		archive, err := tarball(
+		archive, err := tarball(append(programs,
 			entry{name: "LICENSE", mode: 0o644, content: license},
-			entry{name: "certlet", mode: 0o755, content: binary},
 			entry{name: "kubectl-certlet", mode: 0o755, link: "certlet"},
-			entry{name: "kubectl_complete-certlet", mode: 0o755, content: []byte(completer)})
+			entry{name: "kubectl_complete-certlet", mode: 0o755, content: []byte(completer)})...)
 		if err != nil {
 			return err
 		}

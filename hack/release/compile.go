@@ -54,23 +54,41 @@ func (j *job) settleVersion(ctx context.Context) error {
 	return nil
 }
 
-// compile returns certlet for a platform.
-func (j *job) compile(ctx context.Context, p platform) ([]byte, error) {
+// programs returns certlet for a platform, and on Linux its sidecar.
+func (j *job) programs(ctx context.Context, p platform) (all []entry, _ error) {
+	names := []string{"certlet"}
+	if p.os == "linux" {
+		names = append(names, "certlet-agent")
+	}
+	for _, name := range names {
+		binary, err := j.compile(ctx, name, p)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, entry{name: name, mode: 0o755, content: binary})
+	}
+	return all, nil
+}
+
+// compile returns a program of cmd for a platform.
+func (j *job) compile(ctx context.Context, name string, p platform) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "certlet-release-")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	path := filepath.Join(dir, "certlet")
+	path := filepath.Join(dir, name)
 
-	fmt.Fprintf(os.Stderr, "compiling certlet %s for %s\n", j.version, p)
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "-ldflags=-s -w -X k8s.io/component-base/version.gitVersion="+j.version)
-	cmd.Dir, cmd.Env = filepath.Join(j.root, "cmd", "certlet"), append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch)
+	fmt.Fprintf(os.Stderr, "compiling %s %s for %s\n", name, j.version, p)
+	// The tag leaves out gRPC's debugging pages, which are a fifth of the sidecar.
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "-tags=grpcnotrace",
+		"-ldflags=-s -w -X k8s.io/component-base/version.gitVersion="+j.version)
+	cmd.Dir, cmd.Env = filepath.Join(j.root, "cmd", name), append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch)
 	if !j.quick {
 		cmd.Args, cmd.Env = append(cmd.Args, "-trimpath"), append(cmd.Env, "CGO_ENABLED=0")
 	}
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("compiling for %s: %w\n%s", p, err, output)
+		return nil, fmt.Errorf("compiling %s for %s: %w\n%s", name, p, err, output)
 	}
 	if p.os == "linux" && !j.quick {
 		if err := checkStatic(path); err != nil {

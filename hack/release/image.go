@@ -37,11 +37,11 @@ func (j *job) index(ctx context.Context, platforms []platform) (v1.ImageIndex, e
 	}
 	index := mutate.IndexMediaType(empty.Index, types.OCIImageIndex)
 	for _, p := range platforms {
-		binary, err := j.compile(ctx, p)
+		programs, err := j.programs(ctx, p)
 		if err != nil {
 			return nil, err
 		}
-		image, err := j.assemble(p, base, binary)
+		image, err := j.assemble(p, base, programs)
 		if err != nil {
 			return nil, err
 		}
@@ -52,8 +52,8 @@ func (j *job) index(ctx context.Context, platforms []platform) (v1.ImageIndex, e
 	return index, nil
 }
 
-func (j *job) assemble(p platform, base v1.Layer, binary []byte) (v1.Image, error) {
-	top, err := layer(entry{name: "certlet", mode: 0o755, content: binary})
+func (j *job) assemble(p platform, base v1.Layer, programs []entry) (v1.Image, error) {
+	top, err := layer(programs...)
 	if err != nil {
 		return nil, err
 	}

@@ -95,7 +95,8 @@ func TestPushedImageRuns(t *testing.T) {
 	root := t.TempDir()
 	shell(t, root, mutate.Extract(image), "tar -xpf -")
 	rig.Check(t, rig.Holds(shell(t, root, nil, "."+config.Entrypoint[0]+" --version"), testVersion))
-	if private := shell(t, root, nil, "find ./* ! -perm -o=r; find certlet ! -perm -o=x"); private != "" {
+	rig.Check(t, rig.Holds(shell(t, root, nil, "./certlet-agent --help"), "-token-file"))
+	if private := shell(t, root, nil, "find ./* ! -perm -o=r; find certlet* ! -perm -o=x"); private != "" {
 		t.Errorf("the image's user cannot use:\n%s", private)
 	}
 	roots := rig.Must(os.ReadFile(filepath.Join(root, "etc/ssl/certs/ca-certificates.crt")))
@@ -122,6 +123,7 @@ func TestArchiveHoldsTheCommandAndThePlugIn(t *testing.T) {
 	t.Setenv("KUBECONFIG", os.DevNull)
 	for script, want := range map[string]string{
 		"certlet --version":              testVersion,
+		"certlet-agent --help":           "-token-file",
 		"cat LICENSE":                    "Apache License",
 		"kubectl certlet rbac -n team":   "kind: RoleBinding",
 		"kubectl __complete certlet man": "manifests",
