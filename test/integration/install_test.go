@@ -165,12 +165,14 @@ func TestChartEqualsManifests(t *testing.T) {
 
 		"{controllers: ['*', -orders, -challenges], networkPolicy: {enabled: true}}": "--controllers=*,-orders,-challenges " +
 			"--network-policy",
-		"{issuerServiceAccounts: [vault, transit]}":                  "--issuer-service-accounts=vault,transit",
-		"{controllers: [kubeconfigs], issuerServiceAccounts: vault}": "--controllers=kubeconfigs --issuer-service-accounts=vault",
+		"{controllers: ['*', signer, identities], networkPolicy: {enabled: true}}": "--controllers=*,signer,identities --network-policy",
+		"{issuerServiceAccounts: [vault, transit]}":                                "--issuer-service-accounts=vault,transit",
+		"{controllers: [kubeconfigs], issuerServiceAccounts: vault}":               "--controllers=kubeconfigs --issuer-service-accounts=vault",
 		"{controllers: [kubeconfigs], grantableRoles: [view, Role/ci, ClusterRole/view]}": "--controllers=kubeconfigs " +
 			"--grantable-roles=view,Role/ci,ClusterRole/view",
 	}
-	for name := range strings.FieldsSeq("issuers certificates services ingresses orders challenges bundles rollouts kubeconfigs gateways") {
+	for name := range strings.FieldsSeq("issuers certificates services ingresses orders challenges bundles rollouts kubeconfigs gateways " +
+		"signer identities") {
 		flagsFor["{controllers: ["+name+"]}"] = "--controllers=" + name
 		flagsFor["{controllers: ["+name+"], certManagerCompat: true}"] = "--cert-manager-compat --controllers=" + name
 	}

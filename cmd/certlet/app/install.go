@@ -48,6 +48,9 @@ func newManifestsCommand(o *options) *cobra.Command {
 		if slices.Contains(p.Controllers, "challenges") {
 			workload.HTTP01Address = o.flags.Lookup("http01-address").Value.String()
 		}
+		if slices.Contains(p.Controllers, "signer") || slices.Contains(p.Controllers, "identities") {
+			workload.SignerAddress = o.flags.Lookup("signer-address").Value.String()
+		}
 		objects, err := workload.Objects()
 		if err != nil {
 			return err

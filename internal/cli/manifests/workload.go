@@ -19,7 +19,10 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 )
 
-const httpPort = "http"
+const (
+	httpPort   = "http"
+	signerPort = "signer"
+)
 
 // Workload is what runs certlet, given its ServiceAccount.
 type Workload struct {
@@ -31,7 +34,9 @@ type Workload struct {
 	HTTP01Address string
 	// HTTP01ServiceType is ClusterIP or NodePort.
 	HTTP01ServiceType string
-	NetworkPolicy     bool
+	// SignerAddress is empty unless it signs for pods or for other namespaces.
+	SignerAddress string
+	NetworkPolicy bool
 	// Alone means that there is no leader election, so two pods must never run at once.
 	Alone bool
 }
@@ -72,6 +77,9 @@ func (w Workload) Objects() ([]runtime.Object, error) {
 	if w.NetworkPolicy {
 		objects = append(objects, networkPolicy(meta, container.Ports))
 	}
+	if w.SignerAddress != "" {
+		objects = append(objects, signerService(meta))
+	}
 	if w.HTTP01Address != "" {
 		// A sidecar that requires mutual TLS would turn away the CA's requests.
 		deployment.Spec.Template.Labels = map[string]string{"sidecar.istio.io/inject": "false"}
@@ -97,11 +105,22 @@ func (w Workload) http01Service(meta metav1.ObjectMeta) (*corev1.Service, error)
 	return service, nil
 }
 
+func signerService(meta metav1.ObjectMeta) *corev1.Service {
+	meta.Name += names.SignerSuffix
+	return &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{Selector: meta.Labels, Ports: []corev1.ServicePort{{
+		Name: signerPort, Port: 443, TargetPort: intstr.FromString(signerPort), AppProtocol: new("https"),
+	}}}}
+}
+
 func (w Workload) container() (corev1.Container, error) {
 	port, err := containerPort(httpPort, "--http-address", w.HTTPAddress)
 	ports := []corev1.ContainerPort{port}
 	if err == nil && w.HTTP01Address != "" {
 		port, err = containerPort(names.HTTP01Port, "--http01-address", w.HTTP01Address)
+		ports = append(ports, port)
+	}
+	if err == nil && w.SignerAddress != "" {
+		port, err = containerPort(signerPort, "--signer-address", w.SignerAddress)
 		ports = append(ports, port)
 	}
 	probe := func(path string) *corev1.Probe {

@@ -1,4 +1,4 @@
-{{/* What the values come to, as JSON: name, labels, the enabled controllers, the Issuers' ServiceAccounts, and args. */}}
+{{/* What the values come to, as JSON: name, labels, the enabled controllers, whether one signs for callers, the Issuers' ServiceAccounts, and args. */}}
 {{- define "certlet.plan" -}}
   {{- $name := .Values.name | default .Release.Name -}}
   {{- if not (regexMatch "^[a-z]([-a-z0-9]{0,54}[a-z0-9])?$" $name) -}}
@@ -43,7 +43,8 @@
   {{- $args = concat $args (.Values.extraArgs | default list) -}}
 
   {{- $labels := dict "app.kubernetes.io/name" "certlet" "app.kubernetes.io/instance" $name -}}
-  {{- dict "name" $name "labels" $labels "controllers" $enabled "serviceAccounts" $accounts "args" $args | toJson -}}
+  {{- $signs := or (has "signer" $enabled) (has "identities" $enabled) -}}
+  {{- dict "name" $name "labels" $labels "controllers" $enabled "signs" $signs "serviceAccounts" $accounts "args" $args | toJson -}}
 {{- end -}}
 
 {{/* The command that prints the permissions for these values. */}}

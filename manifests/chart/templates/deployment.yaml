@@ -55,6 +55,9 @@ spec:
         {{- if has "challenges" $plan.controllers }}
         - {name: http01, containerPort: 8089}
         {{- end }}
+        {{- if $plan.signs }}
+        - {name: signer, containerPort: 9443}
+        {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: http}
         readinessProbe:

@@ -18,5 +18,8 @@ spec:
   {{- if has "challenges" $plan.controllers }}
   - ports: [{port: 8089}]
   {{- end }}
+  {{- if $plan.signs }}
+  - ports: [{port: 9443}]
+  {{- end }}
   egress: {{- toYaml .Values.networkPolicy.egress | nindent 2 }}
 {{- end }}
