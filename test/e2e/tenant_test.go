@@ -22,6 +22,12 @@ import (
 type tenant struct{ *rig.Team }
 
 func newTenant(t *testing.T) tenant {
+	t.Parallel()
+	return anotherTenant(t)
+}
+
+// anotherTenant is for a test that has called newTenant.
+func anotherTenant(t *testing.T) tenant {
 	var team *rig.Team
 	// Registered first, so that it runs after the rig's checks.
 	t.Cleanup(func() {
@@ -29,7 +35,7 @@ func newTenant(t *testing.T) tenant {
 			team.Check(cluster.Client.CoreV1().Namespaces().Delete(context.Background(), team.Namespace, metav1.DeleteOptions{}))
 		}
 	})
-	team = rig.Parallel(t)
+	team = rig.New(t)
 	team.Binary = current.binary
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -135,6 +141,8 @@ func (t tenant) awaitService(app string) {
 
 var dialer = &net.Dialer{Resolver: node.Resolver, Timeout: 2 * time.Second}
 
+const listening = "readinessProbe: {tcpSocket: {port: 8443}, periodSeconds: 1}, lifecycle: {preStop: {sleep: {seconds: 10}}}"
+
 // A workload is a Deployment of ./workload, with the Secret <app>-tls and the built-in CA's bundle.
 type workload struct {
 	name, app string
@@ -151,7 +159,7 @@ func (t tenant) deploy(workloads ...workload) {
 	for _, w := range workloads {
 		var lifecycle string
 		if w.listens {
-			lifecycle = "readinessProbe: {tcpSocket: {port: 8443}, periodSeconds: 1}, lifecycle: {preStop: {sleep: {seconds: 10}}}"
+			lifecycle = listening
 		}
 		t.Apply(fmt.Sprintf(`
 apiVersion: apps/v1

@@ -23,6 +23,10 @@ var modes = map[string]func(args []string) error{
 	"server":  server,
 	"client":  client,
 	"webhook": webhook,
+
+	"spiffe-server":  spiffeServer,
+	"spiffe-client":  spiffeClient,
+	"identity-files": identityFiles,
 }
 
 func main() {
