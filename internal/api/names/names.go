@@ -40,6 +40,13 @@ const (
 	RestartAnnotation         = Prefix + "restart-on-renewal"
 )
 
+// Set by users on pod templates, for certlet inject.
+const (
+	IdentityAnnotation = Prefix + "identity"
+	// FederatesWithAnnotation lists other trust domains that have the same roots.
+	FederatesWithAnnotation = Prefix + "federates-with"
+)
+
 // Set by users on Secrets.
 const (
 	AdoptAnnotation   = Prefix + "adopt"
