@@ -45,7 +45,7 @@ func run(ctx context.Context, keep bool) error {
 	}
 	defer user.stopAll()
 
-	for _, step := range []func(context.Context, *terminal) error{install, serve, order, audit} {
+	for _, step := range []func(context.Context, *terminal) error{install, serve, order, identify, share, audit} {
 		if err := step(ctx, user); err != nil {
 			return err
 		}

@@ -7,8 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os/exec"
-	"path/filepath"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,24 +16,25 @@ import (
 
 func install(ctx context.Context, t *terminal) error {
 	heading("Installing certlet, as a user who holds only admin in namespace " + namespace)
-	if err := t.enter(ctx, "kubectl auth can-i create clusterroles -A || true", "certlet manifests | kubectl apply -f -"); err != nil {
-		return err
-	}
-	config, err := t.cluster.ServiceAccount(ctx, namespace, "certlet")
-	if err != nil {
-		return err
-	}
-	kubeconfig := filepath.Join(t.cluster.Dir, "certlet.kubeconfig")
-	if err := t.cluster.WriteKubeconfig(config, namespace, kubeconfig); err != nil {
+	const controllers = "--controllers=*,signer,identities"
+	if err := t.enter(ctx, "kubectl auth can-i create clusterroles -A || true",
+		"certlet manifests '"+controllers+"' | kubectl apply -f -"); err != nil {
 		return err
 	}
 	fmt.Println("There is no kubelet here, so certlet runs as a process with its ServiceAccount's token.")
+	signerPort, err := programs.FreePort()
+	if err != nil {
+		return err
+	}
 	if t.challengePort, err = programs.FreePort(); err != nil {
 		return err
 	}
 	challenges := fmt.Sprint("127.0.0.1:", t.challengePort)
-	cmd := exec.Command(t.certlet, "--namespace="+namespace, "--kubeconfig="+kubeconfig,
-		"--http-address=127.0.0.1:0", "--http01-address="+challenges)
+	t.signer = fmt.Sprint("127.0.0.1:", signerPort)
+	cmd, err := t.daemon(ctx, controllers, "--http01-address="+challenges, "--signer-address="+t.signer, "--signer-hosts="+t.signer)
+	if err != nil {
+		return err
+	}
 	cmd.Env = []string{"HTTP_PROXY=http://" + challenges}
 	return t.start(cmd)
 }
@@ -59,7 +59,7 @@ func serve(ctx context.Context, t *terminal) error {
 }
 
 func (t *terminal) handshake(ctx context.Context, secretName string, rootsPEM []byte, host string) error {
-	secret, err := t.cluster.Client.CoreV1().Secrets(namespace).Get(ctx, secretName, metav1.GetOptions{})
+	secret, err := t.cluster.Client.CoreV1().Secrets(t.namespace).Get(ctx, secretName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -94,24 +94,28 @@ func (t *terminal) handshake(ctx context.Context, secretName string, rootsPEM []
 }
 
 func audit(_ context.Context, t *terminal) error {
-	heading("What the API server's audit log says of certlet")
+	heading("What the API server's audit log says of both certlets")
 	requests, err := t.cluster.Audit()
 	if err != nil {
 		return err
 	}
-	var all, reviews, outside int
+	var all, reviews, keys, outside int
 	for _, r := range requests {
-		if r.User != "system:serviceaccount:"+namespace+":certlet" {
+		own, isCertlet := strings.CutSuffix(strings.TrimPrefix(r.User, "system:serviceaccount:"), ":certlet")
+		if !isCertlet {
 			continue
 		}
 		all++
 		if r.IsSelfReview() {
 			reviews++
-		} else if r.Leaves(namespace) {
+		} else if r.Leaves(own) {
 			outside++
+		} else if r.URI == "/openid/v1/jwks" {
+			keys++
 		}
 	}
-	fmt.Printf("Requests: %d, of which %d asked about its own permissions.\nRequests that left the namespace: %d\n", all, reviews, outside)
+	fmt.Printf("Requests: %d, of which %d asked about its own permissions, and %d for the public keys of tokens.\n", all, reviews, keys)
+	fmt.Println("Requests that left their namespace:", outside)
 	if all == 0 || outside > 0 {
 		return errors.New("the audit log is not as it should be")
 	}

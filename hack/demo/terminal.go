@@ -15,9 +15,12 @@ import (
 type terminal struct {
 	cluster                   *controlplane.ControlPlane
 	certlet, kubeconfig, path string
-	challengePort             int
-	env                       []string
-	stops                     []func()
+	namespace                 string
+	// signer is the address of its certlet's signing listener.
+	signer        string
+	challengePort int
+	env           []string
+	stops         []func()
 }
 
 func newUser(ctx context.Context, cluster *controlplane.ControlPlane) (*terminal, error) {
@@ -30,16 +33,29 @@ func newUser(ctx context.Context, cluster *controlplane.ControlPlane) (*terminal
 	if err != nil {
 		return nil, err
 	}
-	config, err := cluster.Team(ctx, namespace)
+	return (&terminal{cluster: cluster, certlet: certlet, path: filepath.Dir(certlet) + ":" + filepath.Dir(kubectl)}).forTeam(ctx, namespace)
+}
+
+// forTeam returns a terminal with the same programs, for the admin of a new namespace.
+func (t *terminal) forTeam(ctx context.Context, namespace string) (*terminal, error) {
+	config, err := t.cluster.Team(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
-	t := &terminal{
-		cluster: cluster, certlet: certlet,
-		kubeconfig: filepath.Join(cluster.Dir, "team.kubeconfig"),
-		path:       filepath.Dir(certlet) + ":" + filepath.Dir(kubectl),
+	kubeconfig := filepath.Join(t.cluster.Dir, namespace+".kubeconfig")
+	return &terminal{cluster: t.cluster, certlet: t.certlet, path: t.path, namespace: namespace, kubeconfig: kubeconfig},
+		t.cluster.WriteKubeconfig(config, namespace, kubeconfig)
+}
+
+// daemon returns the command that runs the namespace's certlet with its ServiceAccount's token.
+func (t *terminal) daemon(ctx context.Context, flags ...string) (*exec.Cmd, error) {
+	config, err := t.cluster.ServiceAccount(ctx, t.namespace, "certlet")
+	if err != nil {
+		return nil, err
 	}
-	return t, cluster.WriteKubeconfig(config, namespace, t.kubeconfig)
+	kubeconfig := filepath.Join(t.cluster.Dir, t.namespace+"-certlet.kubeconfig")
+	return exec.Command(t.certlet, append(flags, "--namespace="+t.namespace, "--kubeconfig="+kubeconfig, "--http-address=127.0.0.1:0")...),
+		t.cluster.WriteKubeconfig(config, t.namespace, kubeconfig)
 }
 
 // enter shows and runs each command line.
@@ -49,7 +65,7 @@ func (t *terminal) enter(ctx context.Context, lines ...string) error {
 		cmd := exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", line)
 		cmd.Env = append(os.Environ(), "KUBECONFIG="+t.kubeconfig, "KUBECACHEDIR="+t.cluster.Dir, "PATH="+t.path+":"+os.Getenv("PATH"))
 		cmd.Env = append(cmd.Env, t.env...)
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		cmd.Dir, cmd.Stdout, cmd.Stderr = t.cluster.Dir, os.Stdout, os.Stderr
 		if err := cmd.Run(); err != nil {
 			return fmt.Errorf("%s: %w", line, err)
 		}
@@ -58,7 +74,7 @@ func (t *terminal) enter(ctx context.Context, lines ...string) error {
 }
 
 func (t *terminal) start(cmd *exec.Cmd) error {
-	process, err := programs.Start(cmd, filepath.Join(t.cluster.Dir, filepath.Base(cmd.Path)+".log"))
+	process, err := programs.Start(cmd, filepath.Join(t.cluster.Dir, t.namespace+"-"+filepath.Base(cmd.Path)+".log"))
 	if err == nil {
 		t.atExit(process.Stop)
 	}
