@@ -139,9 +139,11 @@ func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, 
 			return err
 		}
 	}
-	if _, err := w.Valid(ctx, objects.ID{Kind: objects.Issuer, Name: request.Issuer}); err != nil {
+	issuer, err := w.Valid(ctx, objects.ID{Kind: objects.Issuer, Name: request.Issuer})
+	if err != nil {
 		return err
 	}
+	request.Issuer = issuer.ID.Name
 	secret, err := request.Secret(nil)
 	if err != nil {
 		return err

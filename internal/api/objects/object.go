@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,19 +41,21 @@ type Object struct {
 	// ParentLabels are that object's, as JSON.
 	ParentLabels string
 	status       string
+	// annotated means that its name is that of the annotation.
+	annotated bool
 }
 
 // FromConfigMap reads the object in a ConfigMap that has the kind label.
 func FromConfigMap(cm *corev1.ConfigMap) *Object {
 	// A key is in one or the other. kubectl puts a UTF-16 file in the second.
 	kind, text := ParseKind(cm.Labels[names.KindLabel]), cm.Data[names.SpecKey]+string(cm.BinaryData[names.SpecKey])
-	var err error
+	name, annotated, err := nameOf(cm.ObjectMeta, kind)
 	if kind == Unknown {
 		err = fmt.Errorf("the label %s is %q; it must be one of %v", names.KindLabel, cm.Labels[names.KindLabel], Kinds)
 	}
-	obj := parse(cm.ObjectMeta, ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())}, text, err)
+	obj := parse(cm.ObjectMeta, ID{kind, name}, text, err)
 	obj.DerivedFrom, obj.ParentLabels = cm.Annotations[names.DerivedFromAnnotation], cm.Annotations[names.ParentLabelsAnnotation]
-	obj.status = cm.Annotations[names.StatusAnnotation]
+	obj.status, obj.annotated = cm.Annotations[names.StatusAnnotation], annotated
 	return obj
 }
 

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,6 +29,7 @@ import (
 // Store is a controller's access to the namespace's objects.
 type Store struct {
 	cache        *informers.Cache[*Object]
+	renamedTo    func(ctx context.Context, id string) []*Object
 	certManagers map[Kind]*informers.Cache[*Object]
 	dynamic      dynamic.Interface
 	client       typedcorev1.ConfigMapInterface
@@ -38,6 +40,8 @@ type Store struct {
 
 	mu           sync.Mutex
 	waitingSince map[ID]time.Time
+	// replacementDue holds the Renamed objects and, for those that have gone, until when another may take their place.
+	replacementDue map[ID]time.Time
 	// firstSync and otherInstances serve to notice another instance doing this one's work.
 	firstSync      time.Time
 	otherInstances map[string]bool
@@ -52,22 +56,31 @@ func NewStore(env controllers.Env) *Store {
 			certManagers[kind] = informers.Custom(env.Informers, kind.Resource(), "", FromCertManager)
 		}
 	}
+	cache := informers.Converted(env.Informers, resource, FromConfigMap)
+	renamedTo := cache.Index("renamed", func(obj *Object) []string {
+		if !obj.Renamed() {
+			return nil
+		}
+		return []string{obj.ID.String()}
+	})
 	return &Store{
 		certManagers:   certManagers,
 		dynamic:        env.Dynamic,
-		cache:          informers.Converted(env.Informers, resource, FromConfigMap),
+		cache:          cache,
+		renamedTo:      renamedTo,
 		client:         env.Client.CoreV1().ConfigMaps(env.Namespace),
 		events:         env.Events,
 		clock:          env.Clock,
 		instance:       env.Name,
 		noLease:        env.NoLeaderElection,
 		waitingSince:   map[ID]time.Time{},
+		replacementDue: map[ID]time.Time{},
 		otherInstances: map[string]bool{},
 	}
 }
 
-// Get returns the object, or nil. Of two spellings, the suffixed one counts, and
-// either counts before cert-manager's resource.
+// Get returns the object, or nil. Of several ConfigMaps, SortByPrecedence says which counts.
+// Any of them counts before cert-manager's resource.
 func (s *Store) Get(ctx context.Context, id ID) *Object {
 	if all := s.candidates(ctx, id); len(all) > 0 {
 		return all[0]
@@ -82,6 +95,13 @@ func (s *Store) candidates(ctx context.Context, id ID) []*Object {
 			found = append(found, obj)
 		}
 	}
+	for _, indexed := range s.renamedTo(ctx, id.String()) {
+		// Unlike the index, Get shows this process's own writes.
+		if obj := cmp.Or(s.cache.Get(ctx, indexed.Name), indexed); obj.ID == id {
+			found = append(found, obj)
+		}
+	}
+	SortByPrecedence(found)
 	if cache := s.certManagers[id.Kind]; cache != nil {
 		if obj := cache.Get(ctx, id.Name); obj != nil {
 			found = append(found, obj)
@@ -99,7 +119,7 @@ func (s *Store) IsObject(ctx context.Context, configMap string) bool {
 	return s.cache.Get(ctx, configMap) != nil
 }
 
-// Index is informers.Cache.Index, less objects that their other spelling overrides.
+// Index is informers.Cache.Index, less objects that another of their name overrides.
 func (s *Store) Index(name string, values func(*Object) []string) func(context.Context, string) []*Object {
 	var lookups []func(context.Context, string) []*Object
 	for _, cache := range s.caches() {
@@ -148,8 +168,8 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 	})
 	if apierrors.IsAlreadyExists(err) {
 		// The cache holds only labelled ConfigMaps, so it may never show this one. Or the reply to an earlier try was lost.
-		return fmt.Errorf("the ConfigMap %s exists, and is not yet known as %s; if it lacks the label %s, rename it",
-			cm.Name, id, names.KindLabel)
+		return fmt.Errorf("the ConfigMap %s exists, and is not yet known as %s; "+
+			"if it lacks the label %s, or has another name in %s, rename it", cm.Name, id, names.KindLabel, names.ObjectName)
 	}
 	return err
 }

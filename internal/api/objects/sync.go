@@ -44,6 +44,9 @@ func (s *Store) Loop(h Handler, more ...informers.Source) controllers.Loop {
 
 func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 	found := s.candidates(ctx, id)
+	if s.awaitsReplacement(ctx, id, found) {
+		return nil
+	}
 	if len(found) == 0 {
 		s.justBeganWaiting(ctx, id, nil)
 		if h.Gone == nil {
@@ -54,8 +57,7 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 	workloop.SetSubject(ctx, found[0].Ref())
 	for _, overridden := range found[1:] {
 		report := s.newReport(overridden)
-		report.fail(controllers.Problemf("DuplicateName", "the ConfigMap %s is also %s, and takes precedence; delete or rename one of the two",
-			found[0].Name, id))
+		report.fail(duplicate(overridden, found[0]))
 		if err := s.publish(ctx, report); err != nil {
 			return err
 		}

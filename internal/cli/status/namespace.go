@@ -55,18 +55,22 @@ func Connect(config *rest.Config, name string) (n *Namespace, err error) {
 // Objects is those of a namespace at one moment.
 type Objects map[objects.ID]*objects.Object
 
-// Objects reads them. Of two spellings of a name, the suffixed one counts.
+// Objects reads them. Of several with one name, it keeps the one that the daemon serves.
 // cert-manager's count once a certlet has served any of them.
 func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
 	list, err := n.Client.CoreV1().ConfigMaps(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.KindLabel})
 	if err != nil {
 		return nil, err
 	}
-	all := Objects{}
+	byID := map[objects.ID][]*objects.Object{}
 	for i := range list.Items {
-		if obj := objects.FromConfigMap(&list.Items[i]); all[obj.ID] == nil || obj.Name == obj.ID.ConfigMapName() {
-			all[obj.ID] = obj
-		}
+		obj := objects.FromConfigMap(&list.Items[i])
+		byID[obj.ID] = append(byID[obj.ID], obj)
+	}
+	all := Objects{}
+	for id, same := range byID {
+		objects.SortByPrecedence(same)
+		all[id] = same[0]
 	}
 	var theirs []*objects.Object
 	for _, kind := range objects.CertManagerKinds {
@@ -89,10 +93,15 @@ func (n *Namespace) Objects(ctx context.Context) (Objects, error) {
 	return all, nil
 }
 
-// Find returns an object, or an error that names the nearest.
+// Find returns an object by its name or its ConfigMap's, or an error that names the nearest.
 func (all Objects) Find(id objects.ID) (*objects.Object, error) {
 	if obj := all[id]; obj != nil {
 		return obj, nil
+	}
+	for _, obj := range all.Sorted() {
+		if obj.ID.Kind == id.Kind && (obj.Name == id.Name || obj.Name == id.ConfigMapName()) {
+			return obj, nil
+		}
 	}
 	if id.Kind == objects.Unknown {
 		return nil, fmt.Errorf("the kind must be one of %v", objects.Kinds)

@@ -108,7 +108,7 @@ func (s *Survey) find(name string) (*objects.Object, error) {
 		return obj, nil
 	}
 	for _, kind := range objects.Kinds {
-		if obj := s.all[objects.ParseID(name, kind)]; obj != nil {
+		if obj, err := s.all.Find(objects.ParseID(name, kind)); err == nil {
 			return obj, nil
 		}
 	}

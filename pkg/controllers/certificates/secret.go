@@ -91,7 +91,8 @@ func (c *controller) setOwner(secret *corev1.Secret, obj *objects.Object) {
 		// Else removing cert-manager's Certificate would take the Secret along.
 		return ref.UID == owner.UID || ref.APIVersion == certmanager.Group+"/v1" || owned && ref.Controller != nil && *ref.Controller
 	})
-	if owned {
+	// The garbage collector would take the key when the next ConfigMap replaces this one.
+	if owned && !obj.Renamed() {
 		secret.OwnerReferences = append(secret.OwnerReferences, owner)
 	}
 }

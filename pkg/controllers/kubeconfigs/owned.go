@@ -47,14 +47,18 @@ func madeFor[T object](obj T) []string {
 	return nil
 }
 
-// metaFor has the garbage collector end the access even while certlet is down.
+// metaFor has the garbage collector end the access even while certlet is down,
+// unless the access must outlast the ConfigMap.
 func metaFor(kubeconfig *objects.Object, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Name:            name,
-		Labels:          map[string]string{names.ManagedLabel: "true"},
-		Annotations:     map[string]string{names.KubeconfigAnnotation: kubeconfig.ID.Name},
-		OwnerReferences: []metav1.OwnerReference{objects.OwnerReference(kubeconfig.Ref())},
+	meta := metav1.ObjectMeta{
+		Name:        name,
+		Labels:      map[string]string{names.ManagedLabel: "true"},
+		Annotations: map[string]string{names.KubeconfigAnnotation: kubeconfig.ID.Name},
 	}
+	if !kubeconfig.Renamed() {
+		meta.OwnerReferences = []metav1.OwnerReference{objects.OwnerReference(kubeconfig.Ref())}
+	}
+	return meta
 }
 
 // ensure returns the object of wanted's name, after making it if there is none.
