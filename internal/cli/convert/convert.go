@@ -110,6 +110,7 @@ func (c *Converter) toConfigMap(obj documents.Node, kind string) (Result, error)
 	labels[names.KindLabel] = string(id.Kind)
 	setStrings(metadata, "labels", labels)
 	annotations := carried(obj, "annotations")
+	annotations[names.ObjectName] = id.Name
 	setStrings(metadata, "annotations", annotations)
 
 	result, data := Result{Object: documents.Mapping()}, documents.Mapping()

@@ -52,6 +52,8 @@ metadata:
   name: shop.certificate
   labels:
     certlet.io/kind: Certificate
+  annotations:
+    certlet.io/name: shop
 data:
   spec: |
     secretName: shop
