@@ -9,17 +9,27 @@ import (
 
 // ACME gets certificates from a CA such as Let's Encrypt.
 type ACME struct {
-	Server                      string                  `json:"server"`
-	Email                       string                  `json:"email,omitempty"`
-	PrivateKeySecretRef         KeyRef                  `json:"privateKeySecretRef"`
+	// Server is the URL of the CA's directory.
+	Server string `json:"server"`
+	// Email is the address at which the CA can reach the account's holder.
+	Email string `json:"email,omitempty"`
+	// PrivateKeySecretRef is the Secret with the account's key, by default in tls.key. certlet makes it if it is missing.
+	PrivateKeySecretRef KeyRef `json:"privateKeySecretRef"`
+	// DisableAccountKeyGeneration waits for that Secret, and never makes a key.
 	DisableAccountKeyGeneration bool                    `json:"disableAccountKeyGeneration,omitempty"`
 	ExternalAccountBinding      *ExternalAccountBinding `json:"externalAccountBinding,omitempty"`
-	CABundle                    string                  `json:"caBundle,omitempty"`
-	SkipTLSVerify               bool                    `json:"skipTLSVerify,omitempty"`
-	PreferredChain              string                  `json:"preferredChain,omitempty"`
-	Profile                     string                  `json:"profile,omitempty"`
-	EnableDurationFeature       bool                    `json:"enableDurationFeature,omitempty"`
-	Solvers                     []Solver                `json:"solvers,omitempty"`
+	// CABundle is the roots for the CA's own TLS, as PEM or PEM in base64. By default they are the public ones.
+	CABundle string `json:"caBundle,omitempty"`
+	// SkipTLSVerify accepts any certificate from the CA's server. It is for tests.
+	SkipTLSVerify bool `json:"skipTLSVerify,omitempty"`
+	// PreferredChain is the common name of a root or intermediate. Of the CA's chains, the one that ends there is taken.
+	PreferredChain string `json:"preferredChain,omitempty"`
+	// Profile is the name of one of the CA's certificate profiles.
+	Profile string `json:"profile,omitempty"`
+	// EnableDurationFeature asks the CA for each Certificate's duration. Let's Encrypt refuses that.
+	EnableDurationFeature bool `json:"enableDurationFeature,omitempty"`
+	// Solvers are the ways to prove control of a name. The one whose selector fits best is used.
+	Solvers []Solver `json:"solvers,omitempty"`
 
 	host  string
 	roots []*x509.Certificate
@@ -27,8 +37,12 @@ type ACME struct {
 
 // ExternalAccountBinding ties the ACME account to one that the CA already knows.
 type ExternalAccountBinding struct {
-	KeyID        string `json:"keyID"`
+	// KeyID is the ID that the CA gave you.
+	KeyID string `json:"keyID"`
+	// KeySecretRef is the Secret with the HMAC key that goes with it.
 	KeySecretRef KeyRef `json:"keySecretRef"`
+	// KeyAlgorithm has no effect, since HS256 is always used.
+	// One of: HS256, HS384, HS512.
 	KeyAlgorithm string `json:"keyAlgorithm,omitempty"`
 }
 

@@ -13,25 +13,35 @@ const maxSources = 100
 
 // Bundle gathers roots into one ConfigMap or Secret.
 type Bundle struct {
+	// Sources are the places that roots come from, from 1 to 100. Each has exactly one field.
 	Sources []BundleSource `json:"sources"`
-	Target  BundleTarget   `json:"target"`
+	// Target is where they go: exactly one of configMap and secret.
+	Target BundleTarget `json:"target"`
 }
 
 // BundleSource is one place that roots come from.
 type BundleSource struct {
-	Issuer        string  `json:"issuer,omitempty"`
-	Secret        *KeyRef `json:"secret,omitempty"`
-	ConfigMap     *KeyRef `json:"configMap,omitempty"`
-	InLine        string  `json:"inLine,omitempty"`
-	UseDefaultCAs *bool   `json:"useDefaultCAs,omitempty"`
+	// Issuer is the name of an Issuer, whose roots are followed through its rotations.
+	Issuer string `json:"issuer,omitempty"`
+	// Secret is a Secret with PEM, by default in ca.crt.
+	Secret *KeyRef `json:"secret,omitempty"`
+	// ConfigMap is a ConfigMap with PEM, by default in ca.crt.
+	ConfigMap *KeyRef `json:"configMap,omitempty"`
+	// InLine is certificates as PEM.
+	InLine string `json:"inLine,omitempty"`
+	// UseDefaultCAs adds the public roots that are built into certlet.
+	UseDefaultCAs *bool `json:"useDefaultCAs,omitempty"`
 
 	inLine pki.Roots
 }
 
 // BundleTarget is where they go.
 type BundleTarget struct {
-	ConfigMap         *KeyRef       `json:"configMap,omitempty"`
-	Secret            *KeyRef       `json:"secret,omitempty"`
+	// ConfigMap is the ConfigMap to write, by default at the key ca.crt.
+	ConfigMap *KeyRef `json:"configMap,omitempty"`
+	// Secret is the Secret to write, by default at the key ca.crt.
+	Secret *KeyRef `json:"secret,omitempty"`
+	// AdditionalFormats are the files to write beside the PEM.
 	AdditionalFormats BundleFormats `json:"additionalFormats,omitzero"`
 }
 
@@ -41,12 +51,15 @@ func (BundleTarget) refused() map[string]string {
 
 // BundleFormats are the encodings to write beside PEM.
 type BundleFormats struct {
+	// PKCS12 is a trust store for Java.
 	PKCS12 *TrustStore `json:"pkcs12,omitempty"`
-	CRL    *CRLFile    `json:"crl,omitempty"`
+	// CRL is a file with the revocation lists of the issuer sources, as PEM.
+	CRL *CRLFile `json:"crl,omitempty"`
 }
 
 // CRLFile holds, as PEM, the revocation lists of the issuer sources.
 type CRLFile struct {
+	// Key is its key in the target. The default is ca.crl.
 	Key string `json:"key,omitempty"`
 }
 
@@ -56,9 +69,13 @@ func (BundleFormats) refused() map[string]string {
 
 // TrustStore is a PKCS#12 file of roots. Without a password it is not encrypted.
 type TrustStore struct {
-	Key      string   `json:"key"`
+	// Key is its key in the target.
+	Key string `json:"key"`
+	// Password is the store's password. Without one it is not encrypted.
 	Password Verbatim `json:"password,omitempty"`
-	Profile  string   `json:"profile,omitempty"`
+	// Profile is the set of algorithms. With a password, the default is Modern2023.
+	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026.
+	Profile string `json:"profile,omitempty"`
 }
 
 // ParseBundle reads a Bundle's spec.

@@ -25,33 +25,55 @@ const (
 
 // Certificate has the fields, defaults and meaning of cert-manager.io/v1.
 type Certificate struct {
-	SecretName     string    `json:"secretName"`
+	// SecretName is the Secret that gets tls.key, tls.crt and ca.crt.
+	SecretName string `json:"secretName"`
+	// SecretTemplate is labels and annotations to put on that Secret.
 	SecretTemplate *Metadata `json:"secretTemplate,omitempty"`
-	IssuerRef      IssuerRef `json:"issuerRef,omitzero"`
-	// FallbackIssuerRef is certlet's own.
+	// IssuerRef is the Issuer that signs. The default is the built-in CA.
+	IssuerRef IssuerRef `json:"issuerRef,omitzero"`
+	// FallbackIssuerRef is an Issuer that signs when the first is failing, and the certificate is missing or nearly expired.
 	FallbackIssuerRef *IssuerRef `json:"fallbackIssuerRef,omitempty"`
 
-	CommonName     string      `json:"commonName,omitempty"`
-	Subject        *Subject    `json:"subject,omitempty"`
-	LiteralSubject string      `json:"literalSubject,omitempty"`
-	DNSNames       []string    `json:"dnsNames,omitempty"`
-	IPAddresses    []string    `json:"ipAddresses,omitempty"`
-	URIs           []string    `json:"uris,omitempty"`
-	EmailAddresses []string    `json:"emailAddresses,omitempty"`
-	OtherNames     []OtherName `json:"otherNames,omitempty"`
+	// CommonName is the subject's common name. TLS clients ignore it; PostgreSQL and Kubernetes take it for the user.
+	CommonName string `json:"commonName,omitempty"`
+	// Subject is the rest of the subject.
+	Subject *Subject `json:"subject,omitempty"`
+	// LiteralSubject is the whole subject in order, such as CN=web,O=Shop. It takes the place of commonName and subject.
+	LiteralSubject string `json:"literalSubject,omitempty"`
+	// DNSNames are the host names. A wildcard is allowed.
+	DNSNames []string `json:"dnsNames,omitempty"`
+	// IPAddresses are the IPv4 and IPv6 addresses.
+	IPAddresses []string `json:"ipAddresses,omitempty"`
+	// URIs are the URIs, such as a SPIFFE ID.
+	URIs []string `json:"uris,omitempty"`
+	// EmailAddresses are the email addresses.
+	EmailAddresses []string `json:"emailAddresses,omitempty"`
+	// OtherNames are alternative names of other types, such as a user principal name.
+	OtherNames []OtherName `json:"otherNames,omitempty"`
 
-	Duration              *Duration `json:"duration,omitempty"`
-	RenewBefore           *Duration `json:"renewBefore,omitempty"`
-	RenewBeforePercentage *int      `json:"renewBeforePercentage,omitempty"`
-	Renewal               *Renewal  `json:"renewal,omitempty"`
+	// Duration is the lifetime to ask for: at least 1h, and by default 90d.
+	Duration *Duration `json:"duration,omitempty"`
+	// RenewBefore is how long before expiry to renew: at least 5m, and by default a third of the lifetime.
+	RenewBefore *Duration `json:"renewBefore,omitempty"`
+	// RenewBeforePercentage is the same as a share of the lifetime, from 1 to 99. It takes the place of renewBefore.
+	RenewBeforePercentage *int     `json:"renewBeforePercentage,omitempty"`
+	Renewal               *Renewal `json:"renewal,omitempty"`
 
-	IsCA               bool             `json:"isCA,omitempty"`
-	Usages             []string         `json:"usages,omitempty"`
-	NameConstraints    *NameConstraints `json:"nameConstraints,omitempty"`
-	SignatureAlgorithm string           `json:"signatureAlgorithm,omitempty"`
-	PrivateKey         PrivateKey       `json:"privateKey,omitzero"`
+	// IsCA makes it a CA, which can sign other certificates.
+	IsCA bool `json:"isCA,omitempty"`
+	// Usages are what the key may be used for. The default is digital signature and key encipherment.
+	// One of: any, cert sign, client auth, code signing, content commitment, crl sign, data encipherment, decipher only, digital
+	// signature, email protection, encipher only, ipsec end system, ipsec tunnel, ipsec user, key agreement, key encipherment, microsoft
+	// sgc, netscape sgc, ocsp signing, s/mime, server auth, signing, timestamping.
+	Usages          []string         `json:"usages,omitempty"`
+	NameConstraints *NameConstraints `json:"nameConstraints,omitempty"`
+	// SignatureAlgorithm is how the Issuer signs. By default its key decides.
+	// One of: ECDSAWithSHA256, ECDSAWithSHA384, ECDSAWithSHA512, PureEd25519, SHA256WithRSA, SHA384WithRSA, SHA512WithRSA.
+	SignatureAlgorithm string     `json:"signatureAlgorithm,omitempty"`
+	PrivateKey         PrivateKey `json:"privateKey,omitzero"`
 
-	Keystores               Keystores      `json:"keystores,omitzero"`
+	Keystores Keystores `json:"keystores,omitzero"`
+	// AdditionalOutputFormats are more encodings to add to the Secret.
 	AdditionalOutputFormats []OutputFormat `json:"additionalOutputFormats,omitempty"`
 
 	request pki.Request
@@ -69,15 +91,25 @@ func (Certificate) refused() map[string]string {
 
 // Metadata is labels and annotations to put on an object.
 type Metadata struct {
-	Labels      map[string]string `json:"labels,omitempty"`
+	// Labels are the labels to add.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Annotations are the annotations to add.
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // PrivateKey describes a certificate's key.
 type PrivateKey struct {
-	Algorithm      string `json:"algorithm,omitempty"`
-	Size           int    `json:"size,omitempty"`
-	Encoding       string `json:"encoding,omitempty"`
+	// Algorithm is the type of key. The default is RSA.
+	// One of: RSA, ECDSA, Ed25519.
+	Algorithm string `json:"algorithm,omitempty"`
+	// Size is the number of bits: from 2048 for RSA, and up to 521 for ECDSA. The default is the least.
+	// One of: 256, 384, 521, 2048, 3072, 4096, 8192.
+	Size int `json:"size,omitempty"`
+	// Encoding is the form of tls.key. The default is PKCS1.
+	// One of: PKCS1, PKCS8.
+	Encoding string `json:"encoding,omitempty"`
+	// RotationPolicy says whether a renewal makes a new key. The default is Always.
+	// One of: Always, Never.
 	RotationPolicy string `json:"rotationPolicy,omitempty"`
 }
 

@@ -16,6 +16,8 @@ import (
 
 // DNS01 says how to write the TXT record of an ACME challenge.
 type DNS01 struct {
+	// CNAMEStrategy says whether to write the record where a CNAME at _acme-challenge points. The default is None.
+	// One of: None, Follow.
 	CNAMEStrategy string      `json:"cnameStrategy,omitempty"`
 	RFC2136       *RFC2136    `json:"rfc2136,omitempty"`
 	Cloudflare    *Cloudflare `json:"cloudflare,omitempty"`
@@ -82,12 +84,18 @@ func (d *DNS01) check(path string) error {
 
 // RFC2136 sends dynamic updates to a name server.
 type RFC2136 struct {
-	// Nameserver is host:port once checked.
-	Nameserver    string  `json:"nameserver"`
-	TSIGSecret    *KeyRef `json:"tsigSecretSecretRef,omitempty"`
-	TSIGKeyName   string  `json:"tsigKeyName,omitempty"`
-	TSIGAlgorithm string  `json:"tsigAlgorithm,omitempty"`
-	Protocol      string  `json:"protocol,omitempty"`
+	// Nameserver is the server's host, and its port unless that is 53.
+	Nameserver string `json:"nameserver"`
+	// TSIGSecret is the Secret with the TSIG key, in base64.
+	TSIGSecret *KeyRef `json:"tsigSecretSecretRef,omitempty"`
+	// TSIGKeyName is that key's name at the server.
+	TSIGKeyName string `json:"tsigKeyName,omitempty"`
+	// TSIGAlgorithm is that key's algorithm. The default is HMACMD5.
+	// One of: HMACMD5, HMACSHA1, HMACSHA256, HMACSHA512.
+	TSIGAlgorithm string `json:"tsigAlgorithm,omitempty"`
+	// Protocol is how updates are sent. The default is UDP.
+	// One of: UDP, TCP.
+	Protocol string `json:"protocol,omitempty"`
 }
 
 var tsigKeyName = regexp.MustCompile(`^[\w+=/@:-]+(\.[\w+=/@:-]+)*\.?$`)
@@ -134,8 +142,11 @@ func NameserverAddress(text string) (string, error) {
 
 // Cloudflare uses an API token, or the account's email address and global key.
 type Cloudflare struct {
-	Email    string  `json:"email,omitempty"`
-	APIKey   *KeyRef `json:"apiKeySecretRef,omitempty"`
+	// Email is the account's address, which a global key needs.
+	Email string `json:"email,omitempty"`
+	// APIKey is the Secret with the account's global key.
+	APIKey *KeyRef `json:"apiKeySecretRef,omitempty"`
+	// APIToken is the Secret with an API token.
 	APIToken *KeyRef `json:"apiTokenSecretRef,omitempty"`
 }
 
@@ -154,12 +165,18 @@ func (c *Cloudflare) check(path string) error {
 
 // Route53 uses an access key or, with none, certlet's own AWS identity.
 type Route53 struct {
-	AccessKeyID     string  `json:"accessKeyID,omitempty"`
-	AccessKeyIDRef  *KeyRef `json:"accessKeyIDSecretRef,omitempty"`
+	// AccessKeyID is the ID of an access key.
+	AccessKeyID string `json:"accessKeyID,omitempty"`
+	// AccessKeyIDRef is the Secret with that ID, in the place of accessKeyID.
+	AccessKeyIDRef *KeyRef `json:"accessKeyIDSecretRef,omitempty"`
+	// SecretAccessKey is the Secret with the key's secret part.
 	SecretAccessKey *KeyRef `json:"secretAccessKeySecretRef,omitempty"`
-	Role            string  `json:"role,omitempty"`
-	HostedZoneID    string  `json:"hostedZoneID,omitempty"`
-	Region          string  `json:"region,omitempty"`
+	// Role is the ARN of a role to assume.
+	Role string `json:"role,omitempty"`
+	// HostedZoneID is the zone to write to. By default it is looked up by name.
+	HostedZoneID string `json:"hostedZoneID,omitempty"`
+	// Region is the AWS region, such as us-east-1.
+	Region string `json:"region,omitempty"`
 }
 
 func (Route53) refused() map[string]string {
@@ -195,7 +212,9 @@ func (r *Route53) check(path string) error {
 
 // AcmeDNS updates an acme-dns server, to which _acme-challenge is a CNAME.
 type AcmeDNS struct {
-	Host          string `json:"host"`
+	// Host is the server's URL.
+	Host string `json:"host"`
+	// AccountSecret is the Secret with the accounts, as JSON by domain.
 	AccountSecret KeyRef `json:"accountSecretRef"`
 }
 
@@ -210,9 +229,12 @@ func (a *AcmeDNS) check(path string) error {
 
 // Webhook calls a solver that was written for cert-manager.
 type Webhook struct {
-	GroupName  string `json:"groupName"`
+	// GroupName is the solver's API group.
+	GroupName string `json:"groupName"`
+	// SolverName is its name within that group.
 	SolverName string `json:"solverName"`
-	Config     JSON   `json:"config,omitempty"`
+	// Config is the solver's own settings, which are passed on as they are.
+	Config JSON `json:"config,omitempty"`
 }
 
 var solverName = regexp.MustCompile(`^\w[\w.-]*$`)

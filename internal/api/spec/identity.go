@@ -18,35 +18,52 @@ import (
 
 // Subject is a distinguished name, but for the common name.
 type Subject struct {
-	Organizations       []string `json:"organizations,omitempty"`
+	// Organizations are the organizations (O).
+	Organizations []string `json:"organizations,omitempty"`
+	// OrganizationalUnits are the organizational units (OU).
 	OrganizationalUnits []string `json:"organizationalUnits,omitempty"`
-	Countries           []string `json:"countries,omitempty"`
-	Provinces           []string `json:"provinces,omitempty"`
-	Localities          []string `json:"localities,omitempty"`
-	StreetAddresses     []string `json:"streetAddresses,omitempty"`
-	PostalCodes         []string `json:"postalCodes,omitempty"`
-	SerialNumber        string   `json:"serialNumber,omitempty"`
+	// Countries are the countries (C), such as DE.
+	Countries []string `json:"countries,omitempty"`
+	// Provinces are the states or provinces (ST).
+	Provinces []string `json:"provinces,omitempty"`
+	// Localities are the cities (L).
+	Localities []string `json:"localities,omitempty"`
+	// StreetAddresses are the street addresses.
+	StreetAddresses []string `json:"streetAddresses,omitempty"`
+	// PostalCodes are the postal codes.
+	PostalCodes []string `json:"postalCodes,omitempty"`
+	// SerialNumber is the subject's serial number, which is not the certificate's.
+	SerialNumber string `json:"serialNumber,omitempty"`
 }
 
 // OtherName is an alternative name of any type whose value is text.
 type OtherName struct {
-	OID       string `json:"oid"`
+	// OID is the name's type, such as 1.3.6.1.4.1.311.20.2.3.
+	OID string `json:"oid"`
+	// UTF8Value is the name.
 	UTF8Value string `json:"utf8Value"`
 }
 
 // NameConstraints limit the names that a CA may sign for.
 type NameConstraints struct {
-	Critical  bool     `json:"critical,omitempty"`
+	// Critical has clients that do not understand the constraints refuse the CA.
+	Critical bool `json:"critical,omitempty"`
+	// Permitted is the names that it may sign for, and all below them.
 	Permitted Subtrees `json:"permitted,omitzero"`
-	Excluded  Subtrees `json:"excluded,omitzero"`
+	// Excluded is the names that it may not sign for, even if they are permitted.
+	Excluded Subtrees `json:"excluded,omitzero"`
 }
 
 // Subtrees are names and all below them.
 type Subtrees struct {
-	DNSDomains     []string `json:"dnsDomains,omitempty"`
-	IPRanges       []string `json:"ipRanges,omitempty"`
+	// DNSDomains are domains of host names.
+	DNSDomains []string `json:"dnsDomains,omitempty"`
+	// IPRanges are ranges of addresses, such as 10.0.0.0/8.
+	IPRanges []string `json:"ipRanges,omitempty"`
+	// EmailAddresses are email addresses, or their domains.
 	EmailAddresses []string `json:"emailAddresses,omitempty"`
-	URIDomains     []string `json:"uriDomains,omitempty"`
+	// URIDomains are domains of the hosts in URIs.
+	URIDomains []string `json:"uriDomains,omitempty"`
 }
 
 func (c *Certificate) checkSubject() (err error) {

@@ -20,14 +20,19 @@ func (Issuer) refused() map[string]string {
 
 // SelfSigned signs each certificate with its own key.
 type SelfSigned struct {
+	// CRLDistributionPoints are the URLs of CRLs to name in each certificate.
 	CRLDistributionPoints []string `json:"crlDistributionPoints,omitempty"`
 }
 
 // CA signs with the key in a Secret, or in Vault.
 type CA struct {
-	SecretName             string        `json:"secretName"`
-	CRLDistributionPoints  []string      `json:"crlDistributionPoints,omitempty"`
-	OCSPServers            []string      `json:"ocspServers,omitempty"`
+	// SecretName is the Secret with the CA's tls.crt and, without vaultTransit, its tls.key.
+	SecretName string `json:"secretName"`
+	// CRLDistributionPoints are the URLs of CRLs to name in each certificate.
+	CRLDistributionPoints []string `json:"crlDistributionPoints,omitempty"`
+	// OCSPServers are the URLs of OCSP responders to name in each certificate.
+	OCSPServers []string `json:"ocspServers,omitempty"`
+	// IssuingCertificateURLs are the URLs of the CA's certificate to name in each certificate.
 	IssuingCertificateURLs []string      `json:"issuingCertificateURLs,omitempty"`
 	VaultTransit           *VaultTransit `json:"vaultTransit,omitempty"`
 }

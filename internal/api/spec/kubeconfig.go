@@ -22,11 +22,17 @@ const (
 
 // Kubeconfig asks for a credential with permissions in the namespace.
 type Kubeconfig struct {
-	SecretName        string             `json:"secretName"`
-	Roles             []string           `json:"roles"`
-	Validity          Duration           `json:"validity,omitempty"`
-	Server            string             `json:"server,omitempty"`
-	CABundle          string             `json:"caBundle,omitempty"`
+	// SecretName is the Secret that gets the kubeconfig.
+	SecretName string `json:"secretName"`
+	// Roles are the roles to bind in this namespace: view is a ClusterRole, and role/deployer a Role. Each must be in --grantable-roles.
+	Roles []string `json:"roles,omitempty"`
+	// Validity is how long each credential lasts: at least 10m, and by default 24h.
+	Validity Duration `json:"validity,omitempty"`
+	// Server is the API server's URL. The default is the one that certlet uses.
+	Server string `json:"server,omitempty"`
+	// CABundle is the roots for server, as PEM or PEM in base64. The default is the cluster's CA.
+	CABundle string `json:"caBundle,omitempty"`
+	// SelfRefresh lets the credential get its own Secret, and so the next credential.
 	SelfRefresh       bool               `json:"selfRefresh,omitempty"`
 	ClientCertificate *ClientCertificate `json:"clientCertificate,omitempty"`
 
@@ -37,9 +43,12 @@ type Kubeconfig struct {
 
 // ClientCertificate takes the place of a token.
 type ClientCertificate struct {
+	// IssuerRef is a ca Issuer that the API server trusts for clients.
 	IssuerRef IssuerRef `json:"issuerRef"`
-	Username  string    `json:"username"`
-	Groups    []string  `json:"groups,omitempty"`
+	// Username is the user's name. It must be in --grantable-subjects.
+	Username string `json:"username"`
+	// Groups are the user's groups. Each must be in --grantable-subjects.
+	Groups []string `json:"groups,omitempty"`
 }
 
 // ParseKubeconfig reads a Kubeconfig's spec.

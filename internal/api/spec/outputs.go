@@ -17,29 +17,42 @@ const (
 
 // OutputFormat is one more encoding of the key in the Secret.
 type OutputFormat struct {
+	// Type is DER for key.der, or CombinedPEM for tls-combined.pem.
+	// One of: DER, CombinedPEM.
 	Type string `json:"type"`
 }
 
 // Keystores are the Java and PKCS#12 stores to add to the Secret.
 type Keystores struct {
+	// PKCS12 adds keystore.p12 and truststore.p12.
 	PKCS12 *PKCS12Keystore `json:"pkcs12,omitempty"`
-	JKS    *JKSKeystore    `json:"jks,omitempty"`
+	// JKS adds keystore.jks and truststore.jks.
+	JKS *JKSKeystore `json:"jks,omitempty"`
 }
 
 // PKCS12Keystore adds keystore.p12 and truststore.p12.
 type PKCS12Keystore struct {
-	Create            bool     `json:"create"`
-	Profile           string   `json:"profile,omitempty"`
-	Password          Verbatim `json:"password,omitempty"`
-	PasswordSecretRef *KeyRef  `json:"passwordSecretRef,omitempty"`
+	// Create switches the stores on.
+	Create bool `json:"create"`
+	// Profile is the set of algorithms. The default is LegacyRC2, which OpenSSL 3 cannot read.
+	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026.
+	Profile string `json:"profile,omitempty"`
+	// Password is the password, in the place of passwordSecretRef.
+	Password Verbatim `json:"password,omitempty"`
+	// PasswordSecretRef is the Secret with the password.
+	PasswordSecretRef *KeyRef `json:"passwordSecretRef,omitempty"`
 }
 
 // JKSKeystore adds keystore.jks and truststore.jks.
 type JKSKeystore struct {
-	Create            bool     `json:"create"`
-	Alias             string   `json:"alias,omitempty"`
-	Password          Verbatim `json:"password,omitempty"`
-	PasswordSecretRef *KeyRef  `json:"passwordSecretRef,omitempty"`
+	// Create switches the stores on.
+	Create bool `json:"create"`
+	// Alias is the key's name in the store. The default is certificate.
+	Alias string `json:"alias,omitempty"`
+	// Password is the password, in the place of passwordSecretRef.
+	Password Verbatim `json:"password,omitempty"`
+	// PasswordSecretRef is the Secret with the password.
+	PasswordSecretRef *KeyRef `json:"passwordSecretRef,omitempty"`
 }
 
 // rootAlias matches the names under which a Java keystore holds its roots.

@@ -11,8 +11,10 @@ import (
 
 // KeyRef names a key of a Secret or ConfigMap in the namespace.
 type KeyRef struct {
+	// Name is its name, in this namespace.
 	Name string `json:"name"`
-	Key  string `json:"key,omitempty"`
+	// Key is the key in its data.
+	Key string `json:"key,omitempty"`
 }
 
 // check requires a name, and a key unless there is a default.
@@ -23,8 +25,13 @@ func (r *KeyRef) check(path, defaultKey string) error {
 
 // IssuerRef names an Issuer. Left out, it is the built-in CA.
 type IssuerRef struct {
-	Name  string `json:"name,omitempty"`
-	Kind  string `json:"kind,omitempty"`
+	// Name is the Issuer's name, in this namespace.
+	Name string `json:"name,omitempty"`
+	// Kind is accepted as in cert-manager, and can be left out.
+	// One of: Issuer.
+	Kind string `json:"kind,omitempty"`
+	// Group is accepted as in cert-manager, and can be left out.
+	// One of: certlet.io, cert-manager.io.
 	Group string `json:"group,omitempty"`
 }
 

@@ -18,15 +18,21 @@ const (
 
 // Renewal limits when a certificate is renewed.
 type Renewal struct {
-	Policy  string   `json:"policy,omitempty"`
+	// Policy says whether it is renewed as it ages. The default is RenewBefore.
+	// One of: RenewBefore, Disabled.
+	Policy string `json:"policy,omitempty"`
+	// Windows are the times at which it may be renewed, at most 20.
 	Windows []Window `json:"windows,omitempty"`
 }
 
 // Window is a recurring span of time.
 type Window struct {
-	Cron           string   `json:"cron"`
+	// Cron is when the window opens: minute, hour, day, month and weekday, such as "0 2 * * 0".
+	Cron string `json:"cron"`
+	// WindowDuration is how long it stays open: at least 1m.
 	WindowDuration Duration `json:"windowDuration"`
-	Timezone       string   `json:"timezone,omitempty"`
+	// Timezone is the zone of cron, such as Europe/Berlin. The default is UTC.
+	Timezone string `json:"timezone,omitempty"`
 }
 
 func (c *Certificate) checkLifetime() error {

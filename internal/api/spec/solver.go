@@ -11,49 +11,68 @@ import (
 
 // Solver is one way to prove control of a name.
 type Solver struct {
-	Selector               Selector  `json:"selector,omitzero"`
-	HTTP01                 *HTTP01   `json:"http01,omitempty"`
-	DNS01                  *DNS01    `json:"dns01,omitempty"`
+	Selector Selector `json:"selector,omitzero"`
+	HTTP01   *HTTP01  `json:"http01,omitempty"`
+	DNS01    *DNS01   `json:"dns01,omitempty"`
+	// WaitInsteadOfSelfCheck is how long to wait before asking the CA, where certlet cannot see the answer itself.
 	WaitInsteadOfSelfCheck *Duration `json:"waitInsteadOfSelfCheck,omitempty"`
 }
 
 // Selector limits a solver to some names and Certificates.
 type Selector struct {
+	// MatchLabels are labels that the Certificate must have.
 	MatchLabels map[string]string `json:"matchLabels,omitempty"`
-	DNSNames    []string          `json:"dnsNames,omitempty"`
-	DNSZones    []string          `json:"dnsZones,omitempty"`
+	// DNSNames are the exact names that it is for.
+	DNSNames []string `json:"dnsNames,omitempty"`
+	// DNSZones are the zones that it is for, with all names below them.
+	DNSZones []string `json:"dnsZones,omitempty"`
 }
 
 // HTTP01 routes the CA's request to certlet.
 type HTTP01 struct {
-	Ingress          *IngressSolver `json:"ingress,omitempty"`
-	GatewayHTTPRoute *RouteSolver   `json:"gatewayHTTPRoute,omitempty"`
+	// Ingress makes an Ingress, or adds a path to one.
+	Ingress *IngressSolver `json:"ingress,omitempty"`
+	// GatewayHTTPRoute makes an HTTPRoute.
+	GatewayHTTPRoute *RouteSolver `json:"gatewayHTTPRoute,omitempty"`
 }
 
 // IngressSolver makes an Ingress, or with Name, adds a path to one.
 type IngressSolver struct {
+	// IngressClassName is the class of the Ingress to make.
 	IngressClassName string `json:"ingressClassName,omitempty"`
-	Class            string `json:"class,omitempty"`
-	Name             string `json:"name,omitempty"`
-	IngressTemplate  struct {
+	// Class is the same, for controllers that read the annotation kubernetes.io/ingress.class.
+	Class string `json:"class,omitempty"`
+	// Name is an Ingress of yours to add the path to.
+	Name string `json:"name,omitempty"`
+	// IngressTemplate is what to add to the Ingress that certlet makes.
+	IngressTemplate struct {
+		// Metadata is its labels and annotations.
 		Metadata Metadata `json:"metadata,omitzero"`
 	} `json:"ingressTemplate,omitzero"`
 }
 
 // RouteSolver makes an HTTPRoute.
 type RouteSolver struct {
-	Labels     map[string]string `json:"labels,omitempty"`
-	ParentRefs []ParentRef       `json:"parentRefs"`
+	// Labels are the labels of the HTTPRoute.
+	Labels map[string]string `json:"labels,omitempty"`
+	// ParentRefs are the Gateways that take HTTP on port 80.
+	ParentRefs []ParentRef `json:"parentRefs"`
 }
 
 // ParentRef names a Gateway, as an HTTPRoute does.
 type ParentRef struct {
-	Group       *string `json:"group,omitempty"`
-	Kind        string  `json:"kind,omitempty"`
-	Namespace   string  `json:"namespace,omitempty"`
-	Name        string  `json:"name"`
-	SectionName string  `json:"sectionName,omitempty"`
-	Port        int     `json:"port,omitempty"`
+	// Group is the parent's API group. The default is gateway.networking.k8s.io.
+	Group *string `json:"group,omitempty"`
+	// Kind is the parent's kind. The default is Gateway.
+	Kind string `json:"kind,omitempty"`
+	// Namespace is the parent's namespace. The default is this one.
+	Namespace string `json:"namespace,omitempty"`
+	// Name is the parent's name.
+	Name string `json:"name"`
+	// SectionName is the name of one of its listeners.
+	SectionName string `json:"sectionName,omitempty"`
+	// Port is the port of its listeners.
+	Port int `json:"port,omitempty"`
 }
 
 func noSolverPods() map[string]string {

@@ -18,15 +18,24 @@ import (
 
 // Vault gets certificates from Vault's PKI secrets engine.
 type Vault struct {
-	Server              string    `json:"server"`
-	ServerName          string    `json:"serverName,omitempty"`
-	Path                string    `json:"path"`
-	Namespace           string    `json:"namespace,omitempty"`
-	CABundle            string    `json:"caBundle,omitempty"`
-	CABundleSecretRef   *KeyRef   `json:"caBundleSecretRef,omitempty"`
-	ClientCertSecretRef *KeyRef   `json:"clientCertSecretRef,omitempty"`
-	ClientKeySecretRef  *KeyRef   `json:"clientKeySecretRef,omitempty"`
-	Auth                VaultAuth `json:"auth"`
+	// Server is Vault's URL, such as https://vault.example.com:8200.
+	Server string `json:"server"`
+	// ServerName is the name to expect in Vault's certificate. The default is the host of server.
+	ServerName string `json:"serverName,omitempty"`
+	// Path is where the secrets engine signs, such as pki/sign/web.
+	Path string `json:"path"`
+	// Namespace is the namespace within Vault.
+	Namespace string `json:"namespace,omitempty"`
+	// CABundle is the roots for Vault's TLS, as PEM or PEM in base64.
+	CABundle string `json:"caBundle,omitempty"`
+	// CABundleSecretRef is the Secret with those roots, by default in ca.crt. It takes the place of caBundle.
+	CABundleSecretRef *KeyRef `json:"caBundleSecretRef,omitempty"`
+	// ClientCertSecretRef is the Secret with a client certificate for Vault's TLS, by default in tls.crt.
+	ClientCertSecretRef *KeyRef `json:"clientCertSecretRef,omitempty"`
+	// ClientKeySecretRef is the Secret with its key, by default in tls.key.
+	ClientKeySecretRef *KeyRef `json:"clientKeySecretRef,omitempty"`
+	// Auth is how to log in. It has exactly one field.
+	Auth VaultAuth `json:"auth"`
 
 	connection       VaultConnection
 	mount, issuerRef string
@@ -34,16 +43,26 @@ type Vault struct {
 
 // VaultTransit is a CA's key in Vault's transit secrets engine.
 type VaultTransit struct {
-	Server              string    `json:"server"`
-	ServerName          string    `json:"serverName,omitempty"`
-	MountPath           string    `json:"mountPath,omitempty"`
-	KeyName             string    `json:"keyName"`
-	Namespace           string    `json:"namespace,omitempty"`
-	CABundle            string    `json:"caBundle,omitempty"`
-	CABundleSecretRef   *KeyRef   `json:"caBundleSecretRef,omitempty"`
-	ClientCertSecretRef *KeyRef   `json:"clientCertSecretRef,omitempty"`
-	ClientKeySecretRef  *KeyRef   `json:"clientKeySecretRef,omitempty"`
-	Auth                VaultAuth `json:"auth"`
+	// Server is Vault's URL, such as https://vault.example.com:8200.
+	Server string `json:"server"`
+	// ServerName is the name to expect in Vault's certificate. The default is the host of server.
+	ServerName string `json:"serverName,omitempty"`
+	// MountPath is where the secrets engine is mounted. The default is transit.
+	MountPath string `json:"mountPath,omitempty"`
+	// KeyName is the name of the key.
+	KeyName string `json:"keyName"`
+	// Namespace is the namespace within Vault.
+	Namespace string `json:"namespace,omitempty"`
+	// CABundle is the roots for Vault's TLS, as PEM or PEM in base64.
+	CABundle string `json:"caBundle,omitempty"`
+	// CABundleSecretRef is the Secret with those roots, by default in ca.crt. It takes the place of caBundle.
+	CABundleSecretRef *KeyRef `json:"caBundleSecretRef,omitempty"`
+	// ClientCertSecretRef is the Secret with a client certificate for Vault's TLS, by default in tls.crt.
+	ClientCertSecretRef *KeyRef `json:"clientCertSecretRef,omitempty"`
+	// ClientKeySecretRef is the Secret with its key, by default in tls.key.
+	ClientKeySecretRef *KeyRef `json:"clientKeySecretRef,omitempty"`
+	// Auth is how to log in. It has exactly one field.
+	Auth VaultAuth `json:"auth"`
 
 	connection VaultConnection
 }

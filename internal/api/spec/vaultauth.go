@@ -7,10 +7,14 @@ import (
 
 // VaultAuth is one way to log in to Vault.
 type VaultAuth struct {
-	TokenSecretRef    *KeyRef                 `json:"tokenSecretRef,omitempty"`
-	AppRole           *VaultAppRole           `json:"appRole,omitempty"`
+	// TokenSecretRef is the Secret with a Vault token, by default at the key token.
+	TokenSecretRef *KeyRef `json:"tokenSecretRef,omitempty"`
+	// AppRole logs in with a role ID and a secret ID.
+	AppRole *VaultAppRole `json:"appRole,omitempty"`
+	// ClientCertificate logs in with the certificate of the TLS connection.
 	ClientCertificate *VaultClientCertificate `json:"clientCertificate,omitempty"`
-	Kubernetes        *VaultKubernetes        `json:"kubernetes,omitempty"`
+	// Kubernetes logs in with a ServiceAccount's token.
+	Kubernetes *VaultKubernetes `json:"kubernetes,omitempty"`
 }
 
 func (VaultAuth) refused() map[string]string {
@@ -19,29 +23,41 @@ func (VaultAuth) refused() map[string]string {
 
 // VaultAppRole logs in with a role ID and a secret ID.
 type VaultAppRole struct {
-	Path      string `json:"path,omitempty"`
-	RoleID    string `json:"roleId"`
+	// Path is where the auth method is mounted. The default is approle.
+	Path string `json:"path,omitempty"`
+	// RoleID is the role ID.
+	RoleID string `json:"roleId"`
+	// SecretRef is the Secret with the secret ID.
 	SecretRef KeyRef `json:"secretRef"`
 }
 
 // VaultClientCertificate logs in with the certificate of the TLS connection.
 type VaultClientCertificate struct {
-	MountPath  string `json:"mountPath,omitempty"`
+	// MountPath is where the auth method is mounted. The default is cert.
+	MountPath string `json:"mountPath,omitempty"`
+	// SecretName is the Secret with tls.crt and tls.key. By default those of clientCertSecretRef and clientKeySecretRef are used.
 	SecretName string `json:"secretName,omitempty"`
-	Name       string `json:"name,omitempty"`
+	// Name is the certificate role to log in as. By default Vault tries each.
+	Name string `json:"name,omitempty"`
 }
 
 // VaultKubernetes logs in with a ServiceAccount's token.
 type VaultKubernetes struct {
-	MountPath         string             `json:"mountPath,omitempty"`
-	SecretRef         *KeyRef            `json:"secretRef,omitempty"`
+	// MountPath is where the auth method is mounted. The default is kubernetes.
+	MountPath string `json:"mountPath,omitempty"`
+	// SecretRef is the Secret with a token, in the place of serviceAccountRef.
+	SecretRef *KeyRef `json:"secretRef,omitempty"`
+	// ServiceAccountRef is the ServiceAccount to request tokens for. It must be in --issuer-service-accounts.
 	ServiceAccountRef *VaultTokenRequest `json:"serviceAccountRef,omitempty"`
-	Role              string             `json:"role"`
+	// Role is the role to log in as.
+	Role string `json:"role"`
 }
 
 // VaultTokenRequest names a ServiceAccount, and audiences to add to those that its token always has.
 type VaultTokenRequest struct {
-	Name      string   `json:"name"`
+	// Name is the ServiceAccount's name.
+	Name string `json:"name"`
+	// Audiences are more audiences for its token.
 	Audiences []string `json:"audiences,omitempty"`
 }
 
