@@ -1,0 +1,53 @@
+// Package krm reads and writes the ResourceList in which kustomize hands objects to a function.
+package krm
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/certlet/certlet/internal/api/documents"
+)
+
+const (
+	group = "config.kubernetes.io"
+	kind  = "ResourceList"
+)
+
+// Read returns the items of a ResourceList. Any other text, even a faulty one, is no list.
+func Read(text []byte) (items []documents.Node, isList bool) {
+	// This saves parsing other input twice.
+	if !bytes.Contains(text, []byte(kind)) {
+		return nil, false
+	}
+	// Before Roots, which has no limits.
+	items, err := documents.Read(bytes.NewReader(text))
+	if err != nil {
+		return nil, false
+	}
+	for root := range documents.Roots(string(text)) {
+		list := documents.Node{Node: root}
+		if isList || list.Get("kind").Text() != kind || !strings.HasPrefix(list.Get("apiVersion").Text(), group+"/") {
+			return nil, false
+		}
+		if isList = true; list.Get("items").Node == nil {
+			items = nil
+		}
+	}
+	return items, isList
+}
+
+// Write writes a ResourceList.
+func Write(w io.Writer, items []documents.Node) error {
+	sequence := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, item := range items {
+		sequence.Content = append(sequence.Content, item.Node)
+	}
+	list := documents.Mapping()
+	list.Set("apiVersion", documents.Text(group+"/v1"))
+	list.Set("kind", documents.Text(kind))
+	list.Set("items", documents.Node{Node: sequence})
+	return documents.Write(w, list)
+}
