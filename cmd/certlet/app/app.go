@@ -106,8 +106,8 @@ func newCommand(config Config) *cobra.Command {
 	})
 	root.PersistentFlags().AddFlagSet(o.connection.flags)
 	root.Flags().AddFlagSet(o.flags)
-	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newCheckCommand(o), newValidateCommand(), newConvertCommand(o.connection),
-		newStatusCommand(o.connection),
+	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newCheckCommand(o), newValidateCommand(),
+		asKRMFunction(newConvertCommand(o.connection)), newSchemaCommand(), newStatusCommand(o.connection),
 		newRenewCommand(o.connection), newRevokeCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection),
 		newCSRCommand(o.connection))
 	return root

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certlet/certlet/internal/api/documents"
-	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/cli/validate"
 )
 
@@ -125,37 +124,8 @@ func TestGeneratedReference(t *testing.T) {
 		}
 		fmt.Fprintf(&page, "| `--%s` | %s | %s |\n", flag.Name, value, strings.NewReplacer("|", `\|`, "*", `\*`, "\n", " ").Replace(flag.Usage))
 	})
-	for _, kind := range []reflect.Type{reflect.TypeFor[spec.Certificate](), reflect.TypeFor[spec.Issuer](),
-		reflect.TypeFor[spec.Bundle](), reflect.TypeFor[spec.Kubeconfig]()} {
-		fmt.Fprintf(&page, "\n## Fields of %s\n\n```text\n%s```\n", kind.Name(), outline(kind, ""))
+	for _, kind := range []objects.Kind{objects.Certificate, objects.Issuer, objects.Bundle, objects.Kubeconfig} {
+		fmt.Fprintf(&page, "\n## Fields of %s\n\n| Field | Type | Meaning |\n|---|---|---|\n%s", kind, fieldRows(specSchema(t, kind), ""))
 	}
 	generated(t, "docs/reference.md", page.String())
-}
-
-// outline lists a struct's fields and their types, as YAML is indented.
-func outline(t reflect.Type, indent string) (text string) {
-	for field := range t.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if name == "" {
-			continue
-		}
-		t, kind := field.Type, ""
-		if t.Kind() == reflect.Pointer {
-			t = t.Elem()
-		}
-		if t.Kind() == reflect.Slice && t.Elem().Kind() != reflect.Uint8 {
-			t, kind = t.Elem(), " list of"
-		}
-		switch {
-		case t == reflect.TypeFor[spec.Duration]():
-			kind += " duration"
-		case t.Kind() != reflect.Struct:
-			kind += " " + map[reflect.Kind]string{reflect.String: "text", reflect.Bool: "true or false", reflect.Int: "number",
-				reflect.Map: "map of text", reflect.Slice: "any YAML"}[t.Kind()]
-		}
-		if text += indent + name + ":" + kind + "\n"; t.Kind() == reflect.Struct {
-			text += outline(t, indent+"  ")
-		}
-	}
-	return text
 }
