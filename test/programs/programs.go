@@ -28,6 +28,8 @@ const (
 	Vault                 Program = "vault"
 	Traefik               Program = "traefik"
 	Helm                  Program = "helm"
+	Helm3                 Program = "helm3"
+	Kustomize             Program = "kustomize"
 	Promtool              Program = "promtool"
 	GolangciLint          Program = "golangci-lint"
 	Named                 Program = "named"
@@ -110,6 +112,10 @@ func (p Program) origin() (from source, install string) {
 		return condaForge("traefik", "3.7.1", system), "micromamba or Traefik 3"
 	case Helm:
 		return condaForge("kubernetes-helm", "4.2.0", system), "micromamba or Helm 4"
+	case Helm3:
+		return condaForgeFile("kubernetes-helm", "3.19.0", "bin/helm", system), "micromamba, or Helm 3 as helm3"
+	case Kustomize:
+		return condaForge("kustomize", "5.8.1", system), "micromamba or kustomize 5"
 	case Promtool:
 		// conda-forge's prometheus 2.34 comes without it.
 		return system, "Prometheus (Debian: prometheus)"

@@ -39,7 +39,8 @@ func TestAnObjectsName(t *testing.T) {
 		{obj: issuerIn("other.issuer", 0, strings.Repeat("a", 254)), name: "other", invalid: true},
 	} {
 		obj := test.obj
-		if obj.ID.Name != test.name || obj.Renamed() != test.renamed || strings.Contains(fmt.Sprint(obj.Invalid), "certlet.io/name") != test.invalid {
+		invalid := strings.Contains(fmt.Sprint(obj.Invalid), "certlet.io/name")
+		if obj.ID.Name != test.name || obj.Renamed() != test.renamed || invalid != test.invalid {
 			t.Errorf("%s is %s (renamed: %t, error: %v), want %+v", obj.Name, obj.ID, obj.Renamed(), obj.Invalid, test)
 		}
 	}

@@ -1,0 +1,2 @@
+host: shop.example.test
+issuer: {selfSigned: {}}

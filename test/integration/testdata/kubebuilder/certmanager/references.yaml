@@ -1,0 +1,5 @@
+nameReference:
+- kind: Issuer
+  group: cert-manager.io
+  fieldSpecs:
+  - {kind: Certificate, group: cert-manager.io, path: spec/issuerRef/name}
