@@ -99,6 +99,9 @@ func (r *Request) DiffersInNamesOrKey(cert *x509.Certificate) string {
 
 func (r *Request) hasSubject(cert *x509.Certificate) bool {
 	have, want := attributes(cert.Subject.Names), attributes(slices.Concat(r.Subject...))
+	if r.ImpliedSubject && len(have) == 0 {
+		return true
+	}
 	if len(want) == 0 && len(have) > 0 && SelfSigned(cert) {
 		want = attributes(slices.Concat(r.selfSignedSubject()...))
 	}

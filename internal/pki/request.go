@@ -30,6 +30,8 @@ type Request struct {
 	Subject pkix.RDNSequence
 	// OrderedSubject means that the order of Subject was asked for too.
 	OrderedSubject bool
+	// ImpliedSubject means that none was asked for, so a certificate without one still matches.
+	ImpliedSubject bool
 	DNSNames       []string
 	IPAddresses    []net.IP
 	URIs           []*url.URL

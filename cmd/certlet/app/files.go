@@ -1,11 +1,9 @@
 package app
 
 import (
-	"cmp"
 	"fmt"
-	"io"
-	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,28 +12,40 @@ import (
 	"github.com/certlet/certlet/internal/cli/validate"
 )
 
+const aboutFiles = "A folder stands for every *.yaml, *.yml and *.json file below it, and - for stdin.\n"
+
 func newConvertCommand(c *connection) *cobra.Command {
 	return &cobra.Command{
 		Use:   "convert FILE...",
 		Short: "Turn cert-manager's manifests into certlet's",
-		Long: "Turn cert-manager's manifests into certlet's, offline. Other objects pass through, without their comments. - is stdin.\n" +
-			"What cannot be converted passes through too; it is named on stderr, and the exit status is 2.",
+		Long: "Turn cert-manager's and trust-manager's manifests into certlet's, offline. Other objects pass through, without their comments.\n" +
+			aboutFiles + "What cannot be converted passes through too; it is named on stderr, and the exit status is 2.",
 		Example: "  kubectl get issuers,certificates,ingresses -o yaml | certlet convert - > certlet.yaml",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, files []string) error {
-			converter := convert.Converter{Namespace: c.namespace}
-			var converted []documents.Node
-			failures, err := eachObject(cmd, files, nil, func(obj documents.Node) ([]string, error) {
-				result, err := converter.Convert(obj)
-				if result.Object.Node != nil {
-					converted = append(converted, result.Object)
-				}
-				return result.Notes, err
-			})
-			if err == nil {
-				err = documents.Write(cmd.OutOrStdout(), converted...)
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			files, all, err := loadFiles(cmd, paths)
+			if err != nil {
+				return err
 			}
-			if err == nil && failures > 0 {
+			converter := convert.Converter{Namespace: c.namespace}
+			converter.Survey(all)
+			var converted []documents.Node
+			var failures int
+			for _, file := range files {
+				for _, obj := range file.Objects {
+					result, err := converter.Convert(obj)
+					converted = append(converted, result.Objects()...)
+					printAbout(cmd, file, obj, "note: ", result.Notes...)
+					if err != nil {
+						failures++
+						printAbout(cmd, file, obj, "", err.Error())
+					}
+				}
+				for _, other := range file.Others {
+					printAbout(cmd, file, other, "note: ", convert.Leftovers(other)...)
+				}
+			}
+			if err = documents.Write(cmd.OutOrStdout(), converted...); err == nil && failures > 0 {
 				return checkFailed(fmt.Sprint("objects that could not be converted: ", failures))
 			}
 			return err
@@ -47,27 +57,32 @@ func newValidateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate FILE...",
 		Short: "Check certlet's objects and annotations in files",
-		Long: "Check certlet's objects and annotations in files, offline, as the daemon would. - is stdin.\n" +
-			"Certificates are checked against the policies in those files. The exit status is 2 if one is not valid.",
+		Long: "Check certlet's objects and annotations in files, offline, as the daemon would.\n" + aboutFiles +
+			"References and policies are checked against those files. The exit status is 2 if an object is not valid.",
 		Example: "  kustomize build . | certlet validate -",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, files []string) error {
-			var checked int
-			var policies *validate.Policies
-			survey := func(all []documents.Node) { policies = validate.NewPolicies(all) }
-			failures, err := eachObject(cmd, files, survey, func(obj documents.Node) ([]string, error) {
-				ours, err := validate.Object(obj)
-				if ours {
-					checked++
-				}
-				if err != nil {
-					return nil, err
-				}
-				return policies.Check(obj)
-			})
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			files, all, err := loadFiles(cmd, paths)
 			if err != nil {
 				return err
-			} else if failures > 0 {
+			}
+			checker := validate.NewChecker(all)
+			var checked, failures int
+			for _, file := range files {
+				for _, obj := range slices.Concat(file.Objects, file.Others) {
+					result, err := checker.Check(obj)
+					if result.Ours {
+						checked++
+					}
+					printAbout(cmd, file, obj, "note: ", result.Notes...)
+					printAbout(cmd, file, obj, "warning: ", result.Warnings...)
+					if err != nil {
+						failures++
+						printAbout(cmd, file, obj, "", err.Error())
+					}
+				}
+			}
+			if failures > 0 {
 				return checkFailed(fmt.Sprintf("objects that are not valid: %d of %d", failures, checked))
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), "valid objects:", checked)
@@ -76,45 +91,25 @@ func newValidateCommand() *cobra.Command {
 	}
 }
 
-// eachObject shows survey all the objects in files, then visits each, and prints each note and error with its place.
-func eachObject(
-	cmd *cobra.Command, files []string, survey func([]documents.Node), visit func(documents.Node) (notes []string, err error),
-) (failures int, err error) {
-	objects, shown := make([][]documents.Node, len(files)), slices.Clone(files)
-	for i, file := range files {
-		if file == "-" {
-			shown[i] = "stdin"
-		}
-		if objects[i], err = readFile(file, cmd.InOrStdin()); err != nil {
-			return 0, fmt.Errorf("%s: %w", shown[i], err)
+// loadFiles also returns the objects of all the files, and names each file that it has skipped.
+func loadFiles(cmd *cobra.Command, paths []string) (files []documents.File, all []documents.Node, err error) {
+	if files, err = documents.Load(paths, cmd.InOrStdin()); err != nil {
+		return nil, nil, err
+	}
+	for _, file := range files {
+		if all = append(all, file.Objects...); file.Skipped != nil {
+			cmd.PrintErrf("%s: note: skipped: %v\n", file.Name, file.Skipped)
 		}
 	}
-	if survey != nil {
-		survey(slices.Concat(objects...))
-	}
-	for i, file := range shown {
-		for _, obj := range objects[i] {
-			notes, err := visit(obj)
-			for _, note := range notes {
-				cmd.PrintErrf("%s:%d: %s: note: %s\n", file, obj.Line, obj.Name(), note)
-			}
-			if err != nil {
-				failures++
-				cmd.PrintErrf("%s:%d: %s: %v\n", file, obj.Line, obj.Name(), err)
-			}
-		}
-	}
-	return failures, nil
+	return files, all, nil
 }
 
-func readFile(path string, stdin io.Reader) ([]documents.Node, error) {
-	if path == "-" {
-		return documents.Read(stdin)
+// printAbout prints messages on stderr, each with the place of the object that it is about.
+func printAbout(cmd *cobra.Command, file documents.File, obj documents.Node, label string, messages ...string) {
+	if name := strings.Trim(obj.Name(), "/"); name != "" {
+		label = name + ": " + label
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	for _, message := range messages {
+		cmd.PrintErrf("%s:%d: %s\n", file.Name, obj.Line, documents.Unmask(label+message))
 	}
-	objects, err := documents.Read(file)
-	return objects, cmp.Or(err, file.Close())
 }

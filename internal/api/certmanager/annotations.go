@@ -64,7 +64,7 @@ var Idle = map[string]string{
 	"acme." + Group + "/http01-ingress-ingressclassname": "give the Issuer a solver with this ingressClassName, and a selector",
 }
 
-// Refused maps the annotations that certlet cannot honour to the way round.
+// Refused maps the annotations that the daemon cannot honour to the way round. certlet convert takes it.
 var Refused = map[string]string{
 	Group + "/alt-names":            "list all the names as dnsNames in " + names.CertificateSpecAnnotation,
 	Group + "/ip-sans":              "list them as ipAddresses in " + names.CertificateSpecAnnotation,
@@ -129,15 +129,18 @@ func text(given string) (documents.Node, error) { return documents.Text(given), 
 
 func list(given string) (documents.Node, error) {
 	items, err := csv.NewReader(strings.NewReader(given)).Read()
-	node := &yaml.Node{Kind: yaml.SequenceNode}
-	for _, item := range items {
-		node.Content = append(node.Content, documents.Text(strings.TrimSpace(item)).Node)
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
 	}
-	return documents.Node{Node: node}, err
+	return documents.TextList(items...), err
 }
 
 // value is a number or JSON.
 func value(given string) (documents.Node, error) {
+	if given != "" && documents.ReplaceVariables(given, "") == "" {
+		// Without quotes, it can become a number.
+		return documents.Node{Node: &yaml.Node{Kind: yaml.ScalarNode, Value: documents.Mask(given)}}, nil
+	}
 	var document yaml.Node
 	if !json.Valid([]byte(given)) || yaml.Unmarshal([]byte(given), &document) != nil {
 		return documents.Node{}, errors.New("it is neither a number nor JSON")

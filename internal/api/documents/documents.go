@@ -4,6 +4,7 @@ package documents
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -27,19 +28,50 @@ const (
 type Node struct{ *yaml.Node }
 
 // Read returns the objects in YAML or JSON, with those of a List in its place.
-func Read(r io.Reader) (objects []Node, err error) {
-	text, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+func Read(r io.Reader) ([]Node, error) {
+	text, err := readText(r)
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > maxSize {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB; split it", maxSize>>20)
+	objects, err := parseTemplate(text)
+	for _, obj := range objects {
+		if obj.Get("kind").Text() == "" {
+			return nil, fmt.Errorf("line %d: this is not a Kubernetes object, since it has no kind; add one, or leave the file out", obj.Line)
+		}
 	}
+	return objects, err
+}
+
+// readText returns a file that is within the limit of size.
+func readText(r io.Reader) (string, error) {
+	text, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if len(text) > maxSize {
+		return "", fmt.Errorf("it is larger than the limit of %d MiB; split it", maxSize>>20)
+	}
+	return string(text), err
+}
+
+// errTemplate is what parseTemplate returns, beside the syntax error, for a file that has yet to be rendered.
+var errTemplate = errors.New("it looks like a template, so give certlet what it renders to, as in: helm template . | certlet convert -")
+
+// parseTemplate returns every document, object or not, of a file that may hold a tool's variables.
+func parseTemplate(text string) ([]Node, error) {
 	if countEntries(text) > maxEntries {
 		return nil, fmt.Errorf("it holds more than the limit of %d fields, list items, comments and documents; split it", maxEntries)
 	}
-	limits := Limits{Values: maxValues, KiB: 2 * maxSize >> 10, Depth: maxDepth}
-	for root, err := range Roots(string(text)) {
+	objects, err := parse(text)
+	switch {
+	case err == nil || !strings.Contains(text, "{{") && !strings.Contains(text, "${") && !strings.Contains(text, "{%"):
+		return objects, err
+	case templateLogic.MatchString(text):
+		return nil, fmt.Errorf("%w; %w", err, errTemplate)
+	}
+	return parse(Mask(text))
+}
+
+func parse(text string) (objects []Node, _ error) {
+	limits := Limits{Values: maxValues, KiB: 2 * maxSize >> 10, Depth: maxDepth, NamedFields: true}
+	for root, err := range Roots(text) {
 		if err != nil {
 			return nil, fmt.Errorf("it %w", err)
 		}
@@ -52,9 +84,6 @@ func Read(r io.Reader) (objects []Node, err error) {
 			found = items.Items()
 		}
 		for _, obj := range found {
-			if obj.Get("kind").Text() == "" {
-				return nil, fmt.Errorf("line %d: this is not a Kubernetes object, since it has no kind", obj.Line)
-			}
 			if countValues(obj.Node) > maxObjectValues {
 				return nil, fmt.Errorf("line %d: this object holds more than the limit of %d values", obj.Line, maxObjectValues)
 			}
@@ -64,10 +93,22 @@ func Read(r io.Reader) (objects []Node, err error) {
 	return objects, nil
 }
 
+// ParseMapping returns the fields in a text such as an annotation's, which may be empty.
+func ParseMapping(text string) (Node, error) {
+	switch all, err := parseTemplate(text); {
+	case err != nil || len(all) == 0:
+		return Mapping(), err
+	case len(all) > 1 || !all[0].IsMapping():
+		return Mapping(), errors.New("it must be fields of the form name: value")
+	default:
+		return all[0], nil
+	}
+}
+
 // countEntries counts the marks that can begin a field, an item, a comment or a document. It also
 // counts those within text, since the library has no limit, and no scanner that could tell.
-func countEntries(text []byte) (n int) {
-	for i, c := range text {
+func countEntries(text string) (n int) {
+	for i, c := range []byte(text) {
 		blankFollows := i+1 == len(text) || text[i+1] <= ' ' || text[i+1] > '~'
 		if c == ',' || c == '[' || c == '{' || c == '#' || blankFollows && (c == '-' || c == ':' || c == '?') {
 			n++
@@ -84,21 +125,21 @@ func countValues(node *yaml.Node) int {
 	return n
 }
 
-// Write writes objects as a YAML stream.
+// Write writes objects as a YAML stream, or nothing if one cannot be encoded.
 func Write(w io.Writer, objects ...Node) error {
+	var stream strings.Builder
 	for i, obj := range objects {
 		if i > 0 {
-			if _, err := io.WriteString(w, "---\n"); err != nil {
-				return err
-			}
+			stream.WriteString("---\n")
 		}
 		// An encoder keeps all that it has written, so each object gets its own.
-		encoder := yaml.NewEncoder(w)
+		encoder := yaml.NewEncoder(&stream)
 		encoder.SetIndent(2)
 		encoder.CompactSeqIndent()
 		if err := cmp.Or(encoder.Encode(obj.Node), encoder.Close()); err != nil {
 			return err
 		}
 	}
-	return nil
+	_, err := io.WriteString(w, Unmask(stream.String()))
+	return err
 }

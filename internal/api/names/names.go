@@ -24,6 +24,8 @@ const (
 	ReadyLabel       = Prefix + "ready"
 	StatusAnnotation = Prefix + "status"
 	SpecKey          = "spec"
+	// ObjectName is an annotation with the object's name, whatever kustomize makes of the ConfigMap's.
+	ObjectName = Prefix + "name"
 	// DerivedFromAnnotation names the Service, Ingress or Gateway that a
 	// Certificate stands for. Unlike an owner reference, it survives a restore.
 	DerivedFromAnnotation = Prefix + "derived-from"

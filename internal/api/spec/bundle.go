@@ -42,7 +42,9 @@ func (BundleTarget) refused() map[string]string {
 // BundleFormats are the encodings to write beside PEM.
 type BundleFormats struct {
 	PKCS12 *TrustStore `json:"pkcs12,omitempty"`
-	CRL    *CRLFile    `json:"crl,omitempty"`
+	// JKS is a Java trust store in the older format.
+	JKS *JKSTrustStore `json:"jks,omitempty"`
+	CRL *CRLFile       `json:"crl,omitempty"`
 }
 
 // CRLFile holds, as PEM, the revocation lists of the issuer sources.
@@ -50,8 +52,12 @@ type CRLFile struct {
 	Key string `json:"key,omitempty"`
 }
 
-func (BundleFormats) refused() map[string]string {
-	return map[string]string{"jks": "use pkcs12, which every supported Java reads"}
+// JKSTrustStore is a JKS file of roots.
+type JKSTrustStore struct {
+	// Key is where it goes in the target.
+	Key string `json:"key"`
+	// Password guards its integrity. The default is changeit.
+	Password Verbatim `json:"password,omitempty"`
 }
 
 // TrustStore is a PKCS#12 file of roots. Without a password it is not encrypted.
@@ -77,7 +83,7 @@ func (b *Bundle) check() error {
 	if err := b.Target.check(); err != nil {
 		return err
 	}
-	if err := b.checkCRL(); err != nil {
+	if err := cmp.Or(b.checkCRL(), b.Target.checkJKS()); err != nil {
 		return err
 	}
 	for i := range b.Sources {
@@ -149,6 +155,20 @@ func (t *BundleTarget) check() (err error) {
 		err = checkProfile(child(path, "profile"), &store.Profile)
 	}
 	return cmp.Or(err, dataKey(child(path, "key"), store.Key))
+}
+
+func (t *BundleTarget) checkJKS() error {
+	const path = "target.additionalFormats.jks.key"
+	formats := t.AdditionalFormats
+	if formats.JKS == nil {
+		return nil
+	}
+	formats.JKS.Password = cmp.Or(formats.JKS.Password, "changeit")
+	if key := formats.JKS.Key; key == cmp.Or(t.ConfigMap, t.Secret).Key ||
+		formats.PKCS12 != nil && key == formats.PKCS12.Key || formats.CRL != nil && key == formats.CRL.Key {
+		return fieldError(path, "is also the key of another format; choose another")
+	}
+	return dataKey(path, formats.JKS.Key)
 }
 
 // String names the object, such as "ConfigMap trust".

@@ -3,7 +3,6 @@ package spec
 import (
 	"cmp"
 	"crypto/x509"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +20,8 @@ import (
 const (
 	defaultLifetime = 90 * day
 	minLifetime     = time.Hour
+	minRSASize      = 2048
+	maxRSASize      = 8192
 )
 
 // Certificate has the fields, defaults and meaning of cert-manager.io/v1.
@@ -58,6 +59,7 @@ type Certificate struct {
 	renewal pki.Renewal
 	// defaultPKCS12 means that a PKCS#12 keystore was asked for with no profile.
 	defaultPKCS12 bool
+	warnings      []string
 }
 
 func (Certificate) refused() map[string]string {
@@ -91,7 +93,12 @@ func (k PrivateKey) Reused() bool { return k.RotationPolicy == "Never" }
 func ParseCertificate(text string) (*Certificate, error) { return parse(text, (*Certificate).check) }
 
 // Override sets the fields that text gives, and leaves the others.
-func (c *Certificate) Override(text string) error { return decode(text, c) }
+func (c *Certificate) Override(text string) error {
+	if err := decode(text, c); err != nil {
+		return blameVariables(text, func(*Certificate) error { return nil }, err)
+	}
+	return nil
+}
 
 // Request is the certificate that the spec asks for.
 func (c *Certificate) Request() *pki.Request { return &c.request }
@@ -158,7 +165,7 @@ func (m *Metadata) check(path string) error {
 		apivalidation.ValidateAnnotations(m.Annotations, field.NewPath(path, "annotations"))...)
 	if len(problems) > 0 {
 		first := slices.MinFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
-		return errors.New(diag.Truncate(first.Error(), maxQuotedError))
+		return fieldError(first.Field, "%s", diag.Truncate(first.ErrorBody(), maxQuotedError))
 	}
 	return nil
 }
@@ -187,8 +194,10 @@ func (c *Certificate) checkKey() error {
 	}
 	switch key.Algorithm {
 	case pki.RSA:
-		if key.Size = cmp.Or(key.Size, 2048); !slices.Contains([]int{2048, 3072, 4096, 8192}, key.Size) {
-			return fieldError("privateKey.size", "an RSA key has 2048, 3072, 4096 or 8192 bits, not %d", key.Size)
+		if key.Size = cmp.Or(key.Size, minRSASize); key.Size < minRSASize || key.Size > maxRSASize {
+			return fieldError("privateKey.size", "an RSA key has from %d to %d bits, not %d", minRSASize, maxRSASize, key.Size)
+		} else if key.Size%1024 != 0 {
+			c.warn("privateKey.size", "some CAs and clients refuse an RSA key of %d bits; use 2048, 3072 or 4096", key.Size)
 		}
 	case pki.ECDSA:
 		if key.Size = cmp.Or(key.Size, 256); !slices.Contains([]int{256, 384, 521}, key.Size) {
@@ -196,7 +205,7 @@ func (c *Certificate) checkKey() error {
 		}
 	default:
 		if key.Size != 0 && key.Size != 256 {
-			return fieldError("privateKey.size", "an Ed25519 key has one size; remove the field")
+			c.warn("privateKey.size", "has no effect, since an Ed25519 key has one size; remove it")
 		}
 		key.Size = 0
 	}

@@ -38,44 +38,63 @@ func parse[T any](text string, check func(*T) error) (*T, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("data.spec is missing or empty; put the object's fields there")
 	}
-	if err := decode(text, parsed); err != nil {
-		return nil, err
+	err := decode(text, parsed)
+	if err == nil {
+		err = check(parsed)
 	}
-	if err := check(parsed); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, blameVariables(text, check, err)
 	}
 	return parsed, nil
 }
 
 // decode sets the fields of *into that text gives, and leaves the others.
 func decode[T any](text string, into *T) error {
+	return new(decoder).decode(text, reflect.ValueOf(into).Elem())
+}
+
+// decoder reads one spec.
+type decoder struct {
+	// standIns makes it list a tool's variables, and put other values in their place.
+	standIns  bool
+	variables []fieldVariable
+	// incomplete means that one of them stands for what nothing can stand in for.
+	incomplete bool
+}
+
+func (d *decoder) decode(text string, into reflect.Value) error {
+	root, err := expand(text)
+	if root == nil || err != nil {
+		return err
+	}
+	return d.decodeNode(root, into, "")
+}
+
+// expand returns the one document in text, or nil if there is none.
+func expand(text string) (*yaml.Node, error) {
 	if len(text) > maxSize {
-		return fmt.Errorf("the spec is larger than the limit of %d KiB", maxSize>>10)
+		return nil, fmt.Errorf("the spec is larger than the limit of %d KiB", maxSize>>10)
 	}
 	var found *yaml.Node
 	for root, err := range documents.Roots(text) {
 		if err != nil {
-			return fmt.Errorf("the spec %w", err)
+			return nil, fmt.Errorf("the spec %w", err)
 		}
 		if found != nil {
-			return errors.New("the spec holds several YAML documents; give each object a ConfigMap of its own")
+			return nil, errors.New("the spec holds several YAML documents; give each object a ConfigMap of its own")
 		}
 		found = root
 	}
 	if found == nil {
-		return nil
+		return nil, nil
 	}
 	limits := documents.Limits{Values: maxValues, KiB: maxSize >> 10, Depth: maxDepth, NamedFields: true}
-	expanded, err := limits.Expand(found)
-	if err != nil {
-		return err
-	}
-	return decodeNode(expanded, reflect.ValueOf(into).Elem(), "")
+	return limits.Expand(found)
 }
 
 // decodeNode walks the YAML and the Go value together. No library both names the field
 // of an error and keeps text as typed, nor does one read field names in any letter case.
-func decodeNode(node *yaml.Node, into reflect.Value, path string) error {
+func (d *decoder) decodeNode(node *yaml.Node, into reflect.Value, path string) error {
 	if node.ShortTag() == "!!null" {
 		into.SetZero()
 		return nil
@@ -85,6 +104,9 @@ func decodeNode(node *yaml.Node, into reflect.Value, path string) error {
 			into.Set(reflect.New(into.Type().Elem()))
 		}
 		into = into.Elem()
+	}
+	if d.standIns && d.standIn(node, into, path) {
+		return nil
 	}
 	switch target := into.Addr().Interface().(type) {
 	case yaml.Unmarshaler:
@@ -97,9 +119,9 @@ func decodeNode(node *yaml.Node, into reflect.Value, path string) error {
 	}
 	switch into.Kind() {
 	case reflect.Struct:
-		return decodeStruct(node, into, path)
+		return d.decodeStruct(node, into, path)
 	case reflect.Slice:
-		return decodeList(node, into, path)
+		return d.decodeList(node, into, path)
 	case reflect.String:
 		if node.Kind != yaml.ScalarNode {
 			return fieldError(path, "must be a single value; put it in quotes if it holds a colon or brackets")
@@ -118,20 +140,20 @@ func decodeNode(node *yaml.Node, into reflect.Value, path string) error {
 	return nil
 }
 
-func decodeList(node *yaml.Node, into reflect.Value, path string) error {
+func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) error {
 	if node.Kind != yaml.SequenceNode {
-		return fieldError(path, "must be a list; put [ ] around a single item")
+		return structureError(path, "must be a list; put [ ] around a single item")
 	}
 	into.Set(reflect.MakeSlice(into.Type(), len(node.Content), len(node.Content)))
 	for i, item := range node.Content {
-		if err := decodeNode(item, into.Index(i), index(path, i)); err != nil {
+		if err := d.decodeNode(item, into.Index(i), index(path, i)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func decodeStruct(node *yaml.Node, into reflect.Value, path string) error {
+func (d *decoder) decodeStruct(node *yaml.Node, into reflect.Value, path string) error {
 	if node.Kind != yaml.MappingNode {
 		return fieldError(path, "must be fields of the form name: value")
 	}
@@ -147,10 +169,10 @@ func decodeStruct(node *yaml.Node, into reflect.Value, path string) error {
 			return unknownField(path, key, fields, into)
 		}
 		if set[fields[i]] {
-			return fieldError(child(path, fields[i]), "is given twice")
+			return structureError(child(path, fields[i]), "is given twice")
 		}
 		set[fields[i]] = true
-		if err := decodeNode(given[key].Node, into.Field(i), child(path, fields[i])); err != nil {
+		if err := d.decodeNode(given[key].Node, into.Field(i), child(path, fields[i])); err != nil {
 			return err
 		}
 	}
@@ -172,12 +194,12 @@ func unknownField(path, key string, known []string, parent reflect.Value) error 
 	if r, ok := parent.Interface().(refuser); ok {
 		for field, why := range r.refused() {
 			if strings.EqualFold(field, key) {
-				return fieldError(child(path, field), "is not supported: %s", why)
+				return structureError(child(path, field), "is not supported: %s", why)
 			}
 		}
 	}
 	if len(known) == 0 {
-		return fieldError(child(path, truncate(key)), "is not a known field; remove it")
+		return structureError(child(path, truncate(key)), "is not a known field; remove it")
 	}
-	return fieldError(child(path, truncate(key)), "is not a known field; did you mean %s?", diag.Nearest(key, known))
+	return structureError(child(path, truncate(key)), "is not a known field; did you mean %s?", diag.Nearest(key, known))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,8 +15,9 @@ import (
 type Duration time.Duration
 
 const (
-	day         = 24 * time.Hour
-	maxDuration = 100 * 366 * day
+	day = 24 * time.Hour
+	// maxDuration is the most whole hours that a time.Duration holds.
+	maxDuration = math.MaxInt64 / time.Hour * time.Hour
 )
 
 var leadingDays = regexp.MustCompile(`^(\d{1,6}(?:\.\d+)?)d`)
@@ -37,7 +39,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	}
 	total := days*float64(day) + float64(parsed)
 	if total > float64(maxDuration) {
-		return errors.New("is longer than the limit of 100 years")
+		return errors.New("is longer than the limit of 292 years")
 	}
 	*d = Duration(time.Duration(days*float64(day)) + parsed)
 	return nil

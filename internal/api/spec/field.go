@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,11 +10,23 @@ import (
 	"github.com/certlet/certlet/internal/diag"
 )
 
+// FieldError says what is wrong with one field.
+type FieldError struct {
+	// Path is like privateKey.size or dnsNames[1], and "" for the whole spec.
+	Path    string
+	Problem string
+	// structural means that no value would mend it.
+	structural bool
+}
+
+func (e *FieldError) Error() string { return cmp.Or(e.Path, "the spec") + ": " + e.Problem }
+
 func fieldError(path, format string, args ...any) error {
-	if path == "" {
-		path = "the spec"
-	}
-	return fmt.Errorf("%s: %s", path, fmt.Sprintf(format, args...))
+	return &FieldError{Path: path, Problem: fmt.Sprintf(format, args...)}
+}
+
+func structureError(path, format string, args ...any) error {
+	return &FieldError{Path: path, Problem: fmt.Sprintf(format, args...), structural: true}
 }
 
 func at(path string, err error) error {

@@ -5,6 +5,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,9 +50,19 @@ type Subtrees struct {
 	URIDomains     []string `json:"uriDomains,omitempty"`
 }
 
+func (s *Subject) name() pkix.Name {
+	if s == nil {
+		return pkix.Name{}
+	}
+	return pkix.Name{
+		Organization: s.Organizations, OrganizationalUnit: s.OrganizationalUnits, SerialNumber: s.SerialNumber,
+		Country: s.Countries, Province: s.Provinces, Locality: s.Localities, StreetAddress: s.StreetAddresses, PostalCode: s.PostalCodes,
+	}
+}
+
 func (c *Certificate) checkSubject() (err error) {
 	if c.LiteralSubject != "" {
-		if c.CommonName != "" || c.Subject != nil {
+		if c.CommonName != "" || len(c.Subject.name().ToRDNSequence()) > 0 {
 			return fieldError("literalSubject", "cannot be combined with commonName or subject; put those parts into it")
 		}
 		c.request.OrderedSubject = true
@@ -61,12 +72,12 @@ func (c *Certificate) checkSubject() (err error) {
 	if utf8.RuneCountInString(c.CommonName) > pki.MaxCommonName {
 		return fieldError("commonName", "is longer than %d characters; leave it out, and put the name in dnsNames", pki.MaxCommonName)
 	}
-	name := pkix.Name{CommonName: c.CommonName}
-	if s := c.Subject; s != nil {
-		name.Organization, name.OrganizationalUnit, name.SerialNumber = s.Organizations, s.OrganizationalUnits, s.SerialNumber
-		name.Province, name.Locality, name.StreetAddress, name.PostalCode = s.Provinces, s.Localities, s.StreetAddresses, s.PostalCodes
-		if name.Country, err = convertAll("subject.countries", s.Countries, country); err != nil {
-			return err
+	name := c.Subject.name()
+	name.CommonName = c.CommonName
+	for i, country := range name.Country {
+		if len(country) != 2 || !IsWord(country) {
+			c.warn(index("subject.countries", i), "%q is not a two-letter country code, and strict clients refuse it; write one such as DE",
+				truncate(country))
 		}
 	}
 	c.request.Subject = name.ToRDNSequence()
@@ -88,13 +99,6 @@ func checkPrintable(subject pkix.RDNSequence) error {
 		}
 	}
 	return nil
-}
-
-func country(text string) (string, error) {
-	if len(text) != 2 || !IsWord(text) {
-		return "", errors.New("is not a two-letter country code")
-	}
-	return text, nil
 }
 
 // literalSubject reads RFC 4514, which writes the last name first.
@@ -155,11 +159,9 @@ func (c *Certificate) checkNames() error {
 		return fieldError("subject", "has more than the limit of %d parts", maxNames)
 	case count == 0 && len(r.Subject) == 0:
 		return fieldError("dnsNames", "the certificate names nothing; give dnsNames, ipAddresses, uris, emailAddresses or commonName")
-	case c.IsCA && len(r.Subject) == 0:
-		return fieldError("commonName", "a CA needs a subject; give commonName")
 	}
 	var errs [4]error
-	r.DNSNames, errs[0] = convertAll("dnsNames", c.DNSNames, DNSName)
+	r.DNSNames, errs[0] = convertAll("dnsNames", c.DNSNames, altDNSName)
 	r.IPAddresses, errs[1] = convertAll("ipAddresses", c.IPAddresses, ipAddress)
 	r.URIs, errs[2] = convertAll("uris", c.URIs, uri)
 	r.EmailAddresses, errs[3] = convertAll("emailAddresses", c.EmailAddresses, emailAddress)
@@ -170,7 +172,33 @@ func (c *Certificate) checkNames() error {
 		}
 		r.OtherNames = append(r.OtherNames, pki.OtherName{OID: oid, Value: name.UTF8Value})
 	}
+	if c.IsCA && len(r.Subject) == 0 {
+		c.implySubject()
+	}
+	c.warnOfNames()
 	return cmp.Or(errs[:]...)
+}
+
+// implySubject names a CA, since RFC 5280 forbids an empty issuer in what it signs.
+func (c *Certificate) implySubject() {
+	r, name := &c.request, c.SecretName
+	if len(r.DNSNames) > 0 {
+		name = r.DNSNames[0]
+	}
+	name = name[:min(len(name), pki.MaxCommonName)]
+	r.Subject, r.ImpliedSubject = pkix.Name{CommonName: name}.ToRDNSequence(), true
+	c.warn("commonName", "a CA needs a subject, so a new one gets CN=%s; give commonName", name)
+}
+
+func (c *Certificate) warnOfNames() {
+	for i, name := range c.DNSNames {
+		if net.ParseIP(name) != nil {
+			c.warn(index("dnsNames", i), "%q is an IP address, which clients look for only in ipAddresses; move it there", name)
+		} else if _, err := DNSName(name); err != nil {
+			c.warn(index("dnsNames", i), "%q is not a name that most clients match, or that a public CA signs; "+
+				"keep to 63 bytes in a label, and * as the whole first label", truncate(name))
+		}
+	}
 }
 
 func (c *Certificate) checkConstraints() error {
@@ -180,13 +208,13 @@ func (c *Certificate) checkConstraints() error {
 	if !c.IsCA {
 		return fieldError("nameConstraints", "only a CA can have them; set isCA: true, or remove them")
 	}
-	permitted, permittedErr := c.NameConstraints.Permitted.convert("nameConstraints.permitted")
-	excluded, excludedErr := c.NameConstraints.Excluded.convert("nameConstraints.excluded")
+	permitted, permittedErr := c.NameConstraints.Permitted.convert("nameConstraints.permitted", domain)
+	excluded, excludedErr := c.NameConstraints.Excluded.convert("nameConstraints.excluded", domainOrAll)
 	c.request.Constraints = pki.Constraints{Critical: c.NameConstraints.Critical, Permitted: permitted, Excluded: excluded}
 	return cmp.Or(permittedErr, excludedErr)
 }
 
-func (s Subtrees) convert(path string) (pki.Subtrees, error) {
+func (s Subtrees) convert(path string, domain func(string) (string, error)) (pki.Subtrees, error) {
 	var result pki.Subtrees
 	var errs [4]error
 	result.DNS, errs[0] = convertAll(child(path, "dnsDomains"), s.DNSDomains, domain)
@@ -211,4 +239,12 @@ func domain(text string) (string, error) {
 		name = "." + name
 	}
 	return name, err
+}
+
+// domainOrAll also takes "", which stands for every name.
+func domainOrAll(text string) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	return domain(text)
 }

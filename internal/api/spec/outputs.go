@@ -56,6 +56,7 @@ func (c *Certificate) checkOutputs() error {
 		}
 	}
 	if store := c.Keystores.PKCS12; store != nil && store.Create {
+		store.PasswordSecretRef = unlessEmpty(store.PasswordSecretRef)
 		c.defaultPKCS12, store.Profile = store.Profile == "", cmp.Or(store.Profile, "LegacyRC2")
 		if err := cmp.Or(
 			checkProfile("keystores.pkcs12.profile", &store.Profile),
@@ -65,6 +66,7 @@ func (c *Certificate) checkOutputs() error {
 		}
 	}
 	if store := c.Keystores.JKS; store != nil && store.Create {
+		store.PasswordSecretRef = unlessEmpty(store.PasswordSecretRef)
 		if store.Alias = cmp.Or(store.Alias, "certificate"); rootAlias.MatchString(store.Alias) {
 			return fieldError("keystores.jks.alias", "%q is the alias of a root; choose another", store.Alias)
 		}

@@ -33,6 +33,10 @@ func (r *IssuerRef) check(path string) error {
 		return fieldError(child(path, "kind"),
 			"certlet serves one namespace and has no ClusterIssuer; make an Issuer in this namespace, and remove kind")
 	}
+	if oneOf("", new(r.Group), "certlet.io", "cert-manager.io") != nil {
+		return fieldError(child(path, "group"), "%q is that of an external issuer, which certlet cannot call; "+
+			"have it sign an intermediate CA, and use that in a ca Issuer", truncate(r.Group))
+	}
 	if *r == (IssuerRef{}) {
 		r.Name = names.BuiltinCA
 	}

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 	"time"
 	_ "time/tzdata" // The image has no zone files.
@@ -63,6 +64,10 @@ func (c *Certificate) checkLifetime() error {
 		if err != nil {
 			return err
 		}
+		if window.Length < time.Minute {
+			window.Length = time.Minute
+			c.warn(index("renewal.windows", i)+".windowDuration", "is too short to be sure of, and is taken as 1m; write at least that")
+		}
 		c.renewal.Windows = append(c.renewal.Windows, window)
 	}
 	return nil
@@ -73,19 +78,33 @@ func (w Window) convert(path string) (pki.Window, error) {
 	if err != nil || zone == time.Local {
 		return pki.Window{}, fieldError(child(path, "timezone"), "%q is not a zone such as Europe/Berlin", truncate(w.Timezone))
 	}
-	if w.WindowDuration < Duration(time.Minute) {
-		return pki.Window{}, fieldError(child(path, "windowDuration"), "must be at least 1m")
+	if w.WindowDuration == 0 {
+		return pki.Window{}, fieldError(child(path, "windowDuration"), "is required, and must be at least 1m")
 	}
-	// The parser also takes "@every" and "TZ=", which a window cannot use.
-	if len(strings.Fields(w.Cron)) == 5 && !strings.ContainsAny(w.Cron, "@=") {
-		if schedule, err := cron.ParseStandard(w.Cron); err == nil {
-			if schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
-				return pki.Window{}, fieldError(child(path, "cron"), "%q names no time that exists, so the window would never open", truncate(w.Cron))
-			}
-			next := func(t time.Time) time.Time { return schedule.Next(t.In(zone)) }
-			return pki.Window{Next: next, Length: time.Duration(w.WindowDuration)}, nil
-		}
+	next, err := starts(w.Cron, zone)
+	if err != nil {
+		return pki.Window{}, fieldError(child(path, "cron"),
+			"%q is neither minute, hour, day, month and weekday (0 to 6), such as \"0 2 * * 0\", nor a word such as @daily", truncate(w.Cron))
 	}
-	return pki.Window{}, fieldError(child(path, "cron"),
-		"%q is not minute, hour, day, month and weekday (0 to 6), such as \"0 2 * * 0\"", truncate(w.Cron))
+	if next(time.Unix(0, 0)).IsZero() {
+		return pki.Window{}, fieldError(child(path, "cron"), "%q names no time that exists, so the window would never open", truncate(w.Cron))
+	}
+	return pki.Window{Next: next, Length: time.Duration(w.WindowDuration)}, nil
+}
+
+// starts returns a function that gives the first time of a schedule after another time.
+func starts(text string, zone *time.Location) (func(time.Time) time.Time, error) {
+	// The parser panics at a CRON_TZ= with no space after it.
+	if strings.Contains(text, "=") && !strings.Contains(text, " ") {
+		return nil, errors.New("it has no schedule")
+	}
+	schedule, err := cron.ParseStandard(text)
+	if err != nil {
+		return nil, err
+	}
+	if every, ok := schedule.(cron.ConstantDelaySchedule); ok {
+		// The library counts from whenever it is asked, so no window would ever be reached.
+		return func(t time.Time) time.Time { return t.Truncate(every.Delay).Add(every.Delay) }, nil
+	}
+	return func(t time.Time) time.Time { return schedule.Next(t.In(zone)) }, nil
 }

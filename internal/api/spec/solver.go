@@ -68,9 +68,9 @@ func (RouteSolver) refused() map[string]string   { return noSolverPods() }
 
 func (s *Solver) check(path string) error {
 	var errs [2]error
-	s.Selector.DNSNames, errs[0] = convertAll(child(path, "selector.dnsNames"), s.Selector.DNSNames, DNSName)
+	s.Selector.DNSNames, errs[0] = convertAll(child(path, "selector.dnsNames"), s.Selector.DNSNames, altDNSName)
 	s.Selector.DNSZones, errs[1] = convertAll(child(path, "selector.dnsZones"), s.Selector.DNSZones, func(zone string) (string, error) {
-		return domain(strings.TrimPrefix(zone, "."))
+		return altDNSName(strings.TrimPrefix(zone, "."))
 	})
 	switch err := cmp.Or(errs[:]...); {
 	case err != nil:

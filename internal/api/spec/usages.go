@@ -80,7 +80,7 @@ func (c *Certificate) checkUsages() (err error) {
 	if r.IsCA = c.IsCA; c.IsCA {
 		r.KeyUsage |= x509.KeyUsageCertSign
 	} else if r.KeyUsage&x509.KeyUsageCertSign != 0 {
-		return fieldError("usages", `"cert sign" is only for a CA; set isCA: true, or remove it`)
+		c.warn("usages", `"cert sign" is only for a CA, and strict clients refuse it elsewhere; set isCA: true, or remove it`)
 	}
 	return nil
 }

@@ -59,6 +59,18 @@ func DNSName(text string) (string, error) {
 	return name, nil
 }
 
+// looseHostname has the characters of a host name or wildcard, in any order.
+var looseHostname = regexp.MustCompile(`^[\w*.-]*[\w*][\w*.-]*$`)
+
+// altDNSName is DNSName for a certificate, in which cert-manager also allows an address, or a wildcard anywhere.
+func altDNSName(text string) (string, error) {
+	name, err := DNSName(text)
+	if err != nil && len(text) <= validation.DNS1123SubdomainMaxLength && (looseHostname.MatchString(text) || net.ParseIP(text) != nil) {
+		return strings.ToLower(text), nil
+	}
+	return name, err
+}
+
 func ipAddress(text string) (net.IP, error) {
 	if ip := net.ParseIP(text); ip != nil {
 		return ip, nil

@@ -15,12 +15,11 @@ func run(input string) (output, said string) {
 		return "", err.Error()
 	}
 	var converter Converter
+	converter.Survey(objects)
 	var converted []documents.Node
 	for _, obj := range objects {
 		result, err := converter.Convert(obj)
-		if result.Object.Node != nil {
-			converted = append(converted, result.Object)
-		}
+		converted = append(converted, result.Objects()...)
 		said += strings.Join(append(result.Notes, ""), "\n")
 		if err != nil {
 			said += fmt.Sprintf("line %d: %v\n", obj.Line, err)
@@ -52,6 +51,8 @@ metadata:
   name: shop.certificate
   labels:
     certlet.io/kind: Certificate
+  annotations:
+    certlet.io/name: shop
 data:
   spec: |
     secretName: shop

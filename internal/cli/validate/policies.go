@@ -24,19 +24,17 @@ type Policies struct {
 
 type place struct{ namespace, name string }
 
-func namespaceOf(obj documents.Node) string { return obj.Get("metadata", "namespace").Text() }
-
 // NewPolicies finds the credentials and Issuers among all.
 func NewPolicies(all []documents.Node) *Policies {
 	p := &Policies{map[place]documents.Node{}, map[place]*spec.Issuer{}, sets.New[string]()}
 	for _, obj := range all {
 		if isCredential(obj) {
-			p.credentials[place{namespaceOf(obj), obj.Name()}] = obj
+			p.credentials[place{obj.Namespace(), obj.Name()}] = obj
 			if found, _ := policyOn(obj); found != nil {
 				p.inAnyNamespace.Insert(obj.Name())
 			}
 		} else if parsed, _ := read(obj); parsed != nil && parsed.Issuer != nil {
-			p.issuers[place{namespaceOf(obj), parsed.ID.Name}] = parsed.Issuer
+			p.issuers[place{obj.Namespace(), parsed.ID.Name}] = parsed.Issuer
 		}
 	}
 	return p
@@ -47,9 +45,13 @@ func isCredential(obj documents.Node) bool {
 	return kind == "Secret" || kind == "ServiceAccount"
 }
 
+// policyOn returns nil for a policy that has variables, as for none.
 func policyOn(credential documents.Node) (*policy.Policy, error) {
 	annotations := credential.Get("metadata", "annotations").Strings()
-	return policy.Read(credential.Name(), annotations, cmp.Or(namespaceOf(credential), "default"))
+	if len(documents.Variables(annotations[names.PolicyAnnotation])) > 0 {
+		return nil, nil
+	}
+	return policy.Read(credential.Name(), annotations, documents.ReplaceVariables(cmp.Or(credential.Namespace(), "default"), spec.StandIn))
 }
 
 // Check returns why a policy would refuse obj, and notes what one would change.
@@ -59,7 +61,7 @@ func (p *Policies) Check(obj documents.Node) (notes []string, _ error) {
 		return nil, nil
 	}
 	for _, name := range parsed.Issuers() {
-		note, err := p.check(parsed, namespaceOf(obj), name)
+		note, err := p.check(parsed, obj.Namespace(), name)
 		if err != nil {
 			return nil, err
 		} else if note != "" {

@@ -27,6 +27,13 @@ func encode(roots []*x509.Certificate, lists []*x509.RevocationList, target spec
 		}
 		data[store.Key], size = file, size+len(file)
 	}
+	if store := target.AdditionalFormats.JKS; store != nil {
+		file, err := pki.JKSTrustStore(roots, string(store.Password))
+		if err != nil {
+			return nil, err
+		}
+		data[store.Key], size = file, size+len(file)
+	}
 	if file := target.AdditionalFormats.CRL; file != nil {
 		data[file.Key] = pki.EncodeCRLs(lists...)
 		size += len(data[file.Key])

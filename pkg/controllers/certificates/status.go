@@ -3,6 +3,7 @@ package certificates
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
@@ -40,6 +41,8 @@ func (s state) report(ctx context.Context, obj *objects.Object, report *objects.
 	for _, warning := range s.review.Warnings {
 		report.Degraded(warning.Reason, warning.Message)
 	}
+	report.Degraded("SpecWarning", s.spec.VariableWarning())
+	report.Degraded("SpecWarning", strings.Join(s.spec.Unwise(), ". Also, "))
 	report.Degraded("LegacyKeystore", s.spec.Warning())
 	report.Degraded("ChainNotPortable", s.stored.Warning())
 }

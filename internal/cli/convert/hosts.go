@@ -1,0 +1,149 @@
+package convert
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/api/certmanager"
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+)
+
+// extras are the annotations that add to an object's hosts, or leave some out. certlet has none like them.
+type extras struct{ dnsNames, ipAddresses, uris, ignoredListeners []string }
+
+// takeExtras removes them from annotations.
+func takeExtras(annotations map[string]string) extras {
+	take := func(name string) []string {
+		defer delete(annotations, certmanager.Group+"/"+name)
+		var items []string
+		for item := range strings.SplitSeq(annotations[certmanager.Group+"/"+name], ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+		return items
+	}
+	return extras{take("alt-names"), take("ip-sans"), take("uri-sans"), take("ignore-tls-listeners")}
+}
+
+func (e extras) empty() bool {
+	return len(e.dnsNames)+len(e.ipAddresses)+len(e.uris)+len(e.ignoredListeners) == 0
+}
+
+// spec returns that of the annotation certlet.io/certificate-spec, with these hosts and the extra names.
+func (e extras) spec(annotations map[string]string, hosts []string) (documents.Node, error) {
+	spec, err := documents.ParseMapping(annotations[names.CertificateSpecAnnotation])
+	if err != nil {
+		return documents.Node{}, fmt.Errorf("the annotation %s: %w", names.CertificateSpecAnnotation, err)
+	}
+	set := func(field string, values ...[]string) {
+		if all := slices.Concat(values...); len(all) > 0 {
+			spec.Set(field, documents.TextList(all...))
+		}
+	}
+	var dnsNames, addresses []string
+	for _, host := range hosts {
+		if net.ParseIP(host) != nil {
+			addresses = append(addresses, host)
+		} else if !slices.Contains(dnsNames, host) {
+			dnsNames = append(dnsNames, host)
+		}
+	}
+	set("dnsNames", dnsNames, e.dnsNames)
+	set("ipAddresses", addresses, e.ipAddresses)
+	set("uris", e.uris)
+	return spec, nil
+}
+
+// addToRoute puts the extra names into the annotation certlet.io/certificate-spec.
+func (e extras) addToRoute(route documents.Node, annotations map[string]string) error {
+	var hosts []string
+	switch host := route.Get("spec", "host").Text(); {
+	case strings.EqualFold(route.Get("spec", "tls", "termination").Text(), "passthrough"):
+		return errors.New("a passthrough Route holds no certificate; write a Certificate, and mount its Secret in the pod")
+	case e.empty():
+		return nil
+	case len(e.dnsNames) > 0 && host == "":
+		return fmt.Errorf("with alt-names, it needs spec.host; or list all the names as dnsNames in %s", names.CertificateSpecAnnotation)
+	case len(e.dnsNames) > 0:
+		hosts = []string{host}
+	}
+	spec, err := e.spec(annotations, hosts)
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	err = documents.Write(&text, spec)
+	annotations[names.CertificateSpecAnnotation] = text.String()
+	return err
+}
+
+// writeCertificates adds to result those that cert-manager would make for parent, and removes the annotations that ask for them.
+func (e extras) writeCertificates(parent documents.Node, annotations map[string]string, result *Result) error {
+	hosts := e.hostsBySecret(parent)
+	if len(hosts) == 0 && parentKind(parent) == "ListenerSet" {
+		return errors.New("certlet reads an Issuer's name only on Ingresses and Gateways, and on Routes, " +
+			"and no listener has the hostname and tls.certificateRefs for a Certificate; add them")
+	} else if len(hosts) == 0 {
+		return fmt.Errorf("it has no Secret with hosts; add one, or list all the names as dnsNames in %s", names.CertificateSpecAnnotation)
+	}
+	issuerRef := documents.Mapping()
+	issuerRef.Set("name", documents.Text(annotations[names.IssuerAnnotation]))
+	// A solver's selector sees the labels of the parent, and its annotations are its own.
+	template, metadata := documents.Mapping(), documents.Mapping()
+	setStrings(metadata, "labels", carried(parent, "labels"))
+	template.Set("metadata", metadata)
+
+	secrets := slices.Sorted(maps.Keys(hosts))
+	for _, secret := range secrets {
+		spec, err := e.spec(annotations, hosts[secret])
+		if err != nil {
+			return err
+		}
+		spec.Set("secretName", documents.Text(secret))
+		spec.Set("issuerRef", issuerRef)
+		certificate, _, err := toConfigMap(template, objects.ID{Kind: objects.Certificate, Name: secret}, parent.Namespace(), spec)
+		if err != nil {
+			return fmt.Errorf("in the Certificate for the Secret %s, %w", secret, err)
+		}
+		result.Added, result.Notes = append(result.Added, certificate.Object), append(result.Notes, certificate.Notes...)
+	}
+	delete(annotations, names.IssuerAnnotation)
+	delete(annotations, names.CertificateSpecAnnotation)
+	result.notef("certlet has no annotations for what it asks, so it now has Certificates of its own; change them when its hosts change: %s",
+		strings.Join(secrets, ", "))
+	return nil
+}
+
+func (e extras) hostsBySecret(parent documents.Node) map[string][]string {
+	hosts := map[string][]string{}
+	add := func(secret, host documents.Node) {
+		if secret.Text() != "" && host.Text() != "" {
+			hosts[secret.Text()] = append(hosts[secret.Text()], host.Text())
+		}
+	}
+	for _, entry := range parent.Get("spec", "tls").Items() {
+		for _, host := range entry.Get("hosts").Items() {
+			add(entry.Get("secretName"), host)
+		}
+	}
+	for _, listener := range parent.Get("spec", "listeners").Items() {
+		if slices.Contains(e.ignoredListeners, listener.Get("name").Text()) || listener.Get("tls", "mode").Text() == "Passthrough" {
+			continue
+		}
+		for _, ref := range listener.Get("tls", "certificateRefs").Items() {
+			namespace := ref.Get("namespace").Text()
+			if cmp.Or(ref.Get("kind").Text(), "Secret") == "Secret" && (namespace == "" || cmp.Or(parent.Namespace(), namespace) == namespace) {
+				add(ref.Get("name"), listener.Get("hostname"))
+			}
+		}
+	}
+	return hosts
+}

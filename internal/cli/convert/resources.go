@@ -1,0 +1,106 @@
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+)
+
+const ifPatch = "if this is a patch, convert what kustomize builds, since no patch reaches into data.spec"
+
+func (c *Converter) certificate(obj documents.Node) (Result, error) {
+	id, spec := objects.ID{Kind: objects.Certificate, Name: obj.Get("metadata", "name").Text()}, obj.Get("spec")
+	result, _, err := toConfigMap(obj, id, obj.Namespace(), spec)
+	ref := spec.Get("issuerRef")
+	switch {
+	case err != nil && (spec.Get("secretName").Node == nil || ref.Node == nil):
+		return Result{}, fmt.Errorf("%w; %s", err, ifPatch)
+	case err != nil:
+		return Result{}, err
+	case ref.Node == nil:
+		result.notef("it has no issuerRef, so the built-in CA %s signs it; %s", names.BuiltinCA, ifPatch)
+		return result, nil
+	}
+	notes, err := c.checkReference(obj, ref.Get("kind").Text(), ref.Get("name").Text())
+	result.Notes = append(result.Notes, notes...)
+	return result, err
+}
+
+func (c *Converter) issuer(obj documents.Node) (Result, error) {
+	id, spec := objects.ID{Kind: objects.Issuer, Name: obj.Get("metadata", "name").Text()}, obj.Get("spec").Clone()
+	namespace, wasCluster := obj.Namespace(), obj.Get("kind").Text() == clusterIssuerKind
+	if wasCluster {
+		// The API server ignores the namespace of a ClusterIssuer.
+		namespace = c.Namespace
+	}
+	notes := c.addParentRefs(id.Name, spec)
+	result, parsed, err := toConfigMap(obj, id, namespace, spec)
+	switch acme := spec.Get("acme"); {
+	case err != nil && (spec.Node == nil || acme.Node != nil && (acme.Get("server").Node == nil || acme.Get("privateKeySecretRef").Node == nil)):
+		return Result{}, fmt.Errorf("%w; %s", err, ifPatch)
+	case err != nil:
+		return Result{}, err
+	case c.has(issuerKind, id.Name, namespace) && c.has(clusterIssuerKind, id.Name, namespace):
+		return Result{}, errors.New("an Issuer and a ClusterIssuer have this name, and would become one; rename either")
+	}
+	result.Notes = append(result.Notes, notes...)
+	if wantsNodePort(spec) {
+		result.notef("its solver wants a NodePort: install certlet with " +
+			"certlet manifests --http01-service-type=NodePort, or the chart's value http01ServiceType")
+	}
+	if spec.Get("acme", "externalAccountBinding", "keyAlgorithm").Node != nil {
+		result.notef("acme.externalAccountBinding.keyAlgorithm has no effect, as in cert-manager")
+	}
+	if secrets := secretsOf(spec, ""); wasCluster && len(secrets) > 0 {
+		result.notef("it is now an Issuer; before you apply it, copy these Secrets from cert-manager's namespace to yours: %s",
+			strings.Join(secrets, ", "))
+	}
+	if parsed.Issuer == nil {
+		result.notef("once its variables are substituted, convert it again, for what its credentials need")
+		return result, nil
+	}
+	if vault := parsed.Issuer.VaultConnection(); wasCluster && vault != nil && vault.Auth.ServiceAccount() != nil {
+		result.notef("its ServiceAccount must now be in your namespace, and its token's audience is "+
+			"vault://NAMESPACE/%s; change the role in Vault to match", id.Name)
+	}
+	result.Notes = append(result.Notes, sendTo(parsed.Issuer)...)
+	return result, nil
+}
+
+// addParentRefs completes the solvers for which cert-manager takes the Gateway that asks for the certificate.
+func (c *Converter) addParentRefs(issuer string, spec documents.Node) (notes []string) {
+	gateways := c.issuers.gateways[issuer]
+	for i, solver := range spec.Get("acme", "solvers").Items() {
+		route := solver.Get("http01", "gatewayHTTPRoute")
+		if !route.IsMapping() || len(route.Get("parentRefs").Items()) > 0 || len(gateways) == 0 {
+			continue
+		}
+		var refs []documents.Node
+		for _, gateway := range gateways {
+			ref := documents.Mapping()
+			ref.Set("name", documents.Text(gateway))
+			refs = append(refs, ref)
+		}
+		route.Set("parentRefs", documents.List(refs...))
+		notes = append(notes, fmt.Sprintf("acme.solvers[%d] had no parentRefs, and now has the Gateways that name this Issuer: %s",
+			i, strings.Join(gateways, ", ")))
+	}
+	return notes
+}
+
+func wantsNodePort(spec documents.Node) bool {
+	for _, solver := range spec.Get("acme", "solvers").Items() {
+		for _, route := range solver.Get("http01").Fields() {
+			if route.Get("serviceType").Text() == string(corev1.ServiceTypeNodePort) {
+				return true
+			}
+		}
+	}
+	return false
+}
