@@ -103,15 +103,15 @@ func TestGeneratedTableOfCertManagersFields(t *testing.T) {
 		annotations[key] = "No effect: " + why
 	}
 	for key, instead := range certmanager.Refused {
-		annotations[key] = "Refused: " + instead
+		annotations[key] = "`certlet convert` rewrites it. Refused by `--cert-manager-compat`: " + instead
 	}
 	text += "\n## Annotations\n\n| On an Ingress, Gateway or injection target | In certlet |\n|---|---|\n"
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		text += fmt.Sprintf("| `%s` | %s |\n", key, annotations[key])
 	}
-	text += "\nThere is no default Issuer for `kubernetes.io/tls-acme`. A Secret needs no `cert-manager.io/allow-direct-injection`, and\n" +
+	text += "\nOnly `certlet convert` reads `kubernetes.io/tls-acme`. A Secret needs no `cert-manager.io/allow-direct-injection`, and\n" +
 		"`acme.cert-manager.io/http01-override-*` on a Certificate has no effect: give the Issuer a solver with a selector.\n" +
-		"`acme.cert-manager.io/http01-parentref*` is not read either, so a `gatewayHTTPRoute` solver needs its `parentRefs`.\n"
+		"A `gatewayHTTPRoute` solver needs `parentRefs`, which `certlet convert` takes from `acme.cert-manager.io/http01-parentref*`.\n"
 
 	if *update {
 		rig.Check(t, os.WriteFile(page("cert-manager-fields.md"), []byte(text), 0o644))

@@ -89,7 +89,11 @@ func (n Node) Walk() iter.Seq2[string, Node] {
 	return func(yield func(string, Node) bool) { n.walk("", yield) }
 }
 
+// maxPath keeps a huge key from being copied for each value below it.
+const maxPath = 1024
+
 func (n Node) walk(path string, yield func(string, Node) bool) bool {
+	path = path[:min(len(path), maxPath)]
 	for key, value := range n.Fields() {
 		if path := strings.TrimPrefix(path+"."+key, "."); !yield(path, value) || !value.walk(path, yield) {
 			return false

@@ -102,6 +102,9 @@ func (d *decoder) blamed(err error) fieldVariable {
 
 // standIn reports whether node holds a variable, and if so sets into to a value that lets the other fields be checked.
 func (d *decoder) standIn(node *yaml.Node, into reflect.Value, path string) bool {
+	if into.Kind() == reflect.Map {
+		d.standInPairs(node, path)
+	}
 	found := documents.Variables(node.Value)
 	// A password may look like anything, and is never quoted.
 	if len(found) == 0 || into.Type() == reflect.TypeFor[Verbatim]() {
@@ -123,4 +126,15 @@ func (d *decoder) standIn(node *yaml.Node, into reflect.Value, path string) bool
 	}
 	d.variables = append(d.variables, fieldVariable{path, found[0]})
 	return true
+}
+
+// standInPairs changes the keys and values of a mapping such as labels, which the library then decodes.
+func (d *decoder) standInPairs(mapping *yaml.Node, path string) {
+	for i, node := range mapping.Content {
+		if found := documents.Variables(node.Value); len(found) > 0 {
+			d.variables = append(d.variables, fieldVariable{child(path, documents.Unmask(mapping.Content[i-i%2].Value)), found[0]})
+			// Two keys must not become one.
+			node.Value = documents.ReplaceVariables(node.Value, fmt.Sprint(StandIn, i))
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ import (
 
 // toConfigMap returns the ConfigMap with this spec that takes the place of obj, and the object that it carries.
 func toConfigMap(obj documents.Node, id objects.ID, namespace string, spec documents.Node) (Result, *objects.Object, error) {
+	if !spec.IsMapping() {
+		return Result{}, nil, errors.New("spec is missing, or has no fields")
+	}
 	text, notes, err := repair(id, spec)
 	if err != nil {
 		return Result{}, nil, err

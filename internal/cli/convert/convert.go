@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/certlet/certlet/internal/api/certmanager"
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/diag"
@@ -37,6 +39,8 @@ type Converter struct {
 	// Namespace, if set, is where ClusterIssuers go.
 	Namespace string
 	issuers   issuers
+	// converted has the namespace, kind and name of each of cert-manager's objects so far.
+	converted sets.Set[string]
 }
 
 // Survey shows it all the objects, so that what it says of one does not depend on their order.
@@ -73,6 +77,12 @@ func (c *Converter) Convert(obj documents.Node) (result Result, err error) {
 	}
 	if err != nil {
 		return Result{Object: obj}, err
+	}
+	if id := obj.Namespace() + "/" + obj.Name(); obj.Group() == certmanager.Group && result.Object.Node != nil {
+		if c.converted.Has(id) {
+			result.notef("another of this name came before it; %s", ifPatch)
+		}
+		c.converted.Insert(id)
 	}
 	return result, nil
 }

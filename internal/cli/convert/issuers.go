@@ -22,23 +22,22 @@ type issuers struct {
 	// namespaces are those in which each lands. "" can be any.
 	namespaces map[issuerName]sets.Set[string]
 	acme       sets.Set[string]
-	// gateways has the names of those that name each.
-	gateways map[string][]string
+	// parents has the Gateways through which each is asked to solve challenges.
+	parents map[string][]parentRef
 }
 
 type issuerName struct{ kind, name string }
 
+type parentRef struct{ kind, namespace, name string }
+
 func (c *Converter) record(obj documents.Node) {
 	if c.issuers.namespaces == nil {
-		c.issuers = issuers{map[issuerName]sets.Set[string]{}, sets.New[string](), map[string][]string{}}
+		c.issuers = issuers{map[issuerName]sets.Set[string]{}, sets.New[string](), map[string][]parentRef{}}
+		c.converted = sets.New[string]()
 	}
 	id, namespace := issuerName{obj.Get("kind").Text(), obj.Get("metadata", "name").Text()}, c.Namespace
+	c.recordParent(obj)
 	switch {
-	case id.kind == "Gateway":
-		if issuer := issuerOf(obj.Get("metadata", "annotations").Strings()).name; !slices.Contains(c.issuers.gateways[issuer], id.name) {
-			c.issuers.gateways[issuer] = append(c.issuers.gateways[issuer], id.name)
-		}
-		return
 	case obj.Group() != certmanager.Group || id.kind != issuerKind && id.kind != clusterIssuerKind:
 		return
 	case id.kind == issuerKind:
@@ -49,6 +48,20 @@ func (c *Converter) record(obj documents.Node) {
 	}
 	if c.issuers.namespaces[id].Insert(namespace); obj.Get("spec", "acme").Node != nil {
 		c.issuers.acme.Insert(id.name)
+	}
+}
+
+func (c *Converter) recordParent(obj documents.Node) {
+	const prefix = "acme." + certmanager.Group + "/http01-parentref"
+	annotations := obj.Get("metadata", "annotations").Strings()
+	issuer, parent := obj.Get("spec", "issuerRef", "name").Text(), parentRef{}
+	if kind := parentKind(obj); kind == "Gateway" || kind == "ListenerSet" {
+		issuer, parent = issuerOf(annotations).name, parentRef{kind: kind, name: obj.Get("metadata", "name").Text()}
+	} else if obj.Group() == certmanager.Group {
+		parent = parentRef{annotations[prefix+"kind"], annotations[prefix+"namespace"], annotations[prefix+"name"]}
+	}
+	if issuer != "" && parent.name != "" && !slices.Contains(c.issuers.parents[issuer], parent) {
+		c.issuers.parents[issuer] = append(c.issuers.parents[issuer], parent)
 	}
 }
 

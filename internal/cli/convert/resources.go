@@ -75,21 +75,24 @@ func (c *Converter) issuer(obj documents.Node) (Result, error) {
 
 // addParentRefs completes the solvers for which cert-manager takes the Gateway that asks for the certificate.
 func (c *Converter) addParentRefs(issuer string, spec documents.Node) (notes []string) {
-	gateways := c.issuers.gateways[issuer]
+	parents := c.issuers.parents[issuer]
 	for i, solver := range spec.Get("acme", "solvers").Items() {
 		route := solver.Get("http01", "gatewayHTTPRoute")
-		if !route.IsMapping() || len(route.Get("parentRefs").Items()) > 0 || len(gateways) == 0 {
+		if !route.IsMapping() || len(route.Get("parentRefs").Items()) > 0 || len(parents) == 0 {
 			continue
 		}
 		var refs []documents.Node
-		for _, gateway := range gateways {
+		for _, parent := range parents {
 			ref := documents.Mapping()
-			ref.Set("name", documents.Text(gateway))
+			for _, field := range [][2]string{{"kind", parent.kind}, {"namespace", parent.namespace}, {"name", parent.name}} {
+				if field[1] != "" {
+					ref.Set(field[0], documents.Text(field[1]))
+				}
+			}
 			refs = append(refs, ref)
 		}
 		route.Set("parentRefs", documents.List(refs...))
-		notes = append(notes, fmt.Sprintf("acme.solvers[%d] had no parentRefs, and now has the Gateways that name this Issuer: %s",
-			i, strings.Join(gateways, ", ")))
+		notes = append(notes, fmt.Sprintf("acme.solvers[%d] had no parentRefs, and now has each Gateway that this input uses it with", i))
 	}
 	return notes
 }

@@ -62,6 +62,7 @@ func unconverted(obj documents.Node) []string {
 // VariableNotes names a tool's variables in what certlet reads of obj.
 func VariableNotes(obj documents.Node) []string {
 	var found []string
+	remedy := "Have your tool substitute it before this is applied"
 	annotations := obj.Get("metadata", "annotations").Strings()
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.HasPrefix(key, names.Prefix) && key != names.StatusAnnotation {
@@ -70,12 +71,14 @@ func VariableNotes(obj documents.Node) []string {
 	}
 	if parsed, _ := read(obj); parsed != nil {
 		text, _, _ := certmanager.Spec(obj.Get("spec"))
-		found = append(found, spec.Variables(text+obj.Get("data", names.SpecKey).Text())...)
+		inSpec := spec.Variables(text + obj.Get("data", names.SpecKey).Text())
+		if found = append(found, inSpec...); text == "" && slices.ContainsFunc(inSpec, func(v string) bool { return strings.HasPrefix(v, "$(") }) {
+			remedy += "; kustomize's vars do not reach data.spec, so convert what kustomize builds"
+		}
 	}
 	if len(found) == 0 {
 		return nil
 	}
 	slices.Sort(found)
-	return []string{fmt.Sprintf("what holds a variable was not checked: %.300s. Have your tool substitute it before this is applied",
-		strings.Join(slices.Compact(found), ", "))}
+	return []string{fmt.Sprintf("what holds a variable was not checked: %.300s. %s", strings.Join(slices.Compact(found), ", "), remedy)}
 }
