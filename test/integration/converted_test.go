@@ -12,7 +12,7 @@ import (
 
 func TestWhatCertManagerAcceptsIsIssued(t *testing.T) {
 	team := rig.Parallel(t)
-	certlet := team.Run()
+	team.Run()
 	manifests := `{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: sub}, spec: {ca: {secretName: unnamed}}}
 ---
 {apiVersion: trust.cert-manager.io/v1alpha1, kind: Bundle, metadata: {name: roots},
@@ -36,7 +36,8 @@ func TestWhatCertManagerAcceptsIsIssued(t *testing.T) {
 	for name, warning := range map[string]string{
 		"unnamed": "CN=ca.test", "country": "two-letter", "signing": "only for a CA", "names": "is an IP address",
 	} {
-		team.Await(name+".certificate", "Ready=True", "SpecWarning", warning)
+		team.Ready(name + ".certificate")
+		team.Await(name+".certificate", "SpecWarning", warning)
 	}
 	country, signing, names := team.Pair("country"), team.Pair("signing").Leaf, team.Pair("names").Leaf
 	team.Check(team.Verify(country, team.Roots()))
@@ -46,5 +47,4 @@ func TestWhatCertManagerAcceptsIsIssued(t *testing.T) {
 	}
 	store := team.File("ca.jks", team.Secret("roots").Data["ca.jks"])
 	team.Contains(team.Exec(programs.Keytool, "-list", "-storepass", "changeit", "-keystore", store), "JKS", "trustedCertEntry")
-	certlet.Quiet(func() { certlet.Restart() })
 }

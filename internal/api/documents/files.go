@@ -19,7 +19,7 @@ type File struct {
 	Objects []Node
 	// Others are documents that are not for the API server, such as a chart's values. Only a file found in a folder may have any.
 	Others []Node
-	// Skipped is why such a file could not be read.
+	// Skipped is why nothing was taken from it, where that is no error.
 	Skipped error
 }
 
@@ -45,7 +45,7 @@ func Load(paths []string, stdin io.Reader) (files []File, _ error) {
 	return files, errors.Join(errs...)
 }
 
-func load(path string) (_ []File, err error) {
+func load(path string) ([]File, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if info.IsDir() {
@@ -64,6 +64,10 @@ func readNamed(name string, r io.Reader) ([]File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	if len(objects) == 0 {
+		// That is what a failed kubectl get leaves.
+		return []File{{Name: name, Skipped: errors.New("it holds no objects")}}, nil
+	}
 	return []File{{Name: name, Objects: objects}}, nil
 }
 
@@ -77,7 +81,7 @@ func loadFolder(folder string) (files []File, _ error) {
 			return fs.SkipDir
 		case !hidden && !entry.IsDir() && slices.Contains(extensions, strings.ToLower(filepath.Ext(path))):
 			file := File{Name: filepath.Join(folder, path)}
-			if err := file.sort(); err != nil {
+			if err := file.readFound(); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", file.Name, err))
 			}
 			files = append(files, file)
@@ -90,8 +94,8 @@ func loadFolder(folder string) (files []File, _ error) {
 	return files, errors.Join(append(errs, walkErr)...)
 }
 
-// sort reads a file that nobody has said to hold manifests.
-func (f *File) sort() error {
+// readFound reads a file of a folder, which need not hold manifests.
+func (f *File) readFound() error {
 	file, err := os.Open(f.Name)
 	if err != nil {
 		return err
@@ -106,7 +110,8 @@ func (f *File) sort() error {
 	}
 	f.Skipped = err
 	for _, node := range all {
-		if kind := node.Get("kind").Text(); kind == "" || node.Group() == "kustomize.config.k8s.io" || kind == "Kustomization" && node.Group() == "" {
+		kind, group := node.Get("kind").Text(), node.Group()
+		if kind == "" || group == "kustomize.config.k8s.io" || kind == "Kustomization" && group == "" {
 			f.Others = append(f.Others, node)
 		} else {
 			f.Objects = append(f.Objects, node)

@@ -93,7 +93,7 @@ func (c *Converter) reannotate(obj documents.Node) (result Result, err error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if annotations[names.InjectFromAnnotation]+annotations[names.InjectFromSecretAnnotation]+annotations[names.InjectFromConfigMapAnnotation] != "" {
+	if injected || annotations[names.InjectFromConfigMapAnnotation] != "" {
 		result.notef("injection takes a cluster grant: run cainjector with --inject-targets=%s", strings.ToLower(obj.Name()))
 	}
 

@@ -73,7 +73,8 @@ func (c *Converter) Convert(obj documents.Node) (result Result, err error) {
 	case kind == "CertificateRequest":
 		err = errors.New("certlet has no such kind; write a Certificate instead, and certlet makes the key too")
 	default:
-		err = fmt.Errorf("cert-manager has no such kind; did you mean %s?", diag.Nearest(kind, []string{"Certificate", "Issuer", "ClusterIssuer"}))
+		nearest := diag.Nearest(kind, []string{"Certificate", issuerKind, clusterIssuerKind})
+		err = fmt.Errorf("cert-manager has no such kind; did you mean %s?", nearest)
 	}
 	if err != nil {
 		return Result{Object: obj}, err

@@ -32,7 +32,8 @@ var leftovers = []leftover{
 		"a patch or replacement is about cert-manager's kinds (%s), and reaches no ConfigMap; convert what kustomize builds",
 	},
 	{
-		regexp.MustCompile(`(?s)^spec\.(values|valuesContent|sources?(\[\d+\])?\.helm)\b.*(cert-manager\.io|tls-acme|ClusterIssuer|` + switchedOn + `)`),
+		regexp.MustCompile(`(?s)^spec\.(values|valuesContent|sources?(\[\d+\])?\.helm)\b.*` +
+			`(cert-manager\.io|tls-acme|ClusterIssuer|` + switchedOn + `)`),
 		"a chart's values still ask for cert-manager (%s); have the chart rendered through certlet convert, " +
 			"or run certlet with --cert-manager-compat",
 	},

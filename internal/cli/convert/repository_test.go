@@ -148,17 +148,19 @@ func TestWhatStillNeedsCertManagerGetsANote(t *testing.T) {
 		"{kind: HelmRelease, spec: {values: {webhook: {certManager: {enabled: true}}}}}":                chart,
 		"{kind: HelmRelease, spec: {values: {webhook: {certManager: {enabled: false}}}}}":               "",
 		`{kind: Application, spec: {source: {helm: {values: "a:\n  kubernetes.io/tls-acme: 'true'"}}}}`: chart,
-		"kind: Pod\nspec:\n  volumes:\n  - csi: {driver: csi.cert-manager.io}":                          "driver (spec.volumes[0].csi.driver in line 4)",
-		"{kind: Kustomization, patches: [{target: {kind: Certificate}}]}":                               patch,
-		`{kind: Kustomization, spec: {patches: [patch: "kind: Issuer\nspec: {}"]}}`:                     patch,
-		"{kind: Kustomization, spec: {dependsOn: [name: cert-manager]}}":                                other,
-		"{kind: Role, rules: [apiGroups: [cert-manager.io]]}":                                           other,
-		"{kind: Service, metadata: {annotations: {cert-manager.io/issuer: a}}}":                         other,
-		"{kind: Database, spec: {tls: {issuerRef: {kind: Issuer}}}}":                                    other,
-		"{apiVersion: policy.cert-manager.io/v1alpha1, kind: CertificateRequestPolicy}":                 other,
-		"{kind: Pod, status: {message: cert-manager.io}}":                                               "",
-		resource("Certificate", "name: a", "commonName: a, secretName: a"):                              "if this is a patch",
-		certificate("commonName: a") + certificate("commonName: b"):                                     "another of this name",
+
+		"kind: Pod\nspec:\n  volumes:\n  - csi: {driver: csi.cert-manager.io}": "driver (spec.volumes[0].csi.driver in line 4)",
+
+		"{kind: Kustomization, patches: [{target: {kind: Certificate}}]}":               patch,
+		`{kind: Kustomization, spec: {patches: [patch: "kind: Issuer\nspec: {}"]}}`:     patch,
+		"{kind: Kustomization, spec: {dependsOn: [name: cert-manager]}}":                other,
+		"{kind: Role, rules: [apiGroups: [cert-manager.io]]}":                           other,
+		"{kind: Service, metadata: {annotations: {cert-manager.io/issuer: a}}}":         other,
+		"{kind: Database, spec: {tls: {issuerRef: {kind: Issuer}}}}":                    other,
+		"{apiVersion: policy.cert-manager.io/v1alpha1, kind: CertificateRequestPolicy}": other,
+		"{kind: Pod, status: {message: cert-manager.io}}":                               "",
+		resource("Certificate", "name: a", "commonName: a, secretName: a"):              "if this is a patch",
+		certificate("commonName: a") + certificate("commonName: b"):                     "another of this name",
 	} {
 		check(t, []outcome{{input: input, said: said}})
 	}
@@ -173,8 +175,9 @@ func TestRefusals(t *testing.T) {
 	}
 	const changes = "the Issuer of that name would sign it instead"
 	for input, want := range map[string]string{
-		naming("ClusterIssuer") + selfSigned("Issuer", "team"):                                                   changes,
-		naming("Issuer") + selfSigned("ClusterIssuer", "any"):                                                    "the ClusterIssuer of that name would sign it instead",
+		naming("ClusterIssuer") + selfSigned("Issuer", "team"): changes,
+		naming("Issuer") + selfSigned("ClusterIssuer", "any"):  "the ClusterIssuer of that name would sign it instead",
+
 		annotated("Ingress", "cert-manager.io/cluster-issuer: main", "tls: [{}]") + selfSigned("Issuer", "team"): changes,
 
 		resource("Certificate", "name: a", "duration: 24h"):                  "secretName: is required; if this is a patch",

@@ -41,8 +41,10 @@ func (c *Converter) issuer(obj documents.Node) (Result, error) {
 	}
 	notes := c.addParentRefs(id.Name, spec)
 	result, parsed, err := toConfigMap(obj, id, namespace, spec)
-	switch acme := spec.Get("acme"); {
-	case err != nil && (spec.Node == nil || acme.Node != nil && (acme.Get("server").Node == nil || acme.Get("privateKeySecretRef").Node == nil)):
+	acme := spec.Get("acme")
+	partial := spec.Node == nil || acme.Node != nil && (acme.Get("server").Node == nil || acme.Get("privateKeySecretRef").Node == nil)
+	switch {
+	case err != nil && partial:
 		return Result{}, fmt.Errorf("%w; %s", err, ifPatch)
 	case err != nil:
 		return Result{}, err

@@ -51,12 +51,12 @@ func Warnings(obj documents.Node) []string {
 
 // unconverted warns of what only cert-manager reads, even under --cert-manager-compat.
 func unconverted(obj documents.Node) []string {
-	kind := obj.Get("kind").Text()
-	served := obj.Get("apiVersion").Text() == certmanager.Group+"/v1" && (kind == "Issuer" || kind == "Certificate")
+	kind, version := obj.Get("kind").Text(), obj.Get("apiVersion").Text()
+	served := version == certmanager.Group+"/v1" && (kind == "Issuer" || kind == "Certificate")
 	if served || !strings.HasSuffix("."+obj.Group(), "."+certmanager.Group) {
 		return nil
 	}
-	return []string{fmt.Sprintf("certlet does not read a %s of %s; give it to certlet convert, or remove it", kind, obj.Get("apiVersion").Text())}
+	return []string{fmt.Sprintf("certlet does not read a %s of %s; give it to certlet convert, or remove it", kind, version)}
 }
 
 // VariableNotes names a tool's variables in what certlet reads of obj.
@@ -72,7 +72,8 @@ func VariableNotes(obj documents.Node) []string {
 	if parsed, _ := read(obj); parsed != nil {
 		text, _, _ := certmanager.Spec(obj.Get("spec"))
 		inSpec := spec.Variables(text + obj.Get("data", names.SpecKey).Text())
-		if found = append(found, inSpec...); text == "" && slices.ContainsFunc(inSpec, func(v string) bool { return strings.HasPrefix(v, "$(") }) {
+		found = append(found, inSpec...)
+		if text == "" && slices.ContainsFunc(inSpec, func(v string) bool { return strings.HasPrefix(v, "$(") }) {
 			remedy += "; kustomize's vars do not reach data.spec, so convert what kustomize builds"
 		}
 	}

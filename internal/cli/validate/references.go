@@ -129,5 +129,6 @@ func referencesOf(obj documents.Node) (all []reference) {
 }
 
 func usesWebhook(issuer *spec.Issuer) bool {
-	return issuer.ACME != nil && slices.ContainsFunc(issuer.ACME.Solvers, func(s spec.Solver) bool { return s.DNS01 != nil && s.DNS01.Webhook != nil })
+	isWebhook := func(s spec.Solver) bool { return s.DNS01 != nil && s.DNS01.Webhook != nil }
+	return issuer.ACME != nil && slices.ContainsFunc(issuer.ACME.Solvers, isWebhook)
 }
