@@ -42,7 +42,8 @@ func TestWhatCertManagerAcceptsIsIssued(t *testing.T) {
 	country, signing, names := team.Pair("country"), team.Pair("signing").Leaf, team.Pair("names").Leaf
 	team.Check(team.Verify(country, team.Roots()))
 	if !slices.Equal(country.Leaf.Subject.Country, []string{"Germany"}) || country.Leaf.Issuer.CommonName != "ca.test" ||
-		signing.IsCA || signing.KeyUsage&x509.KeyUsageCertSign == 0 || !slices.Equal(names.DNSNames, []string{"a.test", "*.*.svc", "127.0.0.1"}) {
+		signing.IsCA || signing.KeyUsage&x509.KeyUsageCertSign == 0 ||
+		!slices.Equal(names.DNSNames, []string{"a.test", "*.*.svc", "127.0.0.1"}) {
 		t.Errorf("got %q by %q, usage %v, names %q", country.Leaf.Subject, country.Leaf.Issuer, signing.KeyUsage, names.DNSNames)
 	}
 	store := team.File("ca.jks", team.Secret("roots").Data["ca.jks"])
