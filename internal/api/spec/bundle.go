@@ -55,6 +55,8 @@ type BundleFormats struct {
 	PKCS12 *TrustStore `json:"pkcs12,omitempty"`
 	// CRL is a file with the revocation lists of the issuer sources, as PEM.
 	CRL *CRLFile `json:"crl,omitempty"`
+	// JKS is a Java trust store in the older format.
+	JKS *JKSTrustStore `json:"jks,omitempty"`
 }
 
 // CRLFile holds, as PEM, the revocation lists of the issuer sources.
@@ -63,8 +65,12 @@ type CRLFile struct {
 	Key string `json:"key,omitempty"`
 }
 
-func (BundleFormats) refused() map[string]string {
-	return map[string]string{"jks": "use pkcs12, which every supported Java reads"}
+// JKSTrustStore is a JKS file of roots.
+type JKSTrustStore struct {
+	// Key is where it goes in the target.
+	Key string `json:"key"`
+	// Password guards its integrity. The default is changeit.
+	Password Verbatim `json:"password,omitempty"`
 }
 
 // TrustStore is a PKCS#12 file of roots. Without a password it is not encrypted.
@@ -94,7 +100,7 @@ func (b *Bundle) check() error {
 	if err := b.Target.check(); err != nil {
 		return err
 	}
-	if err := b.checkCRL(); err != nil {
+	if err := cmp.Or(b.checkCRL(), b.Target.checkJKS()); err != nil {
 		return err
 	}
 	for i := range b.Sources {
@@ -166,6 +172,20 @@ func (t *BundleTarget) check() (err error) {
 		err = checkProfile(child(path, "profile"), &store.Profile)
 	}
 	return cmp.Or(err, dataKey(child(path, "key"), store.Key))
+}
+
+func (t *BundleTarget) checkJKS() error {
+	const path = "target.additionalFormats.jks.key"
+	formats := t.AdditionalFormats
+	if formats.JKS == nil {
+		return nil
+	}
+	formats.JKS.Password = cmp.Or(formats.JKS.Password, "changeit")
+	if key := formats.JKS.Key; key == cmp.Or(t.ConfigMap, t.Secret).Key ||
+		formats.PKCS12 != nil && key == formats.PKCS12.Key || formats.CRL != nil && key == formats.CRL.Key {
+		return fieldError(path, "is also the key of another format; choose another")
+	}
+	return dataKey(path, formats.JKS.Key)
 }
 
 // String names the object, such as "ConfigMap trust".
