@@ -52,6 +52,9 @@ func TestIdentitiesAcrossASharedIssuer(t *testing.T) {
 		team.awaitRollout("certlet")
 	}
 	talk.await("below the new root", func(l leaf) bool { return l.ca != first.client.ca && l.ca != first.server.ca })
+	for _, team := range []tenant{shop, bank} {
+		team.Check(team.Pair("pods").Leaf.CheckSignatureFrom(platform.Pair("corp").Leaf))
+	}
 
 	platform.loseLeader()
 	bank.loseLeader()
