@@ -122,7 +122,8 @@ func (in Injector) sidecarFor(obj documents.Node) (sidecar, error) {
 	domains := strings.FieldsFunc(strings.ToLower(annotation.Text()), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	for i, domain := range domains {
 		if domains[i] = strings.TrimPrefix(domain, "spiffe://"); !trustDomain.MatchString(domains[i]) {
-			return sidecar{}, errorAt(annotation, "%s: %.70q is not a trust domain, such as shop.cluster.local", names.FederatesWithAnnotation, domain)
+			return sidecar{}, errorAt(annotation, "%s: %.70q is not a trust domain, such as shop.cluster.local",
+				names.FederatesWithAnnotation, domain)
 		}
 	}
 	return newSidecar(in.Image, cmp.Or(in.Name, names.DefaultInstance), namespace, domains), nil
