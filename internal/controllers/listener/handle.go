@@ -69,8 +69,10 @@ type Route[Body, Answer any] struct {
 // AddTo serves the route.
 func (r Route[Body, Answer]) AddTo(l *Listener) {
 	l.mux.HandleFunc("POST "+r.Path, func(w http.ResponseWriter, req *http.Request) {
-		ctx, cancel := context.WithTimeout(daemon.OnAnyReplica(req.Context()), handleTimeout)
+		// Not a deadline, near which the ACME client would send nothing.
+		ctx, cancel := context.WithCancel(daemon.OnAnyReplica(req.Context()))
 		defer cancel()
+		defer time.AfterFunc(handleTimeout, cancel).Stop()
 		var answer Answer
 		scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 		if !strings.EqualFold(scheme, "Bearer") {
@@ -111,7 +113,8 @@ func (r Route[Body, Answer]) serve(ctx context.Context, caller Caller, req *http
 		return none, Refusef(http.StatusRequestEntityTooLarge, "RequestTooLarge",
 			"the request is larger than the limit of %d KiB; ask for fewer names", signing.MaxRequest>>10)
 	} else if err != nil || json.Unmarshal(body, &call.Body) != nil {
-		return none, Refusef(http.StatusBadRequest, InvalidRequest, "the body is not whole, or not this operation's JSON; use certlet as the client")
+		return none, Refusef(http.StatusBadRequest, InvalidRequest,
+			"the body is not whole, or not this operation's JSON; use certlet as the client")
 	}
 	return r.Serve(ctx, call)
 }
