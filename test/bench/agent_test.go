@@ -84,9 +84,5 @@ spec:
 	pod := rig.Must(pods.Get(team.Context(), "web", metav1.GetOptions{}))
 	pod.Status.PodIP, pod.Status.PodIPs = "192.0.2.1", []corev1.PodIP{{IP: "192.0.2.1"}}
 	rig.Must(pods.UpdateStatus(team.Context(), pod, metav1.UpdateOptions{}))
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		Audiences: []string{audience}, BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name},
-	}}
-	return rig.Must(team.Client.CoreV1().ServiceAccounts(team.Namespace).CreateToken(team.Context(), "web", request, metav1.CreateOptions{})).
-		Status.Token
+	return team.Token("web", audience, &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name})
 }
