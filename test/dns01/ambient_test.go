@@ -1,17 +1,20 @@
 package dns01_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/issuer/acme/dns01"
+	"github.com/certlet/certlet/test/dnsapi"
 )
 
 func TestAmbientCredentials(t *testing.T) {
@@ -93,4 +96,82 @@ func TestAnEchoedWebIdentityIsHidden(t *testing.T) {
 	})
 	f.env.Ambient = true
 	f.fails(f.provider(spec.DNS01{Route53: &spec.Route53{}}).Present(t.Context(), challenge("a")), "of certlet's pod", "C: bad [hidden]")
+}
+
+func TestGoogleAmbientCredentials(t *testing.T) {
+	f := setUp(t)
+	api, config := f.cloudDNS()
+	config.CloudDNS.ServiceAccount = nil
+	_, err := dns01.New(t.Context(), &config, f.env)
+	f.fails(err, "--issuer-ambient-credentials")
+
+	// The library would find gcloud's login there.
+	t.Setenv("HOME", t.TempDir())
+	metadata := httptest.NewServer(api.Metadata())
+	defer metadata.Close()
+	t.Setenv("GCE_METADATA_HOST", metadata.Listener.Addr().String())
+	f.env.Ambient = true
+	f.check(f.provider(config).Present(t.Context(), challenge("metadata")))
+
+	keyFile := filepath.Join(t.TempDir(), "key.json")
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", keyFile)
+	f.env.State = new(sync.Map)
+	f.fails(f.provider(config).Present(t.Context(), challenge("file")), "of certlet's pod", "GOOGLE_APPLICATION_CREDENTIALS")
+	f.check(os.WriteFile(keyFile, []byte(dnsapi.GoogleKey()), 0o600))
+	f.check(f.provider(config).Present(t.Context(), challenge("file")))
+	f.holds(challenge("file").FQDN, challenge("metadata"), challenge("file"))
+}
+
+func TestAzureAmbientCredentials(t *testing.T) {
+	f := setUp(t)
+	api, _ := f.azureDNS()
+	as := func(identity *spec.AzureManagedIdentity) spec.DNS01 {
+		return spec.DNS01{AzureDNS: &spec.AzureDNS{
+			SubscriptionID: api.SubscriptionID, ResourceGroupName: api.ResourceGroup, ManagedIdentity: identity,
+		}}
+	}
+	_, err := dns01.New(t.Context(), new(as(nil)), f.env)
+	f.fails(err, "--issuer-ambient-credentials")
+
+	f.env.Ambient, f.env.Metadata = true, &http.Client{Transport: &fixture{api: api.Metadata()}}
+	f.fails(f.provider(as(nil)).Present(t.Context(), challenge("a")), "azure.workload.identity/use=true", "Identity not found")
+	f.check(f.provider(as(&spec.AzureManagedIdentity{ClientID: api.ClientID})).Present(t.Context(), challenge("a")))
+	f.check(f.provider(as(&spec.AzureManagedIdentity{ResourceID: api.ResourceID})).Present(t.Context(), challenge("b")))
+
+	tokenFile := filepath.Join(t.TempDir(), "token")
+	f.check(os.WriteFile(tokenFile, []byte(api.FederatedToken), 0o600))
+	t.Setenv("AZURE_FEDERATED_TOKEN_FILE", tokenFile)
+	t.Setenv("AZURE_TENANT_ID", api.TenantID)
+	t.Setenv("AZURE_CLIENT_ID", api.ClientID)
+	f.env.State = new(sync.Map)
+	f.check(f.provider(as(nil)).Present(t.Context(), challenge("c")))
+	other := as(&spec.AzureManagedIdentity{ClientID: "other"})
+	f.fails(f.provider(other).Present(t.Context(), challenge("d")), "workload identity", "AADSTS700016")
+	f.holds(challenge("a").FQDN, challenge("a"), challenge("b"), challenge("c"))
+}
+
+func TestRoute53AsAServiceAccount(t *testing.T) {
+	f := setUp(t)
+	api, _ := f.route53()
+	config := spec.DNS01{Route53: &spec.Route53{HostedZoneID: api.ZoneID(zone), Auth: new(spec.Route53Auth)}}
+	account := &config.Route53.Auth.Kubernetes.ServiceAccountRef
+	account.Name = "dns"
+	// It must not fall back to the pod's identity.
+	f.env.Ambient = true
+	_, err := dns01.New(t.Context(), &config, f.env)
+	f.fails(err, "auth and no role")
+
+	config.Route53.Role = api.Role
+	var asked []string
+	f.env.Token = func(_ context.Context, name string, sendTo, audiences []string) (string, error) {
+		asked = append(asked, fmt.Sprint(name, sendTo, audiences))
+		return api.WebIdentityToken, nil
+	}
+	f.check(f.provider(config).Present(t.Context(), challenge("a")))
+	account.Audiences = []string{"other", "sts.amazonaws.com"}
+	f.check(f.provider(config).CleanUp(t.Context(), challenge("a")))
+	want := []string{"dns[sts.amazonaws.com] [sts.amazonaws.com]", "dns[sts.amazonaws.com audience:other] [other sts.amazonaws.com]"}
+	if !slices.Equal(asked, want) {
+		t.Errorf("asked for the tokens %q, want %q", asked, want)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -26,14 +27,17 @@ import (
 
 const zone, otherZone = "example.test.", "delegated.test."
 
+var cloudVariable = regexp.MustCompile(`^(AWS|AZURE|GOOGLE|GCE|IDENTITY|IMDS|MSI|MSAL)_`)
+
 func TestMain(m *testing.M) {
-	// The developer's own AWS identity must stay out of the tests.
+	// The developer's own identities must stay out of the tests.
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "AWS_") {
+		if name, _, _ := strings.Cut(pair, "="); cloudVariable.MatchString(name) {
 			_ = os.Unsetenv(name)
 		}
 	}
-	if err := os.Setenv("AWS_EC2_METADATA_DISABLED", "true"); err != nil {
+	// These two libraries bring their own clients for metadata. Nothing can listen on port 0.
+	if err := errors.Join(os.Setenv("AWS_EC2_METADATA_DISABLED", "true"), os.Setenv("GCE_METADATA_HOST", "127.0.0.1:0")); err != nil {
 		panic(err)
 	}
 	m.Run()
@@ -67,7 +71,7 @@ func setUp(t *testing.T) *fixture {
 
 func withoutDNS(t *testing.T) *fixture {
 	f := &fixture{T: t, secrets: map[string]string{}}
-	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f},
+	f.env = dns01.Env{Secret: f.readSecret, HTTP: &http.Client{Transport: f}, Metadata: &http.Client{Transport: f},
 		State: new(sync.Map), Namespace: "team", Webhook: f.callWebhook}
 	return f
 }

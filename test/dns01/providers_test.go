@@ -60,7 +60,25 @@ func TestValuesOnOneNameComeAndGoAlone(t *testing.T) {
 			config.Route53.Role, config.Route53.Region, config.Route53.HostedZoneID = api.Role, "eu-west-1", api.ZoneID(zone)
 			return config
 		},
-		"webhook": func(f *fixture) spec.DNS01 { _, config := f.webhook(); return config },
+		"cloudDNS": func(f *fixture) spec.DNS01 { _, config := f.cloudDNS(); return config },
+		"cloudDNS named zone": func(f *fixture) spec.DNS01 {
+			api, config := f.cloudDNS()
+			config.CloudDNS.HostedZoneName = api.ZoneName(zone)
+			return config
+		},
+		"azureDNS": func(f *fixture) spec.DNS01 { _, config := f.azureDNS(); return config },
+		"azureDNS private, in China": func(f *fixture) spec.DNS01 {
+			api, config := f.azureDNSAt("login.chinacloudapi.cn", "management.chinacloudapi.cn")
+			api.Private, config.AzureDNS.ZoneType, config.AzureDNS.Environment = true, "AzurePrivateZone", "AzureChinaCloud"
+			return config
+		},
+		"azureDNS named zone, US government": func(f *fixture) spec.DNS01 {
+			_, config := f.azureDNSAt("login.microsoftonline.us", "management.usgovcloudapi.net")
+			config.AzureDNS.HostedZoneName, config.AzureDNS.Environment = "Example.test.", "AzureUSGovernmentCloud"
+			return config
+		},
+		"digitalocean": func(f *fixture) spec.DNS01 { _, config := f.digitalOcean(); return config },
+		"webhook":      func(f *fixture) spec.DNS01 { _, config := f.webhook(); return config },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)

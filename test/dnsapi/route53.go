@@ -21,6 +21,8 @@ type Route53 struct {
 	AccessKeyID, SecretAccessKey string
 	// Role may be assumed with the access key or with WebIdentityToken.
 	Role, WebIdentityToken string
+	// Trusts, if set, accepts more web identities.
+	Trusts func(token string) bool
 	// RoleOnly leaves the access key no right but to assume Role.
 	RoleOnly bool
 

@@ -60,7 +60,7 @@ func (a *Route53) serveSTS(w http.ResponseWriter, r *http.Request, body []byte) 
 		form.Get("Version") != "2011-06-15" || form.Get("RoleSessionName") == "":
 		awsFail(w, http.StatusBadRequest, "InvalidAction", "Could not find operation "+action)
 	case action == "AssumeRole" && !a.authenticate(w, r, body, "sts", region):
-	case action != "AssumeRole" && form.Get("WebIdentityToken") != a.WebIdentityToken:
+	case action != "AssumeRole" && !a.trusts(form.Get("WebIdentityToken")):
 		awsFail(w, http.StatusBadRequest, "InvalidIdentityToken", "The ID Token provided is not a valid JWT.")
 	case form.Get("RoleArn") != a.Role:
 		awsFail(w, http.StatusForbidden, "AccessDenied",
@@ -74,6 +74,10 @@ func (a *Route53) serveSTS(w http.ResponseWriter, r *http.Request, body []byte) 
 		a.sessions[session.ID] = session
 		writeXML(w, http.StatusOK, action+"Response", struct{ Result result }{result{xml.Name{Local: action + "Result"}, session}})
 	}
+}
+
+func (a *Route53) trusts(token string) bool {
+	return token == a.WebIdentityToken || a.Trusts != nil && a.Trusts(token)
 }
 
 func awsFail(w http.ResponseWriter, status int, code, message string) {

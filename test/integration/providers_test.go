@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/certlet/certlet/test/dnsapi"
 	"github.com/certlet/certlet/test/pebble"
 	"github.com/certlet/certlet/test/programs"
@@ -49,16 +52,27 @@ func TestEachProviderUnderOnlyTheRoleOfChallenges(t *testing.T) {
 	internet := team.Internet(pebble.Config{})
 	cloudflare, route53, acmeDNS := dnsapi.NewCloudflare(internet.DNS),
 		dnsapi.NewRoute53(internet.DNS), dnsapi.NewAcmeDNS(internet.DNS, "example.test")
-	impersonate(team, map[string]http.Handler{dnsapi.CloudflareHost: cloudflare, dnsapi.Route53Host: route53, "auth.example.test": acmeDNS})
+	google, digitalOcean := dnsapi.NewCloudDNS(internet.DNS), dnsapi.NewDigitalOcean(internet.DNS)
+	azure := dnsapi.NewAzureDNS(internet.DNS, dnsapi.AzureLoginHost, dnsapi.AzureResourceManagerHost)
+	route53.Trusts = func(token string) bool { return isTokenOf(team, "aws", token, dnsapi.STSHost) }
+	impersonate(team, map[string]http.Handler{
+		dnsapi.CloudflareHost: cloudflare, dnsapi.Route53Host: route53, dnsapi.STSHost: route53, "auth.example.test": acmeDNS,
+		dnsapi.CloudDNSHost: google, dnsapi.GoogleTokenHost: google, dnsapi.DigitalOceanHost: digitalOcean,
+		dnsapi.AzureLoginHost: azure, dnsapi.AzureResourceManagerHost: azure,
+	})
 	team.PutSecret("dns", rig.Data{
 		"cloudflare": []byte(cloudflare.Token), "aws": []byte(route53.SecretAccessKey),
 		"acme-dns": rig.Must(acmeDNS.Register("acme-dns.example.test")),
+		"google":   []byte(dnsapi.GoogleKey()), "azure": []byte(azure.ClientSecret), "digitalocean": []byte(digitalOcean.Token),
 	})
 	team.Annotate("dns", "certlet.io/send-to", "auth.example.test")
 	team.Confidential(cloudflare.Token)
 	team.Confidential(route53.SecretAccessKey)
-	team.Run("--controllers=issuers,certificates,orders")
-	team.Run(append(internet.Flags, "--name=solver", "--controllers=challenges")...)
+	team.Confidential(azure.ClientSecret)
+	team.Confidential(digitalOcean.Token)
+	team.Kubectl("create", "serviceaccount", "aws")
+	team.Run("--controllers=issuers,certificates,orders", "--issuer-service-accounts=aws")
+	team.Run(append(internet.Flags, "--name=solver", "--controllers=challenges", "--issuer-service-accounts=aws")...)
 
 	providers := map[string]string{
 		"cloudflare": "cloudflare: {apiTokenSecretRef: {name: dns, key: cloudflare}}",
@@ -69,11 +83,40 @@ func TestEachProviderUnderOnlyTheRoleOfChallenges(t *testing.T) {
 	for name, provider := range providers {
 		team.Put(name+".certificate", wildcard(name, internet.Issuer(name, "{dns01: {"+provider+"}}")))
 	}
+	google.ThrottleOnce(1)
+	azure.ThrottleOnce(1)
+	digitalOcean.ThrottleOnce(1)
+	for name, provider := range map[string]string{
+		"google": fmt.Sprintf("cloudDNS: {project: %q, serviceAccountSecretRef: {name: dns, key: google}}", google.Project),
+		"azure": fmt.Sprintf("azureDNS: {subscriptionID: %q, resourceGroupName: %q, tenantID: %q, clientID: %q, "+
+			"clientSecretSecretRef: {name: dns, key: azure}}", azure.SubscriptionID, azure.ResourceGroup, azure.TenantID, azure.ClientID),
+		"digitalocean": "digitalocean: {tokenSecretRef: {name: dns, key: digitalocean}}",
+		"irsa":         "route53: {role: '" + route53.Role + "', auth: {kubernetes: {serviceAccountRef: {name: aws}}}}",
+	} {
+		// This spares the minute that a cloud is given after the self-check.
+		team.Put(name+".certificate", wildcard(name, internet.Issuer(name, "{waitInsteadOfSelfCheck: 0s, dns01: {"+provider+"}}")))
+	}
+	team.NotReady("irsa.certificate", "serviceaccount aws certlet.io/send-to=sts.amazonaws.com")
+	team.Kubectl("annotate", "serviceaccount", "aws", "certlet.io/send-to=sts.amazonaws.com",
+		`certlet.io/policy=[dnsNames: [irsa.example.test, "*.irsa.example.test"]]`)
 	team.Ready("cloudflare.certificate", "route53.certificate", "acme-dns.certificate")
-	internet.AwaitSwept("cloudflare.example.test", "route53.example.test")
+	team.Ready("google.certificate", "azure.certificate", "digitalocean.certificate", "irsa.certificate")
+	internet.AwaitSwept("cloudflare.example.test", "route53.example.test",
+		"google.example.test", "azure.example.test", "digitalocean.example.test", "irsa.example.test")
 
-	internet.Issuer("azure", "{dns01: {azureDNS: {}}}")
-	team.NotReady("azure.issuer", "CNAME", "webhook")
+	team.Put("forbidden.certificate", wildcard("forbidden", "issuerRef: {name: irsa}"))
+	team.NotReady("forbidden.certificate", "ServiceAccount", "aws")
+	internet.Issuer("akamai", "{dns01: {akamai: {}}}")
+	team.NotReady("akamai.issuer", "CNAME", "webhook")
+}
+
+// isTokenOf asks the API server whether a token is a ServiceAccount's, and meant for audience.
+func isTokenOf(team *rig.Team, serviceAccount, token, audience string) bool {
+	team.Confidential(token)
+	review, err := rig.Cluster.Client.AuthenticationV1().TokenReviews().Create(team.Context(), &authenticationv1.TokenReview{
+		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}},
+	}, metav1.CreateOptions{})
+	return err == nil && review.Status.User.Username == "system:serviceaccount:"+team.Namespace+":"+serviceAccount
 }
 
 // aggregate has the API server pass a group's requests to a server on loopback.

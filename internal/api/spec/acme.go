@@ -51,6 +51,16 @@ func (a *ACME) secrets() (all []string) {
 	return all
 }
 
+// serviceAccounts returns those of the solvers.
+func (a *ACME) serviceAccounts() (all []string) {
+	for _, solver := range a.Solvers {
+		if solver.DNS01 != nil && solver.DNS01.Route53.ServiceAccount() != nil {
+			all = append(all, solver.DNS01.Route53.ServiceAccount().Name)
+		}
+	}
+	return all
+}
+
 func (a *ACME) check() (err error) {
 	if a.host, err = httpsHost("acme.server", a.Server, "https://acme-v02.api.letsencrypt.org/directory"); err != nil {
 		return err

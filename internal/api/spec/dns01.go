@@ -20,14 +20,19 @@ type DNS01 struct {
 	RFC2136       *RFC2136    `json:"rfc2136,omitempty"`
 	Cloudflare    *Cloudflare `json:"cloudflare,omitempty"`
 	Route53       *Route53    `json:"route53,omitempty"`
-	AcmeDNS       *AcmeDNS    `json:"acmeDNS,omitempty"`
-	Webhook       *Webhook    `json:"webhook,omitempty"`
+	// CloudDNS writes the record to Google Cloud DNS.
+	CloudDNS *CloudDNS `json:"cloudDNS,omitempty"`
+	// AzureDNS writes the record to Azure DNS.
+	AzureDNS *AzureDNS `json:"azureDNS,omitempty"`
+	// DigitalOcean writes the record to a domain at DigitalOcean.
+	DigitalOcean *DigitalOcean `json:"digitalocean,omitempty"`
+	AcmeDNS      *AcmeDNS      `json:"acmeDNS,omitempty"`
+	Webhook      *Webhook      `json:"webhook,omitempty"`
 }
 
 func (DNS01) refused() map[string]string {
-	const waysRound = "make _acme-challenge a CNAME into a zone at rfc2136, cloudflare, " +
-		"route53 or acmeDNS and set cnameStrategy: Follow, or use a webhook solver"
-	return map[string]string{"akamai": waysRound, "cloudDNS": waysRound, "azureDNS": waysRound, "digitalocean": waysRound}
+	return map[string]string{"akamai": "make _acme-challenge a CNAME into a zone at another provider and set cnameStrategy: Follow, " +
+		"or use a webhook solver"}
 }
 
 // FollowsCNAME reports whether the record is written where _acme-challenge points.
@@ -45,6 +50,12 @@ func (d *DNS01) secrets() (all []string) {
 		refs = []*KeyRef{d.Cloudflare.APIKey, d.Cloudflare.APIToken}
 	case d.Route53 != nil:
 		refs = []*KeyRef{d.Route53.AccessKeyIDRef, d.Route53.SecretAccessKey}
+	case d.CloudDNS != nil:
+		refs = []*KeyRef{d.CloudDNS.ServiceAccount}
+	case d.AzureDNS != nil:
+		refs = []*KeyRef{d.AzureDNS.ClientSecret}
+	case d.DigitalOcean != nil:
+		refs = []*KeyRef{&d.DigitalOcean.Token}
 	case d.AcmeDNS != nil:
 		refs = []*KeyRef{&d.AcmeDNS.AccountSecret}
 	case d.Webhook != nil:
@@ -66,14 +77,21 @@ func (d *DNS01) check(path string) error {
 		return err
 	}
 	switch {
-	case count(d.RFC2136 != nil, d.Cloudflare != nil, d.Route53 != nil, d.AcmeDNS != nil, d.Webhook != nil) != 1:
-		return fieldError(path, "give exactly one of rfc2136, cloudflare, route53, acmeDNS and webhook")
+	case count(d.RFC2136 != nil, d.Cloudflare != nil, d.Route53 != nil, d.CloudDNS != nil, d.AzureDNS != nil, d.DigitalOcean != nil,
+		d.AcmeDNS != nil, d.Webhook != nil) != 1:
+		return fieldError(path, "give exactly one of rfc2136, cloudflare, route53, cloudDNS, azureDNS, digitalocean, acmeDNS and webhook")
 	case d.RFC2136 != nil:
 		return d.RFC2136.check(child(path, "rfc2136"))
 	case d.Cloudflare != nil:
 		return d.Cloudflare.check(child(path, "cloudflare"))
 	case d.Route53 != nil:
 		return d.Route53.check(child(path, "route53"))
+	case d.CloudDNS != nil:
+		return d.CloudDNS.check(child(path, "cloudDNS"))
+	case d.AzureDNS != nil:
+		return d.AzureDNS.check(child(path, "azureDNS"))
+	case d.DigitalOcean != nil:
+		return d.DigitalOcean.Token.check(child(path, "digitalocean.tokenSecretRef"), "")
 	case d.AcmeDNS != nil:
 		return d.AcmeDNS.check(child(path, "acmeDNS"))
 	}
@@ -152,7 +170,7 @@ func (c *Cloudflare) check(path string) error {
 	return cmp.Or(optionalRef(child(path, "apiKeySecretRef"), c.APIKey), optionalRef(child(path, "apiTokenSecretRef"), c.APIToken))
 }
 
-// Route53 uses an access key or, with none, certlet's own AWS identity.
+// Route53 uses a ServiceAccount's token, an access key or, with neither, certlet's own AWS identity.
 type Route53 struct {
 	AccessKeyID     string  `json:"accessKeyID,omitempty"`
 	AccessKeyIDRef  *KeyRef `json:"accessKeyIDSecretRef,omitempty"`
@@ -160,11 +178,53 @@ type Route53 struct {
 	Role            string  `json:"role,omitempty"`
 	HostedZoneID    string  `json:"hostedZoneID,omitempty"`
 	Region          string  `json:"region,omitempty"`
+	// Auth assumes the role with a ServiceAccount's token, in place of an access key.
+	Auth *Route53Auth `json:"auth,omitempty"`
 }
 
-func (Route53) refused() map[string]string {
-	return map[string]string{"auth": "certlet would need the permission to make tokens for ServiceAccounts; " +
-		"give certlet's own ServiceAccount the AWS role and run with --issuer-ambient-credentials, or use an access key"}
+// Route53Auth is a way to assume the role.
+type Route53Auth struct {
+	// Kubernetes shows AWS a ServiceAccount's token as a web identity.
+	Kubernetes Route53Kubernetes `json:"kubernetes"`
+}
+
+// Route53Kubernetes assumes the role with a ServiceAccount's token.
+type Route53Kubernetes struct {
+	// ServiceAccountRef is the ServiceAccount that the role trusts.
+	ServiceAccountRef Route53TokenRequest `json:"serviceAccountRef"`
+}
+
+// Route53TokenRequest names a ServiceAccount, and the audiences of its token.
+type Route53TokenRequest struct {
+	// Name is that of a ServiceAccount in --issuer-service-accounts.
+	Name string `json:"name"`
+	// Audiences replace the token's default audience, sts.amazonaws.com.
+	Audiences []string `json:"audiences,omitempty"`
+}
+
+// ServiceAccount is the one to assume the role as, or nil. As in cert-manager, auth counts only with a role, and then beats an access key.
+func (r *Route53) ServiceAccount() *Route53TokenRequest {
+	if r == nil || r.Auth == nil || r.Role == "" {
+		return nil
+	}
+	return &r.Auth.Kubernetes.ServiceAccountRef
+}
+
+func (a *Route53Auth) check(path string) error {
+	if a == nil {
+		return nil
+	}
+	path, account := child(path, "kubernetes.serviceAccountRef"), a.Kubernetes.ServiceAccountRef
+	if account.Name == "" {
+		return fieldError(child(path, "name"),
+			"is required; to use the identity of certlet's pod, remove auth and run with --issuer-ambient-credentials")
+	}
+	for i, audience := range account.Audiences {
+		if !IsWord(audience) || strings.Contains(audience, ",") {
+			return fieldError(index(child(path, "audiences"), i), "must be ASCII with no space or comma")
+		}
+	}
+	return objectName(child(path, "name"), account.Name)
 }
 
 var (
@@ -185,6 +245,7 @@ func (r *Route53) check(path string) error {
 		return fieldError(path, "give secretAccessKeySecretRef together with accessKeyID or accessKeyIDSecretRef")
 	}
 	return cmp.Or(
+		r.Auth.check(child(path, "auth")),
 		optionalRef(child(path, "accessKeyIDSecretRef"), r.AccessKeyIDRef),
 		optionalRef(child(path, "secretAccessKeySecretRef"), r.SecretAccessKey),
 		shapedLike(child(path, "accessKeyID"), r.AccessKeyID, awsID, "AKIAIOSFODNN7EXAMPLE"),

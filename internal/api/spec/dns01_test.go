@@ -23,6 +23,8 @@ func TestDNS01DefaultsSurviveJSON(t *testing.T) {
 		"route53: {hostedZoneID: /hostedzone/Z1, region: " +
 			"US-gov-west-1}": `{"hostedZoneID":"Z1","region":"us-gov-west-1"}`,
 		"acmeDNS: {host: 'http://acme-dns:8080/api', accountSecretRef: " + ref + "}": `"cnameStrategy":"None"`,
+		"cloudDNS: {project: ' a.example:p ', serviceAccountSecretRef: {name: ''}}":  `{"project":"a.example:p"}`,
+		"azureDNS: {subscriptionID: s, resourceGroupName: g}":                        `"AzurePublicZone","environment":"AzurePublicCloud"`,
 		"webhook: {groupName: a.example, solverName: s}":                             `"solverName":"s"}`,
 		"webhook: {groupName: a.example, solverName: s, config: {a: &x {1: ~, d: 2026-01-02}, b: {<<: *x}, " +
 			"c: [~, true, '5', 0x10, 1.5, 12345678901234567891, *x, " +
@@ -45,14 +47,41 @@ func TestDNS01DefaultsSurviveJSON(t *testing.T) {
 	}
 }
 
+func TestEachSolversCredentialBindsTheIssuer(t *testing.T) {
+	issuer := must(ParseIssuer(`acme: {server: "https://ca.example", privateKeySecretRef: {name: account}, solvers: [
+  dns01: {cloudDNS: {project: p, serviceAccountSecretRef: {name: google, key: k}}},
+  dns01: {azureDNS: {subscriptionID: s, resourceGroupName: g, clientID: c, tenantID: t, clientSecretSecretRef: {name: azure, key: k}}},
+  dns01: {digitalocean: {tokenSecretRef: {name: ocean, key: k}}},
+  dns01: {route53: {role: "arn:aws:iam::123456789012:role/dns", auth: {kubernetes: {serviceAccountRef: {name: aws}}}}},
+  dns01: {cloudDNS: {project: p}}, http01: {ingress: {}}]}`))
+	const want = "Secret/account Secret/google Secret/azure Secret/ocean ServiceAccount/aws"
+	if got := strings.Join(issuer.Credentials().Sources(), " "); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestInvalidDNS01NamesTheField(t *testing.T) {
-	const ref = "{name: s, key: k}"
+	const ref, azure = "{name: s, key: k}", "azureDNS: {subscriptionID: s, resourceGroupName: g, "
 	for _, c := range []struct{ text, want string }{
 		{"{}", "give exactly one"},
 		{"{route53: {}, cloudflare: {}}", "give exactly one"},
 		{"{route53: {}, cnameStrategy: always}", "cnameStrategy:"},
-		{"cloudDNS: {project: p}", "cloudDNS: is not supported: make _acme-challenge a CNAME"},
-		{"azureDNS: {}", "webhook solver"},
+		{"akamai: {}", "akamai: is not supported: make _acme-challenge a CNAME"},
+		{"akamai: {}", "webhook solver"},
+		{"cloudDNS: {project: ' '}", "cloudDNS.project: is required"},
+		{"cloudDNS: {project: p, hostedZoneName: ..}", "cloudDNS.hostedZoneName:"},
+		{"cloudDNS: {project: " + strings.Repeat("p", 1025) + "}", "the limit of 1024"},
+		{"cloudDNS: {project: p, serviceAccountSecretRef: {name: s}}", "cloudDNS.serviceAccountSecretRef.key: is required"},
+		{"azureDNS: {}", "azureDNS.subscriptionID: is required"},
+		{"azureDNS: {subscriptionID: s, resourceGroupName: ..}", "azureDNS.resourceGroupName:"},
+		{azure + "environment: Mars}", "azureDNS.environment:"},
+		{azure + "zoneType: Private}", "azureDNS.zoneType:"},
+		{azure + "clientID: c, tenantID: t}", "give all of"},
+		{azure + "tenantID: t, managedIdentity: {}}", "cannot be combined"},
+		{azure + "managedIdentity: {clientID: c, resourceID: r}}", "give only one"},
+		{azure + "managedIdentity: {tenantID: t}}", "managedIdentity.clientID: is required"},
+		{"digitalocean: {}", "digitalocean.tokenSecretRef.name: is required"},
+		{"route53: {auth: {kubernetes: {serviceAccountRef: {name: a, audiences: ['a,b']}}}}", "serviceAccountRef.audiences[0]:"},
 		{"rfc2136: {}", "rfc2136.nameserver: is required"},
 		{"rfc2136: {nameserver: 'udp://ns'}", "rfc2136.nameserver:"},
 		{"rfc2136: {nameserver: 'ns:65536'}", "rfc2136.nameserver:"},

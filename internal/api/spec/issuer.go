@@ -85,7 +85,7 @@ func (i *Issuer) Credentials() Credentials {
 		all.Secrets = []string{secret}
 	}
 	if i.ACME != nil {
-		all.Secrets = append(all.Secrets, i.ACME.secrets()...)
+		all.Secrets, all.ServiceAccounts = append(all.Secrets, i.ACME.secrets()...), i.ACME.serviceAccounts()
 	}
 	if vault := i.VaultConnection(); vault != nil {
 		login := vault.Credentials()

@@ -55,6 +55,10 @@ func sendTo(issuer *spec.Issuer) (notes []string) {
 		if provider.Secret != "" {
 			note("secret", provider.Secret, provider.Host)
 		}
+		if account := provider.ServiceAccount; account != "" {
+			note("serviceaccount", account, provider.SendTokenTo...)
+			notes = append(notes, "it logs in as a ServiceAccount: install certlet with --issuer-service-accounts="+account)
+		}
 		if provider.APIGroup != "" {
 			notes = append(notes, "its solver takes a cluster grant: run certlet with --dns01-webhook-groups="+provider.APIGroup)
 		}

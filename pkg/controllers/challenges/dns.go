@@ -14,7 +14,10 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-const providerTimeout = 30 * time.Second
+const providerTimeout, metadataTimeout = 30 * time.Second, 5 * time.Second
+
+// metadataClient uses no proxy, which would answer for its own node.
+var metadataClient = &http.Client{Timeout: metadataTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 
 type dnsSolver struct {
 	*run
@@ -32,7 +35,9 @@ func (r *run) dnsSolver(ctx context.Context) (solver, error) {
 			r.config += " " + r.secrets.Version(ctx, ref.Name)
 			return storage.ReadCredential(ctx, r.secrets, ref, sendTo)
 		},
+		Token:     r.requestToken,
 		HTTP:      &http.Client{Timeout: providerTimeout},
+		Metadata:  metadataClient,
 		State:     &r.providerState,
 		Ambient:   r.ambient,
 		Namespace: r.env.Namespace,
@@ -40,6 +45,13 @@ func (r *run) dnsSolver(ctx context.Context) (solver, error) {
 		Webhook:   r.callWebhook,
 	})
 	return dnsSolver{r, provider}, err
+}
+
+func (c *controller) requestToken(ctx context.Context, serviceAccount string, sendTo, audiences []string) (string, error) {
+	// The AWS SDK calls this with a context that never ends.
+	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
+	defer cancel()
+	return storage.RequestToken(ctx, c.env, serviceAccount, sendTo, audiences)
 }
 
 func (c *controller) callWebhook(ctx context.Context, group, solver string, payload []byte) ([]byte, error) {

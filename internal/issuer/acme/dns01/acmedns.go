@@ -37,7 +37,7 @@ func acmeDNSTraits(config *spec.AcmeDNS) Traits {
 }
 
 func newAcmeDNS(ctx context.Context, config *spec.AcmeDNS, base *url.URL, env Env) (Provider, error) {
-	data, err := env.Secret(ctx, config.AccountSecret, strings.ToLower(base.Hostname()))
+	data, err := env.text(ctx, config.AccountSecret, strings.ToLower(base.Hostname()))
 	if err != nil {
 		return nil, err
 	}
@@ -92,13 +92,13 @@ func (p acmeDNS) update(ctx context.Context, account acmeDNSAccount, value strin
 	}
 	request.Header.Set("X-Api-User", account.Username)
 	request.Header.Set("X-Api-Key", account.Password)
-	status, body, err := send(p.env.HTTP, request)
+	got, err := send(p.env.HTTP, request)
 	if err != nil {
 		return err
 	}
 	var answer struct{ TXT, Error string }
-	if json.Unmarshal(body, &answer) == nil && status == http.StatusOK && answer.TXT == value {
+	if json.Unmarshal(got.body, &answer) == nil && got.status == http.StatusOK && answer.TXT == value {
 		return nil
 	}
-	return &refusal{status: status, message: sanitize(answer.Error, account.Password, account.Username, account.Subdomain)}
+	return &refusal{status: got.status, message: sanitize(answer.Error, account.Password, account.Username, account.Subdomain)}
 }

@@ -21,25 +21,33 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/certlet/certlet/internal/api/spec"
 )
 
 const (
-	awsSessionName  = "certlet"
+	awsSessionName = "certlet"
+	// stsAudience is also how a ServiceAccount lists STS, whatever the region.
+	stsAudience     = "sts.amazonaws.com"
 	metadataTimeout = 5 * time.Second
 )
 
 // awsIdentity is whom requests are signed as. With no access key, that is certlet's pod.
 type awsIdentity struct{ accessKeyID, secretAccessKey, role, region string }
 
-// config fetches credentials when they are first needed, and keeps them until they expire.
-func (id awsIdentity) config(ctx context.Context, client *http.Client) (aws.Config, error) {
-	cfg := aws.Config{
+func (id awsIdentity) baseConfig(client *http.Client) aws.Config {
+	return aws.Config{
 		Region:      cmp.Or(id.region, "aws-global"),
 		Credentials: credentials.NewStaticCredentialsProvider(id.accessKeyID, id.secretAccessKey, ""),
 		HTTPClient:  smithyhttp.ClientDoFunc(func(r *http.Request) (*http.Response, error) { return do(client, r) }),
 		// A challenge has a back-off of its own.
 		Retryer: func() aws.Retryer { return aws.NopRetryer{} },
 	}
+}
+
+// config fetches credentials when they are first needed, and keeps them until they expire.
+func (id awsIdentity) config(ctx context.Context, client *http.Client) (aws.Config, error) {
+	cfg := id.baseConfig(client)
 	if id.accessKeyID == "" {
 		cfg.Region = cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), cfg.Region)
 		pod, err := podCredentials(ctx, sts.NewFromConfig(cfg))
@@ -53,6 +61,39 @@ func (id awsIdentity) config(ctx context.Context, client *http.Client) (aws.Conf
 		cfg.Credentials = id.cached(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), id.role, named), "assuming the role "+id.role)
 	}
 	return cfg, nil
+}
+
+// webIdentityConfig assumes the role with a token of a ServiceAccount.
+func (id awsIdentity) webIdentityConfig(env Env, account *spec.Route53TokenRequest) aws.Config {
+	cfg := id.baseConfig(env.HTTP)
+	client, audiences := sts.NewFromConfig(cfg), account.Audiences
+	if len(audiences) == 0 {
+		audiences = []string{stsAudience}
+	}
+	cfg.Credentials = id.cached(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		token, err := env.Token(ctx, account.Name, sendTokenTo(account), audiences)
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		named := func(o *stscreds.WebIdentityRoleOptions) { o.RoleSessionName = awsSessionName }
+		return stscreds.NewWebIdentityRoleProvider(client, id.role, webIdentityToken(token), named).Retrieve(ctx)
+	}), "assuming the role "+id.role+" as ServiceAccount "+account.Name)
+	return cfg
+}
+
+type webIdentityToken string
+
+func (t webIdentityToken) GetIdentityToken() ([]byte, error) { return []byte(t), nil }
+
+// sendTokenTo has each other audience too, since the token would be good wherever that is accepted.
+func sendTokenTo(account *spec.Route53TokenRequest) []string {
+	entries := []string{stsAudience}
+	for _, audience := range account.Audiences {
+		if audience != stsAudience {
+			entries = append(entries, "audience:"+audience)
+		}
+	}
+	return entries
 }
 
 // podCredentials is the SDK's chain, without the files in ~/.aws.
@@ -70,9 +111,6 @@ func podCredentials(ctx context.Context, client *sts.Client) (aws.CredentialsPro
 }
 
 func renewEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute }
-
-// credentialsError is already fit to show, and is no answer of the service that was to be called.
-type credentialsError struct{ error }
 
 func (id awsIdentity) cached(provider aws.CredentialsProvider, doing string) aws.CredentialsProvider {
 	return aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {

@@ -21,13 +21,7 @@ const (
 	cloudflareNoRecord        = "81044"
 	cloudflareRecordExists    = "81057"
 	cloudflareIdenticalRecord = "81058"
-
-	// maxPages ends a listing that never would.
-	maxPages = 20
 )
-
-// errNoZone is no obstacle to cleaning up: the credential can have written nothing there.
-var errNoZone = errors.New("found no such zone")
 
 type cloudflare struct {
 	client     *http.Client
@@ -106,7 +100,7 @@ func (p cloudflare) CleanUp(ctx context.Context, record Record) error {
 		return fmt.Errorf("looking for %s at Cloudflare: %w", record.FQDN, err)
 	}
 	for _, item := range found {
-		if !strings.EqualFold(item.Name, name) || strings.Trim(item.Content, `"`) != record.Value {
+		if !strings.EqualFold(item.Name, name) || !record.isValue(item.Content) {
 			continue
 		}
 		_, err := p.call(ctx, http.MethodDelete, path+"/"+url.PathEscape(item.ID), nil)
@@ -151,7 +145,7 @@ func (p cloudflare) list(ctx context.Context, path string, query url.Values) ([]
 			return all, nil
 		}
 	}
-	return nil, fmt.Errorf("the list is longer than the limit of %d pages", maxPages)
+	return nil, errTooManyPages
 }
 
 func (p cloudflare) call(ctx context.Context, method, path string, body []byte) (*cloudflareAnswer, error) {
@@ -160,15 +154,15 @@ func (p cloudflare) call(ctx context.Context, method, path string, body []byte) 
 		return nil, err
 	}
 	maps.Copy(request.Header, p.header)
-	status, body, err := send(p.client, request)
+	got, err := send(p.client, request)
 	if err != nil {
 		return nil, err
 	}
 	var answer cloudflareAnswer
-	if json.Unmarshal(body, &answer) == nil && answer.Success {
+	if json.Unmarshal(got.body, &answer) == nil && answer.Success {
 		return &answer, nil
 	}
-	refused := &refusal{status: status, message: sanitize(strings.Join(cloudflareMessages(answer.Errors), "; "), p.credential)}
+	refused := &refusal{status: got.status, message: sanitize(strings.Join(cloudflareMessages(answer.Errors), "; "), p.credential)}
 	if len(answer.Errors) > 0 {
 		refused.code = strconv.Itoa(answer.Errors[0].Code)
 	}

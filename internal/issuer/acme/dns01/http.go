@@ -20,6 +20,14 @@ const (
 	maxBody    = 1 << 20
 	maxMessage = 500
 	hidden     = "[hidden]"
+	// maxPages ends a listing that never would.
+	maxPages = 20
+)
+
+var (
+	// errNoZone is no obstacle to cleaning up: the credential can have written nothing there.
+	errNoZone       = errors.New("found no such zone")
+	errTooManyPages = fmt.Errorf("the list is longer than the limit of %d pages", maxPages)
 )
 
 func newRequest(ctx context.Context, method, address, contentType string, body []byte) (*http.Request, error) {
@@ -38,7 +46,7 @@ func newRequest(ctx context.Context, method, address, contentType string, body [
 // redirect, since Go would carry headers such as X-Api-Key to the new host.
 func do(client *http.Client, request *http.Request) (*http.Response, error) {
 	once := *client
-	once.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	once.CheckRedirect = noRedirect
 	var body []byte
 	response, err := once.Do(request)
 	if err == nil {
@@ -55,13 +63,22 @@ func do(client *http.Client, request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func send(client *http.Client, request *http.Request) (status int, body []byte, err error) {
+func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+// reply is a response, read whole.
+type reply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func send(client *http.Client, request *http.Request) (reply, error) {
 	response, err := do(client, request)
 	if err != nil {
-		return 0, nil, err
+		return reply{}, err
 	}
-	body, err = io.ReadAll(response.Body)
-	return response.StatusCode, body, errors.Join(err, response.Body.Close())
+	body, err := io.ReadAll(response.Body)
+	return reply{response.StatusCode, response.Header, body}, errors.Join(err, response.Body.Close())
 }
 
 // networkCause leaves out what differs between tries, such as the local port,

@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -26,6 +29,9 @@ type Record struct {
 	Value string
 }
 
+// isValue takes a value with or without the quotes of a zone file.
+func (r Record) isValue(text string) bool { return strings.Trim(text, `"`) == r.Value }
+
 // Provider writes records. Both methods are idempotent, and leave other values
 // on the same name alone.
 type Provider interface {
@@ -37,7 +43,11 @@ type Provider interface {
 type Env struct {
 	// Secret reads a credential. sendTo is the host that will get it, if the spec chose that host.
 	Secret func(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error)
-	HTTP   *http.Client
+	// Token requests one of a ServiceAccount, which must list every entry of sendTo.
+	Token func(ctx context.Context, serviceAccount string, sendTo, audiences []string) (string, error)
+	HTTP  *http.Client
+	// Metadata is for the node's metadata service, and uses no proxy.
+	Metadata *http.Client
 	// State is where a provider keeps, under its name, what all its challenges share.
 	State *sync.Map
 	// Ambient lets an Issuer use the credentials of certlet's own pod.
@@ -58,6 +68,9 @@ type Traits struct {
 	SingleValue bool
 	// Secret, if set, names a credential that is sent to Host, which the spec chose.
 	Secret, Host string
+	// ServiceAccount, if set, is one whose token it uses, and SendTokenTo is what that must list.
+	ServiceAccount string
+	SendTokenTo    []string
 	// APIGroup, if set, is where it is called in the Kubernetes API. That takes a cluster grant.
 	APIGroup string
 
@@ -74,6 +87,12 @@ func TraitsOf(config *spec.DNS01) Traits {
 		return cloudflareTraits(config.Cloudflare)
 	case config.Route53 != nil:
 		return route53Traits(config.Route53)
+	case config.CloudDNS != nil:
+		return cloudDNSTraits(config.CloudDNS)
+	case config.AzureDNS != nil:
+		return azureDNSTraits(config.AzureDNS)
+	case config.DigitalOcean != nil:
+		return digitalOceanTraits(config.DigitalOcean)
 	case config.AcmeDNS != nil:
 		return acmeDNSTraits(config.AcmeDNS)
 	case config.Webhook != nil:
@@ -122,9 +141,19 @@ func (p plainOnly) CleanUp(ctx context.Context, record Record) error {
 	return p.next.CleanUp(ctx, record)
 }
 
+// text reads a Secret that may have been saved with a byte order mark, or as UTF-16.
+func (e Env) text(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error) {
+	data, err := e.Secret(ctx, ref, sendTo)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
+
 // credential reads a Secret that holds one word, such as a token.
 func (e Env) credential(ctx context.Context, ref spec.KeyRef, sendTo string) (string, error) {
-	data, err := e.Secret(ctx, ref, sendTo)
+	data, err := e.text(ctx, ref, sendTo)
 	if err != nil {
 		return "", err
 	}

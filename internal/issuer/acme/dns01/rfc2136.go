@@ -42,7 +42,7 @@ func newRFC2136(ctx context.Context, config *spec.RFC2136, host string, env Env)
 	if config.TSIGSecret == nil {
 		return rfc2136{config: config}, nil
 	}
-	text, err := env.Secret(ctx, *config.TSIGSecret, host)
+	text, err := env.text(ctx, *config.TSIGSecret, host)
 	if err != nil {
 		return nil, err
 	}

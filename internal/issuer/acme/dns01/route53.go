@@ -51,18 +51,27 @@ type route53State struct {
 
 // route53Traits has no PropagationDelay, since Route 53 says itself when every site has the record.
 func route53Traits(config *spec.Route53) Traits {
-	return Traits{build: func(ctx context.Context, env Env) (Provider, error) { return newRoute53(ctx, config, env) }}
+	traits := Traits{build: func(ctx context.Context, env Env) (Provider, error) { return newRoute53(ctx, config, env) }}
+	if account := config.ServiceAccount(); account != nil {
+		traits.ServiceAccount, traits.SendTokenTo = account.Name, sendTokenTo(account)
+	}
+	return traits
 }
 
 func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, error) {
-	identity, err := route53Identity(ctx, config, env)
-	if err != nil {
-		return nil, err
-	}
 	shared, _ := env.State.LoadOrStore("route53", &route53State{
 		rate.NewLimiter(route53Rate, route53Burst), make(chan struct{}, route53Records), lru.New(64), lru.New(1024),
 	})
 	state := shared.(*route53State)
+	if account := config.ServiceAccount(); account != nil {
+		// This client is not kept, so that each sync sees whether the ServiceAccount still allows it.
+		identity := awsIdentity{role: config.Role, region: config.Region}
+		return route53{state, sdk.NewFromConfig(identity.webIdentityConfig(env, account)), identity, config.HostedZoneID}, nil
+	}
+	identity, err := route53Identity(ctx, config, env)
+	if err != nil {
+		return nil, err
+	}
 	client, ok := state.clients.Get(identity)
 	if !ok {
 		cfg, err := identity.config(ctx, env.HTTP)
@@ -78,7 +87,9 @@ func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, e
 func route53Identity(ctx context.Context, config *spec.Route53, env Env) (id awsIdentity, err error) {
 	id = awsIdentity{accessKeyID: config.AccessKeyID, role: config.Role, region: config.Region}
 	if config.SecretAccessKey == nil {
-		if !env.Ambient {
+		if config.Auth != nil {
+			err = controllers.Problemf("NoCredential", "the route53 solver has auth and no role; give the role that the ServiceAccount may assume")
+		} else if !env.Ambient {
 			err = controllers.Problemf("NoCredential", "the route53 solver has no access key; give accessKeyID and "+
 				"secretAccessKeySecretRef, or run certlet with --issuer-ambient-credentials to use its pod's AWS identity")
 		}

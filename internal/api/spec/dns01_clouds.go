@@ -1,0 +1,126 @@
+package spec
+
+import (
+	"cmp"
+	"strings"
+)
+
+// CloudDNS writes to Google Cloud DNS, with a service account's key or certlet's own Google identity.
+type CloudDNS struct {
+	// Project is the ID of the Google Cloud project that holds the zone.
+	Project string `json:"project"`
+	// ServiceAccount is a service account's JSON key, without which certlet uses its pod's identity.
+	ServiceAccount *KeyRef `json:"serviceAccountSecretRef,omitempty"`
+	// HostedZoneName is the name of the managed zone, which is otherwise found by its DNS name.
+	HostedZoneName string `json:"hostedZoneName,omitempty"`
+}
+
+func (c *CloudDNS) check(path string) error {
+	c.ServiceAccount = unlessEmpty(c.ServiceAccount)
+	return cmp.Or(
+		requiredCloudName(child(path, "project"), &c.Project),
+		cloudName(child(path, "hostedZoneName"), &c.HostedZoneName),
+		optionalRef(child(path, "serviceAccountSecretRef"), c.ServiceAccount))
+}
+
+// AzureDNS writes to Azure DNS, as a service principal or with certlet's own Azure identity.
+type AzureDNS struct {
+	// SubscriptionID is the ID of the subscription that holds the zone.
+	SubscriptionID string `json:"subscriptionID"`
+	// ResourceGroupName is the resource group that holds the zone.
+	ResourceGroupName string `json:"resourceGroupName"`
+	// HostedZoneName is the zone's DNS name, which is otherwise found by its SOA record.
+	HostedZoneName string `json:"hostedZoneName,omitempty"`
+	// ZoneType is AzurePublicZone, the default, or AzurePrivateZone.
+	ZoneType string `json:"zoneType,omitempty"`
+	// Environment is AzurePublicCloud, the default, AzureChinaCloud or AzureUSGovernmentCloud.
+	Environment string `json:"environment,omitempty"`
+	// ClientID is the application ID of a service principal, without which certlet uses its pod's identity.
+	ClientID string `json:"clientID,omitempty"`
+	// ClientSecret is the service principal's password.
+	ClientSecret *KeyRef `json:"clientSecretSecretRef,omitempty"`
+	// TenantID is the service principal's tenant.
+	TenantID string `json:"tenantID,omitempty"`
+	// ManagedIdentity chooses among the identities that certlet's pod may use.
+	ManagedIdentity *AzureManagedIdentity `json:"managedIdentity,omitempty"`
+}
+
+// AzureManagedIdentity names a workload identity, or a managed identity of the node.
+type AzureManagedIdentity struct {
+	// ClientID is the identity's client ID.
+	ClientID string `json:"clientID,omitempty"`
+	// ResourceID names a managed identity of the node, in place of clientID.
+	ResourceID string `json:"resourceID,omitempty"`
+	// TenantID is the tenant of a workload identity, if that is not the pod's own.
+	TenantID string `json:"tenantID,omitempty"`
+}
+
+// Private reports whether the zone is in Azure Private DNS.
+func (a *AzureDNS) Private() bool { return a.ZoneType == "AzurePrivateZone" }
+
+func (a *AzureDNS) check(path string) error {
+	a.ClientSecret = unlessEmpty(a.ClientSecret)
+	if err := cmp.Or(
+		requiredCloudName(child(path, "subscriptionID"), &a.SubscriptionID),
+		requiredCloudName(child(path, "resourceGroupName"), &a.ResourceGroupName),
+		cloudName(child(path, "hostedZoneName"), &a.HostedZoneName),
+		cloudName(child(path, "clientID"), &a.ClientID),
+		cloudName(child(path, "tenantID"), &a.TenantID),
+		optionalRef(child(path, "clientSecretSecretRef"), a.ClientSecret),
+		oneOf(child(path, "zoneType"), &a.ZoneType, "AzurePublicZone", "AzurePrivateZone"),
+		oneOf(child(path, "environment"), &a.Environment, "AzurePublicCloud", "AzureChinaCloud", "AzureGermanCloud", "AzureUSGovernmentCloud"),
+	); err != nil {
+		return err
+	}
+	switch given := count(a.ClientID != "", a.ClientSecret != nil, a.TenantID != ""); {
+	case given > 0 && a.ManagedIdentity != nil:
+		return fieldError(child(path, "managedIdentity"),
+			"cannot be combined with clientID, clientSecretSecretRef and tenantID; remove it, or them")
+	case given > 0 && given < 3:
+		return fieldError(path, "give all of clientID, clientSecretSecretRef and tenantID, or none")
+	case a.ManagedIdentity != nil:
+		return a.ManagedIdentity.check(child(path, "managedIdentity"))
+	}
+	return nil
+}
+
+func (m *AzureManagedIdentity) check(path string) error {
+	switch err := cmp.Or(
+		cloudName(child(path, "clientID"), &m.ClientID),
+		cloudName(child(path, "resourceID"), &m.ResourceID),
+		cloudName(child(path, "tenantID"), &m.TenantID),
+	); {
+	case err != nil:
+		return err
+	case m.ClientID != "" && m.ResourceID != "":
+		return fieldError(path, "give only one of clientID and resourceID")
+	case m.TenantID != "" && m.ClientID == "":
+		return fieldError(child(path, "clientID"), "is required with tenantID")
+	}
+	return nil
+}
+
+// DigitalOcean writes to a domain of a DigitalOcean account.
+type DigitalOcean struct {
+	// Token is an API token that may read and change the account's domains.
+	Token KeyRef `json:"tokenSecretRef"`
+}
+
+// cloudName trims a name that goes into a URL. Escaping keeps any such name text, but for one of dots alone.
+// Its shape is for the cloud to judge.
+func cloudName(path string, name *string) error {
+	switch *name = strings.TrimSpace(*name); {
+	case len(*name) > maxShaped:
+		return fieldError(path, "is longer than the limit of %d characters", maxShaped)
+	case *name != "" && strings.Trim(*name, ".") == "":
+		return fieldError(path, "%q is not a name; write it as the cloud's console shows it", truncate(*name))
+	}
+	return nil
+}
+
+func requiredCloudName(path string, name *string) error {
+	if err := cloudName(path, name); err != nil {
+		return err
+	}
+	return required(path, *name)
+}

@@ -1,0 +1,46 @@
+package dns01
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+// credentialsError is already fit to show, and is no answer of the service that was to be called.
+type credentialsError struct{ error }
+
+// forLibrary returns a client that holds a library's requests to the rules of do.
+func forLibrary(client *http.Client) *http.Client {
+	return &http.Client{Transport: libraryTransport{client}, CheckRedirect: noRedirect}
+}
+
+type libraryTransport struct{ client *http.Client }
+
+func (t libraryTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	return do(t.client, request)
+}
+
+// bearerToken matches an access token or an assertion, which a library holds and an answer may echo.
+var bearerToken = regexp.MustCompile(`\b(eyJ|ya29\.)[\w.~+/=-]+`)
+
+// loginRefusal reads a token endpoint's error, in the format of RFC 6749.
+func loginRefusal(status int, body []byte, credentials ...string) error {
+	var answer struct {
+		Code        string `json:"error"`
+		Description string `json:"error_description"`
+	}
+	if json.Unmarshal(body, &answer) != nil || answer.Code == "" {
+		return &refusal{status: status}
+	}
+	// What follows differs between tries.
+	description, _, _ := strings.Cut(answer.Description, "Trace ID:")
+	return &refusal{status: status, message: sanitize(bearerToken.ReplaceAllString(answer.Code+": "+description, hidden), credentials...)}
+}
+
+// loginFailure keeps the first line of a library's error. Below that they quote whole answers.
+func loginFailure(err error, credentials ...string) error {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return errors.New(sanitize(bearerToken.ReplaceAllString(line, hidden), credentials...))
+}

@@ -1,0 +1,153 @@
+package dns01
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/dates"
+)
+
+const (
+	// cloudPropagationDelay is the TTL, which cert-manager waits out too. These APIs do not say when every site has a record.
+	cloudPropagationDelay = ttl * time.Second
+	maxRetryAfter         = time.Hour
+	maxRESTClients        = 64
+)
+
+// restClient calls a JSON API with a bearer token. All challenges of one identity share one, and with it a token and a rate limit.
+type restClient struct {
+	http *http.Client
+	// logIn returns a token, which it keeps until that expires. It is never called twice at once.
+	logIn func(context.Context) (string, error)
+	// readError returns the code and message of a body in the API's error format.
+	readError func(body []byte) (code, message string)
+
+	loggingIn singleflight.Group
+	throttled atomic.Pointer[throttledError]
+}
+
+// sharedClient returns the client of an identity, which is a comparable value of a provider's own type.
+func sharedClient[ID comparable](env Env, identity ID, build func() (*restClient, error)) (*restClient, error) {
+	shared, _ := env.State.LoadOrStore("rest", lru.New(maxRESTClients))
+	clients := shared.(*lru.Cache)
+	if client, ok := clients.Get(identity); ok {
+		return client.(*restClient), nil
+	}
+	client, err := build()
+	if err == nil {
+		clients.Add(identity, client)
+	}
+	return client, err
+}
+
+// throttledError is a refusal that asked for a pause.
+type throttledError struct {
+	cause *refusal
+	until time.Time
+}
+
+func (e *throttledError) Error() string {
+	return fmt.Sprintf("%v (it takes no more requests before %s)", e.cause, dates.Format(e.until))
+}
+
+// restRequest is one call. In and out, where set, are the values that its body and its answer hold as JSON.
+type restRequest struct {
+	method, url string
+	header      http.Header
+	in, out     any
+}
+
+func (c *restClient) call(ctx context.Context, r restRequest) (err error) {
+	if throttled := c.throttled.Load(); throttled != nil && time.Now().Before(throttled.until) {
+		return throttled
+	}
+	var body []byte
+	if r.in != nil {
+		if body, err = json.Marshal(r.in); err != nil {
+			return err
+		}
+	}
+	request, err := newRequest(ctx, r.method, r.url, "application/json", body)
+	if err != nil {
+		return err
+	}
+	token, err := c.token(ctx)
+	if err != nil {
+		return credentialsError{err}
+	}
+	maps.Copy(request.Header, r.header)
+	request.Header.Set("Authorization", "Bearer "+token)
+	answer, err := send(c.http, request)
+	if err != nil {
+		return err
+	}
+	if answer.status/100 == 2 && (r.out == nil || json.Unmarshal(answer.body, r.out) == nil) {
+		return nil
+	}
+
+	code, message := c.readError(answer.body)
+	refused := &refusal{status: answer.status, code: code, message: sanitize(message, token)}
+	seconds, err := strconv.ParseUint(answer.header.Get("Retry-After"), 10, 32)
+	if err != nil || answer.status != http.StatusTooManyRequests {
+		return refused
+	}
+	throttled := &throttledError{refused, time.Now().Add(min(time.Duration(seconds)*time.Second, maxRetryAfter))}
+	c.throttled.Store(throttled)
+	return throttled
+}
+
+// token has all who need one wait for the same login. The libraries would queue them, and keep them past their deadlines.
+func (c *restClient) token(ctx context.Context) (string, error) {
+	select {
+	case result := <-c.loggingIn.DoChan("", func() (any, error) { return c.logIn(context.WithoutCancel(ctx)) }):
+		return result.Val.(string), result.Err
+	case <-ctx.Done():
+		return "", errors.New("the login timed out")
+	}
+}
+
+// notFound reports whether the API itself, and no proxy on the way, said so.
+func notFound(err error) bool {
+	refused := refusalIn(err)
+	return refused.status == http.StatusNotFound && refused.code != ""
+}
+
+// conflicted reports whether another writer got in the way of a conditional write.
+func conflicted(err error) bool {
+	status := refusalIn(err).status
+	return status == http.StatusConflict || status == http.StatusPreconditionFailed
+}
+
+// conflictBackoff is for a record set that holds the values of several challenges.
+var conflictBackoff = wait.Backoff{Steps: 8, Duration: 50 * time.Millisecond, Factor: 1.6, Jitter: 1}
+
+// retryOnConflict repeats a read and the write that depends on it, and returns how the last try ended.
+func retryOnConflict(ctx context.Context, isConflict func(error) bool, readAndWrite func() error) error {
+	var last error
+	stopped := wait.ExponentialBackoffWithContext(ctx, conflictBackoff, func(context.Context) (bool, error) {
+		last = readAndWrite()
+		return !isConflict(last), nil
+	})
+	return cmp.Or(last, stopped)
+}
+
+// relativeName is a name as an API takes it that knows the zone.
+func relativeName(fqdn, zone string) string {
+	if strings.EqualFold(fqdn, zone) {
+		return "@"
+	}
+	return strings.TrimSuffix(strings.ToLower(fqdn), "."+strings.ToLower(zone))
+}
