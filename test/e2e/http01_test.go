@@ -11,6 +11,7 @@ import (
 func TestHTTP01ThroughTraefik(t *testing.T) {
 	team := newTenant(t)
 	team.installChart("{}")
+	team.assignUser("certlet")
 	ca := team.acmeIssuer()
 	host := team.ingress()
 	team.Ready("site.certificate")
