@@ -91,6 +91,11 @@ func runDeployed(team *rig.Team, name string) *rig.Replica {
 		team.Errorf("the pod fixes its user, or has another image: %v", pod)
 	}
 
+	// OpenShift's restricted-v2 admits these only with the values that it gave the namespace.
+	if pod.SecurityContext.FSGroup != nil || pod.SecurityContext.SELinuxOptions != nil || container.SecurityContext.SELinuxOptions != nil {
+		team.Errorf("the pod fixes its fsGroup or its SELinux context: %v", pod)
+	}
+
 	instance := team.Installed(pod.ServiceAccountName)
 	for _, arg := range container.Args {
 		instance.Args = append(instance.Args, strings.ReplaceAll(arg, "$$", "$"))
@@ -147,7 +152,7 @@ func TestKustomizeEqualsManifests(t *testing.T) {
 
 // Since the Role is among the objects, this holds the chart to certlet rbac too.
 func TestChartEqualsManifests(t *testing.T) {
-	const everything = "*,rollouts,kubeconfigs,gateways"
+	const everything = "*,rollouts,kubeconfigs,gateways,routes"
 	flagsFor := map[string]string{
 		"{}":                                "",
 		"{networkPolicy: {enabled: true}}":  "--network-policy",

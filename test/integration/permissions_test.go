@@ -42,6 +42,7 @@ func duties() []duty {
 		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
 		{controller: "kubeconfigs", prepare: useKubeconfigs},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
+		{controller: "routes", beside: "issuers,certificates", prepare: useRoutes, unaudited: []string{"create routes/custom-host"}},
 		{controller: "cainjector", beside: "issuers,certificates", prepare: useInjector, clusterAdmin: true},
 		{controller: "csrapprover", prepare: useApprover, clusterAdmin: true, unaudited: []string{"approve signers"}},
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers/kubeconfigs"
 	"github.com/certlet/certlet/pkg/controllers/orders"
 	"github.com/certlet/certlet/pkg/controllers/rollouts"
+	"github.com/certlet/certlet/pkg/controllers/routes"
 	"github.com/certlet/certlet/pkg/controllers/services"
 )
 
@@ -53,6 +54,7 @@ func builtinControllers() []controllers.Descriptor {
 		rollouts.Descriptor(),
 		kubeconfigs.Descriptor(),
 		gateways.Descriptor(),
+		routes.Descriptor(),
 		cainjector.Descriptor(),
 		csrapprover.Descriptor(),
 	}

@@ -26,6 +26,7 @@ var parentKinds = []parentKind{
 	{"Service", "svc", schema.GroupVersionResource{Version: "v1", Resource: "services"}},
 	{"Ingress", "ing", schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}},
 	{"Gateway", "gtw", schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}},
+	{"Route", "route", schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}},
 }
 
 // parent is a Service, Ingress or Gateway, and the Certificates that stand for it.
@@ -55,6 +56,9 @@ func (s *Survey) parents(ctx context.Context) (all []parent, err error) {
 		}
 		failures := sync.OnceValues(func() (map[string]*corev1.Event, error) { return s.failures(ctx, kind.kind) })
 		for _, item := range list.Items {
+			if kind.kind == "Route" && derived.MadeForIngress(&item) {
+				continue
+			}
 			p := parent{parentKind: kind, namespace: s.Name, name: item.Name, children: children[kind.kind+"/"+item.Name]}
 			p.asks, p.invalid = derived.Check(kind.kind, item.Annotations)
 			if p.asks = p.asks || p.invalid != nil || len(p.children) > 0; p.asks {
@@ -81,7 +85,7 @@ func (s *Survey) failures(ctx context.Context, kind string) (map[string]*corev1.
 	// They come by name, which ends in the time.
 	for i, event := range list.Items {
 		switch event.Reason {
-		case workloop.RequestFailed, workloop.WriteConflict, workloop.WriteAltered, "SecretInUse":
+		case workloop.RequestFailed, workloop.WriteConflict, workloop.WriteAltered, "SecretInUse", "RouteNotWritten":
 			failures[event.InvolvedObject.ResourceVersion] = &list.Items[i]
 		case derived.Written, daemon.Recovered:
 			delete(failures, event.InvolvedObject.ResourceVersion)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/certlet/certlet/internal/api/names"
@@ -19,10 +20,13 @@ var known = []string{
 	names.InjectFromAnnotation, names.InjectFromSecretAnnotation, names.InjectFromConfigMapAnnotation, names.KubeconfigAnnotation,
 }
 
-// CheckSpelling returns an error for an annotation that is meant for certlet, and is none of its own.
-func CheckSpelling(annotations map[string]string) error {
+// knownOnRoutes are for an object that holds a key, as a Secret does.
+var knownOnRoutes = []string{names.AdoptAnnotation, names.FingerprintAnnotation}
+
+// checkSpelling returns an error for an annotation that is meant for certlet, and is none of its own.
+func checkSpelling(kind string, annotations map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if slices.Contains(known, key) {
+		if slices.Contains(known, key) || kind == "Route" && slices.Contains(knownOnRoutes, key) {
 			continue
 		}
 		// The prefix can be misspelt too.
@@ -34,16 +38,23 @@ func CheckSpelling(annotations map[string]string) error {
 	return nil
 }
 
+// MadeForIngress reports whether OpenShift made this Route for an Ingress. It has a copy of the
+// Ingress's annotations, and gets its certificate from the Ingress's Secret.
+func MadeForIngress(route metav1.Object) bool {
+	owner := metav1.GetControllerOfNoCopy(route)
+	return owner != nil && owner.Kind == "Ingress"
+}
+
 // Check reports whether an object of this kind asks for certificates, and returns what is wrong with its annotations.
 func Check(kind string, annotations map[string]string) (asks bool, err error) {
 	secretName := "any"
 	switch kind {
 	case "Service":
 		secretName, asks = annotations[names.ServingCertAnnotation]
-	case "Ingress", "Gateway":
+	case "Ingress", "Gateway", "Route":
 		_, asks = annotations[names.IssuerAnnotation]
 	}
-	if err = CheckSpelling(annotations); err == nil && asks {
+	if err = checkSpelling(kind, annotations); err == nil && asks {
 		_, err = render(spec.Certificate{SecretName: strings.TrimSpace(secretName), DNSNames: []string{"example.com"}}, annotations)
 	}
 	return asks, err

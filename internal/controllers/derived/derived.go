@@ -1,5 +1,5 @@
 // Package derived keeps the Certificates that stand for annotated Services,
-// Ingresses and Gateways.
+// Ingresses, Gateways and Routes.
 package derived
 
 import (
@@ -48,6 +48,8 @@ type Parents[T parent] struct {
 	// with an error, it returns those that the error does not concern. One without
 	// names is left as it is.
 	Wanted func(T) ([]spec.Certificate, error)
+	// Deliver, if set, takes one of its Certificates to a parent that cannot read a Secret.
+	Deliver func(ctx context.Context, parent T, certificate *objects.Object) error
 }
 
 // Loop returns the loop that keeps the parents' Certificates.
@@ -76,9 +78,24 @@ func (p Parents[T]) Loop(env controllers.Env) controllers.Loop {
 			ref := controllers.Ref(p.APIVersion, p.Kind, parent)
 			// By this, certlet status tells whether a Warning is about the parent as it is now.
 			ref.ResourceVersion = parent.GetResourceVersion()
-			return env.Events.Outcome(ctx, ref, p.sync(ctx, w, ref, parent, children))
+			err := p.sync(ctx, w, ref, parent, children)
+			if p.Deliver != nil {
+				// Even after an error: a typo must not keep a renewal from the parent.
+				for _, child := range childrenOf(ctx, p.Kind+"/"+name) {
+					err = mostUrgent(p.Deliver(ctx, parent, child), err)
+				}
+			}
+			return env.Events.Outcome(ctx, ref, err)
 		},
 	}
+}
+
+// mostUrgent returns the first error, unless the second is worth another try.
+func mostUrgent(first, second error) error {
+	if first == nil || second != nil && controllers.AsProblem(second) == nil {
+		return second
+	}
+	return first
 }
 
 func (p Parents[T]) sync(ctx context.Context, w writer, ref corev1.ObjectReference, parent T, children []*objects.Object) (err error) {
@@ -90,7 +107,7 @@ func (p Parents[T]) sync(ctx context.Context, w writer, ref corev1.ObjectReferen
 		}
 	}
 	var misspelt error
-	if err := CheckSpelling(meta.Annotations); err != nil {
+	if err := checkSpelling(p.Kind, meta.Annotations); err != nil {
 		misspelt = controllers.Problemf("InvalidAnnotation", "%v", err)
 	}
 	if _, asks := meta.Annotations[p.Asks]; !asks && misspelt != nil {
@@ -103,9 +120,7 @@ func (p Parents[T]) sync(ctx context.Context, w writer, ref corev1.ObjectReferen
 		if len(certificate.DNSNames)+len(certificate.IPAddresses) == 0 {
 			continue
 		}
-		if failed := w.apply(ctx, ref, &meta, certificate); err == nil || failed != nil && controllers.AsProblem(failed) == nil {
-			err = failed
-		}
+		err = mostUrgent(err, w.apply(ctx, ref, &meta, certificate))
 	}
 	// Not after an error: a typo must not cost a certificate.
 	if err == nil {

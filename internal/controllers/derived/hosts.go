@@ -9,7 +9,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// Hosts gathers the hosts of an Ingress or Gateway into one Certificate for each Secret.
+// Hosts gathers the hosts of an Ingress, Gateway or Route into one Certificate for each Secret.
 type Hosts struct {
 	certificates []spec.Certificate
 	skipped      []string
