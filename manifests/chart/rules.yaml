@@ -232,6 +232,31 @@ controllers:
             - verbs: [list, patch, watch]
               apiGroups: [apps]
               resources: [statefulsets]
+    routes:
+        rules:
+            - verbs: [create, delete, list, patch, watch]
+              apiGroups: [""]
+              resources: [configmaps]
+            - verbs: [create]
+              apiGroups: [""]
+              resources: [events]
+            - verbs: [list, watch]
+              apiGroups: [""]
+              resources: [secrets]
+            - verbs: [list, patch, watch]
+              apiGroups: [route.openshift.io]
+              resources: [routes]
+            - verbs: [create]
+              apiGroups: [route.openshift.io]
+              resources: [routes/custom-host]
+        withFlag:
+            cert-manager-compat:
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [certificates]
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [issuers]
     services:
         default: true
         rules:
