@@ -46,6 +46,7 @@ func duties() []duty {
 		{controller: "signer", beside: "issuers,certificates,orders,challenges", prepare: useSigner, alone: true},
 		{controller: "identities", beside: "issuers,certificates", prepare: useIdentities, alone: true},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
+		{controller: "routes", beside: "issuers,certificates", prepare: useRoutes, unaudited: []string{"create routes/custom-host"}},
 		{controller: "cainjector", beside: "issuers,certificates", prepare: useInjector, clusterAdmin: true},
 		{controller: "csrapprover", prepare: useApprover, clusterAdmin: true, unaudited: []string{"approve signers"}},
 	}

@@ -10,12 +10,14 @@ import (
 	"github.com/certlet/certlet/internal/controllers/identities"
 	"github.com/certlet/certlet/internal/controllers/signer"
 	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/controllers/routes"
 )
 
 // laterControllers are the built-in ones that came after the first release. An outside controller keeps
 // its name and its flags if one of these takes the same.
 func (o *options) laterControllers() []controllers.Descriptor {
 	return []controllers.Descriptor{
+		routes.Descriptor(),
 		signer.Descriptor(&o.listener),
 		identities.Descriptor(&o.listener, &o.identities),
 	}

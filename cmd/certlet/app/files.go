@@ -1,57 +1,21 @@
 package app
 
 import (
+	"crypto/x509"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/certlet/certlet/internal/api/documents"
-	"github.com/certlet/certlet/internal/cli/convert"
 	"github.com/certlet/certlet/internal/cli/validate"
+	"github.com/certlet/certlet/internal/pki"
 )
 
 const aboutFiles = "A folder stands for every *.yaml, *.yml and *.json file below it, and - for stdin.\n"
-
-func newConvertCommand(c *connection) *cobra.Command {
-	return &cobra.Command{
-		Use:   "convert FILE...",
-		Short: "Turn cert-manager's manifests into certlet's",
-		Long: "Turn cert-manager's and trust-manager's manifests into certlet's, offline. Other objects pass through, without their comments.\n" +
-			aboutFiles + "What cannot be converted passes through too; it is named on stderr, and the exit status is 2.",
-		Example: "  kubectl get issuers,certificates,ingresses -o yaml | certlet convert - > certlet.yaml",
-		Args:    cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			files, all, err := loadFiles(cmd, paths)
-			if err != nil {
-				return err
-			}
-			converter := convert.Converter{Namespace: c.namespace}
-			converter.Survey(all)
-			var converted []documents.Node
-			var failures int
-			for _, file := range files {
-				for _, obj := range file.Objects {
-					result, err := converter.Convert(obj)
-					converted = append(converted, result.Objects()...)
-					printAbout(cmd, file, obj, "note: ", result.Notes...)
-					if err != nil {
-						failures++
-						printAbout(cmd, file, obj, "", err.Error())
-					}
-				}
-				for _, other := range file.Others {
-					printAbout(cmd, file, other, "note: ", convert.Leftovers(other)...)
-				}
-			}
-			if err = documents.Write(cmd.OutOrStdout(), converted...); err == nil && failures > 0 {
-				return checkFailed(fmt.Sprint("objects that could not be converted: ", failures))
-			}
-			return err
-		},
-	}
-}
 
 func newValidateCommand() *cobra.Command {
 	return &cobra.Command{
@@ -112,4 +76,25 @@ func printAbout(cmd *cobra.Command, file documents.File, obj documents.Node, lab
 	for _, message := range messages {
 		cmd.PrintErrf("%s:%d: %s\n", file.Name, obj.Line, documents.Unmask(label+message))
 	}
+}
+
+// loadCertificates reads PEM or DER. The path - is stdin.
+func loadCertificates(path string, stdin io.Reader) ([]*x509.Certificate, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		stdin = file
+	}
+	text, err := io.ReadAll(io.LimitReader(stdin, pki.MaxPEM+1))
+	if err != nil {
+		return nil, err
+	}
+	certs, err := pki.ParseCertificates(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return certs, nil
 }

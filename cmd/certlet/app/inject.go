@@ -17,8 +17,8 @@ func newInjectCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inject --image=IMAGE FILE...",
 		Short: "Add the sidecar that gives each pod a certificate of its own",
-		Long: "Add the sidecar to each pod template annotated " + names.IdentityAnnotation + `: "true", offline, or update it. - is stdin.` +
-			"\nOther objects pass through, without their comments. --namespace is for objects that name none.\n" +
+		Long: "Add the sidecar to each pod template annotated " + names.IdentityAnnotation + `: "true", offline, or update it.` + "\n" +
+			aboutFiles + "Other objects pass through, without their comments. --namespace is for objects that name none.\n" +
 			"If one cannot take the sidecar, it is named on stderr, nothing is printed, and the exit status is 2.",
 		Example: "  certlet inject -n team --image=registry.example.com/certlet:v1 app.yaml | kubectl apply -n team -f -",
 		Args:    cobra.MinimumNArgs(1),
@@ -43,17 +43,25 @@ func newInjectCommand(c *connection) *cobra.Command {
 	return cmd
 }
 
-func injectFiles(cmd *cobra.Command, injector inject.Injector, files []string) error {
+func injectFiles(cmd *cobra.Command, injector inject.Injector, paths []string) error {
+	files, _, err := loadFiles(cmd, paths)
+	if err != nil {
+		return err
+	}
 	var objects []documents.Node
 	var injected bool
-	failures, err := eachObject(cmd, files, nil, func(obj documents.Node) ([]string, error) {
-		result, err := injector.Inject(obj)
-		objects, injected = append(objects, result.Object), injected || result.Injected
-		return result.Notes, err
-	})
+	var failures int
+	for _, file := range files {
+		for _, obj := range file.Objects {
+			result, err := injector.Inject(obj)
+			objects, injected = append(objects, result.Object), injected || result.Injected
+			if printAbout(cmd, file, obj, "note: ", result.Notes...); err != nil {
+				failures++
+				printAbout(cmd, file, obj, "", err.Error())
+			}
+		}
+	}
 	switch {
-	case err != nil:
-		return err
 	case failures > 0:
 		return checkFailed(fmt.Sprint("objects that cannot take the sidecar: ", failures))
 	case !injected:

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -98,21 +97,9 @@ func (w waiter) revokeStored(ctx context.Context, name string, request *storage.
 
 // readLeaf returns the one certificate in a file that signed none of the others.
 func readLeaf(path string, stdin io.Reader) (*x509.Certificate, error) {
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		stdin = file
-	}
-	text, err := io.ReadAll(io.LimitReader(stdin, pki.MaxPEM+1))
+	certs, err := loadCertificates(path, stdin)
 	if err != nil {
 		return nil, err
-	}
-	certs, err := pki.ParseCertificates(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
 	} else if len(certs) > maxChain {
 		return nil, fmt.Errorf("%s holds %d certificates, and the limit is %d; give just the one to revoke", path, len(certs), maxChain)
 	}

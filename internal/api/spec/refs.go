@@ -38,7 +38,7 @@ type IssuerRef struct {
 func (r *IssuerRef) check(path string) error {
 	if strings.EqualFold(r.Kind, "ClusterIssuer") {
 		return fieldError(child(path, "kind"),
-			"certlet serves one namespace and has no ClusterIssuer; make an Issuer in this namespace, and remove kind")
+			"certlet serves one namespace and has no ClusterIssuer; make an Issuer in this namespace, which may be a remote one, and remove kind")
 	}
 	if oneOf("", new(r.Group), "certlet.io", "cert-manager.io") != nil {
 		return fieldError(child(path, "group"), "%q is that of an external issuer, which certlet cannot call; "+

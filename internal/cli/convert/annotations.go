@@ -76,10 +76,9 @@ func (c *Converter) reannotate(obj documents.Node) (result Result, err error) {
 		return Result{}, err
 	}
 	if result.Notes = append(result.Notes, notes...); kind != "" && issuer.name != "" {
-		if notes, err = c.checkReference(obj, issuer.kind, issuer.name); err != nil {
+		if err := c.checkReference(&result, obj, issuer.kind, issuer.name); err != nil {
 			return Result{}, err
 		}
-		result.Notes = append(result.Notes, notes...)
 	}
 	switch {
 	case kind == "Route":

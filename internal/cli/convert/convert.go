@@ -10,6 +10,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/certmanager"
 	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/cli/inject"
 	"github.com/certlet/certlet/internal/diag"
 )
 
@@ -38,7 +39,12 @@ func (r *Result) notef(format string, args ...any) {
 type Converter struct {
 	// Namespace, if set, is where ClusterIssuers go.
 	Namespace string
-	issuers   issuers
+	// Signer, if it has a Server, is where references to ClusterIssuers lead instead.
+	Signer Signer
+	// Sidecar, if it has an Image, takes the place of CSI volumes.
+	Sidecar inject.Injector
+
+	issuers issuers
 	// converted has the namespace, kind and name of each of cert-manager's objects so far.
 	converted sets.Set[string]
 }
@@ -60,6 +66,7 @@ func (c *Converter) Convert(obj documents.Node) (result Result, err error) {
 		result.notef("left out, since it is a record of cert-manager's own work")
 	case group != certmanager.Group:
 		if result, err = c.reannotate(obj); err == nil {
+			c.replaceCSI(&result)
 			result.Notes = append(result.Notes, Leftovers(result.Object)...)
 		}
 	case obj.Get("apiVersion").Text() != certmanager.Group+"/v1":
@@ -68,6 +75,8 @@ func (c *Converter) Convert(obj documents.Node) (result Result, err error) {
 		result.notef("left out, since certlet makes it from its %s; convert that too", owner(obj))
 	case kind == "Certificate":
 		result, err = c.certificate(obj)
+	case kind == clusterIssuerKind && c.Signer.Server != "":
+		result.notef("left out, since it belongs to the signer; convert it with -n for that namespace, and without --cluster-issuer-server")
 	case kind == "Issuer" || kind == "ClusterIssuer":
 		result, err = c.issuer(obj)
 	case kind == "CertificateRequest":

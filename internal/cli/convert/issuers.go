@@ -80,21 +80,22 @@ func (c *Converter) has(kind, name, namespace string) bool {
 }
 
 // checkReference returns an error if obj would get another signer, now that there is one kind of Issuer.
-func (c *Converter) checkReference(obj documents.Node, kind, name string) (notes []string, _ error) {
+func (c *Converter) checkReference(result *Result, obj documents.Node, kind, name string) error {
 	const changes = "it names the %s %s, and the %s of that name would sign it instead; rename one of the two, or correct the kind"
 	namespace, quoted := obj.Namespace(), diag.ShellQuote(name)
 	switch {
 	case kind != clusterIssuerKind:
 		if c.has(clusterIssuerKind, name, namespace) && !c.has(issuerKind, name, namespace) {
-			return nil, fmt.Errorf(changes, issuerKind, name, clusterIssuerKind)
+			return fmt.Errorf(changes, issuerKind, name, clusterIssuerKind)
 		}
 	case c.has(issuerKind, name, namespace):
-		return nil, fmt.Errorf(changes, clusterIssuerKind, name, issuerKind)
+		return fmt.Errorf(changes, clusterIssuerKind, name, issuerKind)
+	case c.Signer.Server != "":
+		return c.addRemoteIssuer(result, namespace, name)
 	case len(c.issuers.namespaces[issuerName{kind, name}]) == 0:
-		notes = append(notes, "its ClusterIssuer must become an Issuer too: kubectl get clusterissuer "+quoted+" -o yaml | certlet convert -")
+		result.notef("its ClusterIssuer must become an Issuer too: kubectl get clusterissuer %s -o yaml | certlet convert -", quoted)
 	case namespace != "" && namespace != c.Namespace:
-		notes = append(notes, fmt.Sprintf("its ClusterIssuer %s must become an Issuer in its namespace: convert that with -n %s",
-			name, diag.ShellQuote(namespace)))
+		result.notef("its ClusterIssuer %s must become an Issuer in its namespace: convert that with -n %s", name, diag.ShellQuote(namespace))
 	}
-	return notes, nil
+	return nil
 }

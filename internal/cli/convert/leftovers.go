@@ -24,7 +24,8 @@ type leftover struct {
 var leftovers = []leftover{
 	{
 		regexp.MustCompile(`csi\.cert-manager\.io`),
-		"a volume still needs cert-manager's CSI driver (%s); write a Certificate, and mount its Secret",
+		"a volume still needs cert-manager's CSI driver (%s); give convert --image to make it the pod's identity, " +
+			"or write a Certificate and mount its Secret",
 	},
 	{
 		regexp.MustCompile(`(?s)^(spec\.)?(patches\w*|replacements|vars|varReference|nameReference|postRenderers)\[.*` +

@@ -27,8 +27,7 @@ func (c *Converter) certificate(obj documents.Node) (Result, error) {
 		result.notef("it has no issuerRef, so the built-in CA %s signs it; %s", names.BuiltinCA, ifPatch)
 		return result, nil
 	}
-	notes, err := c.checkReference(obj, ref.Get("kind").Text(), ref.Get("name").Text())
-	result.Notes = append(result.Notes, notes...)
+	err = c.checkReference(&result, obj, ref.Get("kind").Text(), ref.Get("name").Text())
 	return result, err
 }
 
@@ -48,7 +47,7 @@ func (c *Converter) issuer(obj documents.Node) (Result, error) {
 		return Result{}, fmt.Errorf("%w; %s", err, ifPatch)
 	case err != nil:
 		return Result{}, err
-	case c.has(issuerKind, id.Name, namespace) && c.has(clusterIssuerKind, id.Name, namespace):
+	case c.has(issuerKind, id.Name, namespace) && c.has(clusterIssuerKind, id.Name, namespace) && c.Signer.Server == "":
 		return Result{}, errors.New("an Issuer and a ClusterIssuer have this name, and would become one; rename either")
 	}
 	result.Notes = append(result.Notes, notes...)
