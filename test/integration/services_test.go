@@ -61,3 +61,30 @@ func TestABadServiceAnnotationCostsNoCertificate(t *testing.T) {
 	team.Contains(team.ConfigMap("web-tls.certificate").Annotations["certlet.io/derived-from"], "Service/web")
 	team.Kept(pair)
 }
+
+func TestExtraNamesOfAService(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Run()
+	extra := func(value string) {
+		team.Kubectl("annotate", "--overwrite", "service", "db", "certlet.io/extra-names="+value)
+	}
+	team.Kubectl("create", "service", "clusterip", "db", "--tcp=5432")
+	extra("DB.example.com., 192.0.2.1,")
+	team.AwaitEvent("Warning InvalidAnnotation Service/db", "has no effect without")
+	team.Kubectl("annotate", "service", "db", servingCert+"=db-tls")
+	pair := team.Pair("db-tls")
+	for _, host := range []string{"db." + team.Namespace + ".svc", "db.example.com", "192.0.2.1"} {
+		team.Check(pair.Leaf.VerifyHostname(host))
+	}
+
+	extra("db.example.com:5432")
+	team.AwaitEvent("Warning InvalidAnnotation Service/db", "no scheme or port")
+	team.Contains(team.Fails("status", "service/db"), "certlet.io/extra-names", "db.example.com:5432")
+
+	// Unlike the Service's short names, an extra one is not left out.
+	team.Annotate("certlet-ca", "certlet.io/policy", `[{dnsNames: ["**.{namespace}.svc", "*.example.com"]}]`)
+	team.Await("db-tls.certificate", "192.0.2.1", "will not be renewed")
+	extra("db.example.org")
+	team.NotReady("db-tls.certificate", "db.example.org")
+	team.Kept(pair)
+}

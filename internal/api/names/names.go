@@ -37,6 +37,7 @@ const (
 	ServingCertAnnotation     = Prefix + "serving-cert-secret"
 	IssuerAnnotation          = Prefix + "issuer"
 	CertificateSpecAnnotation = Prefix + "certificate-spec"
+	ExtraNamesAnnotation      = Prefix + "extra-names"
 	RestartAnnotation         = Prefix + "restart-on-renewal"
 )
 
@@ -79,6 +80,8 @@ const (
 	FallbackSinceAnnotation = Prefix + "fallback-since"
 	// CompromisedAnnotation, on a CA, is the ID of the last root key declared compromised.
 	CompromisedAnnotation = Prefix + "compromised"
+	// RestoredAnnotation, from certlet backup, has an Issuer's record wait for the Issuer to be restored too.
+	RestoredAnnotation = Prefix + "restored"
 )
 
 // Set by cluster admins on the targets of injection.

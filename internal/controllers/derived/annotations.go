@@ -1,6 +1,7 @@
 package derived
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +18,7 @@ import (
 var known = []string{
 	names.ServingCertAnnotation, names.IssuerAnnotation, names.CertificateSpecAnnotation, names.RestartAnnotation, names.RunningAnnotation,
 	names.InjectFromAnnotation, names.InjectFromSecretAnnotation, names.InjectFromConfigMapAnnotation, names.KubeconfigAnnotation,
+	names.ExtraNamesAnnotation,
 }
 
 // CheckSpelling returns an error for an annotation that is meant for certlet, and is none of its own.
@@ -43,7 +45,7 @@ func Check(kind string, annotations map[string]string) (asks bool, err error) {
 	case "Ingress", "Gateway":
 		_, asks = annotations[names.IssuerAnnotation]
 	}
-	if err = CheckSpelling(annotations); err == nil && asks {
+	if err = cmp.Or(CheckSpelling(annotations), checkExtraNames(kind, annotations)); err == nil && asks {
 		_, err = render(spec.Certificate{SecretName: strings.TrimSpace(secretName), DNSNames: []string{"example.com"}}, annotations)
 	}
 	return asks, err
@@ -58,6 +60,9 @@ func render(certificate spec.Certificate, annotations map[string]string) ([]byte
 	}
 	if certificate.SecretName != secretName {
 		return nil, fmt.Errorf("%s cannot change secretName; remove that field", names.CertificateSpecAnnotation)
+	}
+	if err := addExtraNames(&certificate, annotations[names.ExtraNamesAnnotation]); err != nil {
+		return nil, err
 	}
 	text, err := yaml.Marshal(certificate)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -93,10 +94,16 @@ func (p Parents[T]) sync(ctx context.Context, w writer, ref corev1.ObjectReferen
 	if err := CheckSpelling(meta.Annotations); err != nil {
 		misspelt = controllers.Problemf("InvalidAnnotation", "%v", err)
 	}
+	var misplaced error
+	if err := checkExtraNames(p.Kind, meta.Annotations); err != nil {
+		misplaced = controllers.Problemf("InvalidAnnotation", "%v", err)
+		meta.Annotations = maps.Clone(meta.Annotations)
+		delete(meta.Annotations, names.ExtraNamesAnnotation)
+	}
 	if _, asks := meta.Annotations[p.Asks]; !asks && misspelt != nil {
 		return misspelt
 	} else if !asks {
-		return w.prune(ctx, children, nil)
+		return cmp.Or(w.prune(ctx, children, nil), misplaced)
 	}
 	wanted, skipped := p.Wanted(parent)
 	for _, certificate := range wanted {
@@ -109,7 +116,7 @@ func (p Parents[T]) sync(ctx context.Context, w writer, ref corev1.ObjectReferen
 	}
 	// Not after an error: a typo must not cost a certificate.
 	if err == nil {
-		err = cmp.Or(w.prune(ctx, children, wanted), skipped, misspelt)
+		err = cmp.Or(w.prune(ctx, children, wanted), skipped, misspelt, misplaced)
 	}
 	if err == nil && len(notes) > 0 {
 		return controllers.Problemf("IdleAnnotation", "%s", strings.Join(notes, "; "))

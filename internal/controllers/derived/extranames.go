@@ -1,0 +1,54 @@
+package derived
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/diag"
+)
+
+// checkExtraNames returns an error if an object has the annotation, and it would have no effect there.
+func checkExtraNames(kind string, annotations map[string]string) error {
+	_, found := annotations[names.ExtraNamesAnnotation]
+	_, asks := annotations[names.ServingCertAnnotation]
+	switch {
+	case found && kind != "Service":
+		return fmt.Errorf("%s is read only on a Service; remove it, and list the names as hosts, or in a Certificate", names.ExtraNamesAnnotation)
+	case found && !asks:
+		return fmt.Errorf("%s has no effect without %s; add that, or remove it", names.ExtraNamesAnnotation, names.ServingCertAnnotation)
+	}
+	return nil
+}
+
+// addExtraNames adds those of the annotation's names that the certificate lacks.
+func addExtraNames(certificate *spec.Certificate, annotation string) error {
+	// No name holds any of these, so a list may also be written on several lines, or as in YAML.
+	separator := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;[]\"'\uFEFF", r) }
+	var dnsNames, addresses []string
+	for item := range strings.FieldsFuncSeq(annotation, separator) {
+		if ip := net.ParseIP(item); ip != nil {
+			addresses = append(addresses, ip.String())
+			continue
+		}
+		name, err := spec.DNSName(item)
+		if err != nil {
+			return fmt.Errorf("in %s, %q %w", names.ExtraNamesAnnotation, diag.Truncate(item, 80), err)
+		} else if strings.Contains(name, ".") && strings.Trim(name, "0123456789.") == "" {
+			return fmt.Errorf("in %s, %q is neither an IP address nor a DNS name; correct it", names.ExtraNamesAnnotation, name)
+		}
+		dnsNames = append(dnsNames, name)
+	}
+	certificate.DNSNames, certificate.IPAddresses = union(certificate.DNSNames, dnsNames), union(certificate.IPAddresses, addresses)
+	return nil
+}
+
+// union puts the extra names last and sorted, so that reordering the annotation changes nothing.
+func union(own, extra []string) []string {
+	extra = slices.Compact(slices.Sorted(slices.Values(extra)))
+	return slices.Concat(own, slices.DeleteFunc(extra, func(name string) bool { return slices.Contains(own, name) }))
+}
