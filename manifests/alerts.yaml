@@ -33,6 +33,16 @@ groups:
     annotations:
       summary: "{{ $labels.kind }} {{ $labels.name }} expires soon, or has expired. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
 
+  # From the expiries controller. certlet renews none of these, so someone needs time to.
+  - alert: CertletStoredCertificateExpiring
+    expr: min by (namespace, kind, name, key) (certlet_stored_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: >-
+        A certificate in {{ $labels.key }} of {{ $labels.kind }} {{ $labels.name }} expires within 14 days, or has expired.
+        Run: certlet status -n {{ $labels.namespace }} --all
+
   # A CRL lasts 30 days and is renewed after 7. Once it lapses, servers that check it refuse every client.
   - alert: CertletCRLExpiring
     expr: max by (namespace, kind, name) (certlet_crl_expiry_timestamp_seconds) - time() < 20 * 86400

@@ -130,3 +130,19 @@ tests:
       exp_annotations: {summary: "The queue orders in team is stuck. Read the leader's log."}
     - exp_labels: {severity: warning, namespace: team, name: issuers}
       exp_annotations: {summary: "The queue issuers in team is stuck. Read the leader's log."}
+
+- name: a stored certificate with two days left, through a change of leader, and one with fifteen
+  interval: 1m
+  input_series:
+  - {series: 'certlet_stored_certificate_expiry_timestamp_seconds{namespace="team",pod="a",kind="Secret",name="old",key="tls.crt",fingerprint="1"}', values: 172800x9 stale}
+  - {series: 'certlet_stored_certificate_expiry_timestamp_seconds{namespace="team",pod="b",kind="Secret",name="old",key="tls.crt",fingerprint="1"}', values: _x10 172800x20}
+  - {series: 'certlet_stored_certificate_expiry_timestamp_seconds{namespace="team",pod="b",kind="Secret",name="old",key="tls.crt",fingerprint="2"}', values: _x10 259200x20}
+  - {series: 'certlet_stored_certificate_expiry_timestamp_seconds{namespace="team",pod="b",kind="Secret",name="fine",key="tls.crt",fingerprint="3"}', values: 1296000x30}
+  alert_rule_test:
+  - {alertname: CertletStoredCertificateExpiring, eval_time: 14m}
+  - alertname: CertletStoredCertificateExpiring
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: team, kind: Secret, name: old, key: tls.crt}
+      exp_annotations:
+        summary: "A certificate in tls.crt of Secret old expires within 14 days, or has expired. Run: certlet status -n team --all"

@@ -100,13 +100,13 @@ func (f *Factory) Err() error {
 
 // Secrets needs list and watch on secrets, and get to read other people's.
 func (f *Factory) Secrets() *Store[*corev1.Secret] {
-	return newStore(f, "secrets", "!"+names.ManagedLabel, f.client.CoreV1().Secrets(f.namespace))
+	return newStore(f, "secrets", names.OtherSecrets, f.client.CoreV1().Secrets(f.namespace))
 }
 
 // ConfigMaps needs list and watch on configmaps, and get to read other people's.
 // It does not see those with the label certlet.io/kind; use For with that selector.
 func (f *Factory) ConfigMaps() *Store[*corev1.ConfigMap] {
-	return newStore(f, "configmaps", "!"+names.ManagedLabel+",!"+names.KindLabel, f.client.CoreV1().ConfigMaps(f.namespace))
+	return newStore(f, "configmaps", names.OtherConfigMaps, f.client.CoreV1().ConfigMaps(f.namespace))
 }
 
 // Object is an API object, such as *corev1.Service.

@@ -116,7 +116,7 @@ func TestDashboardQueriesParse(t *testing.T) {
 func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	team := rig.New(t)
 	internet, _ := prepareACME(team)
-	certlet := team.InstallAsClusterAdmin(append(internet.Flags, "--controllers=*,csrapprover", "--csr-ip-ranges=192.0.2.77/32")...)
+	certlet := team.InstallAsClusterAdmin(append(internet.Flags, "--controllers=*,csrapprover,expiries", "--csr-ip-ranges=192.0.2.77/32")...)
 	leader := certlet.Start()
 	issue(team, "web")
 	crlBundle(team, "certlet-ca")

@@ -41,6 +41,7 @@ func duties() []duty {
 		{controller: "bundles", prepare: plain(useBundles)},
 		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
 		{controller: "kubeconfigs", prepare: useKubeconfigs},
+		{controller: "expiries", prepare: plain(useExpiries)},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
 		{controller: "cainjector", beside: "issuers,certificates", prepare: useInjector, clusterAdmin: true},
 		{controller: "csrapprover", prepare: useApprover, clusterAdmin: true, unaudited: []string{"approve signers"}},

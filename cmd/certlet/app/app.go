@@ -24,6 +24,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers/certificates"
 	"github.com/certlet/certlet/pkg/controllers/challenges"
 	"github.com/certlet/certlet/pkg/controllers/csrapprover"
+	"github.com/certlet/certlet/pkg/controllers/expiries"
 	"github.com/certlet/certlet/pkg/controllers/gateways"
 	"github.com/certlet/certlet/pkg/controllers/ingresses"
 	"github.com/certlet/certlet/pkg/controllers/issuers"
@@ -55,6 +56,7 @@ func builtinControllers() []controllers.Descriptor {
 		gateways.Descriptor(),
 		cainjector.Descriptor(),
 		csrapprover.Descriptor(),
+		expiries.Descriptor(),
 	}
 }
 

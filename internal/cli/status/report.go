@@ -8,13 +8,13 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/diag"
 )
 
 // Entry is how one object stands. Its JSON is public.
@@ -29,6 +29,8 @@ type Entry struct {
 	RenewalTime time.Time          `json:"renewalTime,omitzero"`
 	Conditions  []metav1.Condition `json:"conditions,omitempty"`
 	Certificate *objects.Issuance  `json:"certificate,omitempty"`
+	// Stored is set if the entry is no object, but a certificate that --all has found.
+	Stored *Stored `json:"stored,omitempty"`
 	// DependsOn is filled in only for an object that was asked about by name.
 	DependsOn []Entry `json:"dependsOn,omitempty"`
 }
@@ -65,7 +67,7 @@ func WriteTable(w io.Writer, entries []Entry, now time.Time) error {
 	for _, e := range entries {
 		issuers := cmp.Or(strings.Join(slices.Compact(e.Issuers), ","), "-")
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%t\t%s\t%s\t%s\t%s\n", e.Kind, e.Name, e.Ready, until(e.NotAfter, now),
-			until(e.RenewalTime, now), issuers, plain(e.Reason)))
+			until(e.RenewalTime, now), issuers, diag.Plain(e.Reason)))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	_, err := io.WriteString(table, strings.Join(rows, ""))
@@ -82,16 +84,6 @@ func until(t, now time.Time) string {
 	return duration.HumanDuration(t.Sub(now))
 }
 
-// plain keeps what others wrote from steering the terminal.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
-
 // Summary is the entry in one line.
 func (e Entry) Summary() string {
 	state := "ready"
@@ -101,7 +93,7 @@ func (e Entry) Summary() string {
 	if e.Reason != objects.Ready {
 		state += " (" + e.Reason + ")"
 	}
-	return plain(fmt.Sprintf("%s/%s is %s: %s", e.Kind, e.Name, state, e.Message))
+	return diag.Plain(fmt.Sprintf("%s/%s is %s: %s", e.Kind, e.Name, state, e.Message))
 }
 
 // Tree is the entry, and below it what it depends on.
@@ -111,7 +103,7 @@ func (e Entry) Tree(now time.Time) string {
 		text += "  renewal: " + dates.Format(e.RenewalTime) + " (" + until(e.RenewalTime, now) + ")\n"
 	}
 	if e.Certificate != nil {
-		text += "  certificate: " + plain(e.Certificate.String()) + "\n"
+		text += "  certificate: " + diag.Plain(e.Certificate.String()) + "\n"
 	}
 	for _, below := range e.DependsOn {
 		for line := range strings.Lines(below.Tree(now)) {

@@ -39,7 +39,7 @@ func (n *Namespace) Survey(ctx context.Context) (s *Survey, err error) {
 	if s.all, err = n.Objects(ctx); err != nil {
 		return nil, err
 	}
-	s.now = time.Now().Add(time.Duration(n.skew.Load()))
+	s.now = n.Now()
 	return s, s.readLeases(ctx)
 }
 

@@ -1,0 +1,122 @@
+package storage
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/internal/pki"
+)
+
+const maxSubject = 120
+
+// Found is a certificate in a Secret or ConfigMap, whose expiry no object's status gives. It holds none of their data.
+type Found struct {
+	Kind, Name, Key      string
+	Subject, Fingerprint string
+	NotAfter             time.Time
+	// Writer is the object that wrote the key, if one did. Orphaned means that it does so no longer.
+	Writer   objects.ID
+	Orphaned bool
+}
+
+// SoonestFirst orders certificates by their expiry, and then by their place.
+func SoonestFirst(a, b Found) int {
+	return cmp.Or(a.NotAfter.Compare(b.NotAfter), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Key, b.Key),
+		cmp.Compare(a.Fingerprint, b.Fingerprint))
+}
+
+// Inventory is what was found in one Secret or ConfigMap.
+type Inventory struct {
+	Found []Found
+	// Damaged are the keys with a certificate that cannot be read.
+	Damaged []string
+}
+
+// Lookup returns an object, or nil.
+type Lookup func(objects.ID) *objects.Object
+
+// InventoryOfSecret leaves out certlet's records, and what a Certificate, Issuer or Kubeconfig keeps current.
+func InventoryOfSecret(secret *corev1.Secret, lookup Lookup) Inventory {
+	managed := secret.Labels[names.ManagedLabel] != ""
+	if managed && names.Reserved(secret.Name) && secret.Name != names.BuiltinCA {
+		return Inventory{}
+	}
+	return inventory("Secret", secret, secret.Data, lookup)
+}
+
+// InventoryOfConfigMap is InventoryOfSecret, for a ConfigMap.
+func InventoryOfConfigMap(cm *corev1.ConfigMap, lookup Lookup) Inventory {
+	data := map[string][]byte{}
+	maps.Copy(data, cm.BinaryData)
+	for key, text := range cm.Data {
+		data[key] = []byte(text)
+	}
+	return inventory("ConfigMap", cm, data, lookup)
+}
+
+func inventory(kind string, holder metav1.Object, data map[string][]byte, lookup Lookup) (all Inventory) {
+	owners := Owners(holder)
+	// A Bundle or an orphan can have one certificate in several formats, which counts once.
+	listed := map[string]objects.ID{}
+	for _, key := range slices.SortedFunc(maps.Keys(data), leafFirst) {
+		writer, written := owners[key]
+		current := written && writes(lookup(writer), kind, holder.GetName())
+		if current && writer.Kind != objects.Bundle {
+			continue
+		}
+		certs, damaged := pki.Find(data[key])
+		if damaged > 0 {
+			all.Damaged = append(all.Damaged, key)
+		}
+		for _, cert := range certs {
+			found := Found{Kind: kind, Name: holder.GetName(), Key: key, Subject: cert.Subject.String(), Fingerprint: pki.Fingerprint(cert),
+				NotAfter: cert.NotAfter, Writer: writer, Orphaned: written && !current}
+			if written && listed[found.Fingerprint] == writer {
+				continue
+			}
+			if found.Subject == "" && len(cert.DNSNames) > 0 {
+				found.Subject = "DNS:" + cert.DNSNames[0]
+			}
+			found.Subject, listed[found.Fingerprint] = diag.Truncate(found.Subject, maxSubject), writer
+			all.Found = append(all.Found, found)
+		}
+	}
+	slices.SortFunc(all.Found, SoonestFirst)
+	return all
+}
+
+// leafFirst puts tls.crt before the keys that repeat it.
+func leafFirst(a, b string) int {
+	switch corev1.TLSCertKey {
+	case a:
+		return -1
+	case b:
+		return 1
+	}
+	return cmp.Compare(a, b)
+}
+
+// writes reports whether obj, which may be nil, still has the Secret or ConfigMap for its target.
+func writes(obj *objects.Object, kind, name string) bool {
+	switch {
+	case obj == nil:
+		return false
+	case obj.Certificate != nil:
+		return obj.Certificate.SecretName == name
+	case obj.Kubeconfig != nil:
+		return obj.Kubeconfig.SecretName == name
+	case obj.Bundle != nil:
+		return obj.Bundle.Target.String() == kind+" "+name
+	case obj.Issuer != nil:
+		return obj.Issuer.KeySecret() == name || kind == "ConfigMap" && name == names.BuiltinBundle
+	}
+	return false
+}
