@@ -112,6 +112,7 @@ func newCommand(config Config) *cobra.Command {
 		newStatusCommand(o.connection),
 		newRenewCommand(o.connection), newRevokeCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection),
 		newCSRCommand(o.connection))
+	root.AddCommand(newBackupCommand(o.connection), newPurgeCommand(o.connection))
 	return root
 }
 

@@ -50,6 +50,9 @@ func Descriptor() controllers.Descriptor {
 
 const builtinSpec = "ca:\n  secretName: " + names.BuiltinCA + "\n"
 
+// restoreTime is how long a restore may take from an Issuer's record to the Issuer.
+const restoreTime = time.Hour
+
 type controller struct {
 	objects  *objects.Store
 	usersOf  func(ctx context.Context, issuer string) []*objects.Object
@@ -109,6 +112,10 @@ func (c *controller) gone(ctx context.Context, name string) error {
 	}
 	record := c.secrets.Own().Get(ctx, storage.StateName(name))
 	if record == nil {
+		return nil
+	}
+	if until := record.CreationTimestamp.Add(restoreTime); record.Annotations[names.RestoredAnnotation] != "" && c.clock.Now().Before(until) {
+		controllers.WakeAt(ctx, until)
 		return nil
 	}
 	// Replaced roots are recorded nowhere else, and the Issuer may come back.
