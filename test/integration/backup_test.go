@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,6 +24,7 @@ func TestABackupRestoresInAnotherNamespace(t *testing.T) {
 	lost.Annotate("corp", "certlet.io/policy", policy)
 	lost.Put("corp.issuer", "ca: {secretName: corp}")
 	lost.PutSecret("password", rig.Data{"text": []byte("changeit")})
+	lost.PutSecret("corp-web", nil)
 	lost.PutSecret("unrelated", rig.Data{"text": []byte("not certlet's")})
 	lost.Put("corp-web.certificate", leaf("corp-web", "issuerRef: {name: corp}",
 		"keystores: {jks: {create: true, passwordSecretRef: {name: password, key: text}}}"))
@@ -74,6 +76,9 @@ func TestABackupRestoresInAnotherNamespace(t *testing.T) {
 		team.Apply(backup)
 		parents(team)
 		if !running {
+			team.Apply(backup, "--server-side", "--force-conflicts")
+			team.Contains(strings.Join(strings.Fields(team.Certlet("purge", "--keys")), " "),
+				"delete Secret web ", "delete ConfigMap trust ", "edit Secret corp-web ")
 			instance.Start()
 		}
 		team.Certlet("status", "--wait", "--timeout=90s")
@@ -104,6 +109,42 @@ func TestABackupRestoresInAnotherNamespace(t *testing.T) {
 	}
 	t.Run("before certlet starts", func(t *testing.T) { restore(t, false) })
 	t.Run("while it runs", func(t *testing.T) { restore(t, true) })
+}
+
+func TestABackupHasWhatAnIssuerRefersTo(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Put("vault.issuer", "vault: {server: 'https://vault.example.test', path: pki/sign/web, caBundleSecretRef: {name: roots}, "+
+		"auth: {kubernetes: {role: web, serviceAccountRef: {name: login}}}}")
+	team.Put("typo.certificate", "secretNam: typo")
+	team.PutSecret("roots", rig.Data{"ca.crt": team.CA("vault")["tls.crt"]})
+	team.Kubectl("create", "serviceaccount", "login")
+	team.Kubectl("annotate", "serviceaccount", "login", "certlet.io/send-to=vault.example.test", "certlet.io/policy=[{dnsNames: [a.test]}]")
+	team.Contains(team.Shell("certlet backup 2>&1 >backup.yaml"), "Certificate/typo is not valid")
+
+	other := rig.New(t)
+	other.Apply(string(team.Read("backup.yaml")))
+	other.Contains(other.Kubectl("get", "serviceaccount/login", "secret/roots", "configmap/vault.issuer", "configmap/typo.certificate",
+		"-o", "jsonpath={..annotations.certlet\\.io/send-to} {..annotations.certlet\\.io/policy}"), "vault.example.test [{dnsNames: [a.test]}]")
+}
+
+func TestABackupHasCertManagersResources(t *testing.T) {
+	lost := rig.Parallel(t)
+	pair := asCertManagerLeftIt(lost)
+	lost.InstallAsClusterAdmin(compat).Start()
+	lost.Ready("site.certificate")
+	lost.Eventually(func() error {
+		_, err := lost.Try("", rig.Must(lost.Binary()), "status", "web", lost.AsClusterAdmin())
+		return err
+	})
+
+	team := rig.New(t)
+	team.Apply(lost.Certlet("backup", lost.AsClusterAdmin()), team.AsClusterAdmin())
+	team.InstallAsClusterAdmin(compat).Start()
+	team.Eventually(func() error {
+		out, err := team.Try("", rig.Must(team.Binary()), "status", "web", team.AsClusterAdmin())
+		return errors.Join(err, rig.Holds(out, "Certificate/web is ready", "Issuer/corp is ready"))
+	})
+	team.Kept(pair)
 }
 
 // largeCertificate takes about 160 KiB as PEM.

@@ -46,13 +46,15 @@ func storedRows(team *rig.Team) (rows []string) {
 func TestOtherCertificatesShowInStatusAndMetrics(t *testing.T) {
 	team := rig.Parallel(t)
 	certificate := func(name string, days int) []byte { return team.CA(name, "-days", fmt.Sprint(days))["tls.crt"] }
-	team.PutSecret("legacy", rig.Data{"server.pem": []byte("issued by hand\r\n" + strings.ReplaceAll(string(certificate("two", 2)), "\n", "\r\n"))})
+	saved := strings.ReplaceAll("issued by hand\n"+string(certificate("two", 2)), "\n", "\r\n")
+	team.PutSecret("legacy", rig.Data{"server.pem": []byte(saved)})
 	team.Contains(team.Fails("status", "--all"), "legacy", "ExpiringSoon", "no certlet leads")
 
 	certlet := team.Run("--controllers=*,expiries")
 	team.PutSecret("remote", rig.Data{"config": []byte("users:\n- user:\n    client-certificate-data: " +
 		base64.StdEncoding.EncodeToString(certificate("twenty", 20)))})
-	team.Kubectl("create", "configmap", "binary", "--from-file=ca.der="+team.File("ca.der", rig.Certificates(certificate("thirty", 30))[0].Raw))
+	der := team.File("ca.der", rig.Certificates(certificate("thirty", 30))[0].Raw)
+	team.Kubectl("create", "configmap", "binary", "--from-file="+der)
 	team.Put("trust.bundle", fmt.Sprintf("sources: [inLine: %q]\ntarget: {configMap: {name: trust}, additionalFormats: {pkcs12: {key: p12}}}",
 		slices.Concat(certificate("forty", 40), certificate("fifty", 50))))
 	issue(team, "web", "duration: 1h")

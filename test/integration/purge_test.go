@@ -40,6 +40,7 @@ kubectl label serviceaccount copied certlet.io/managed=true`)
 	})
 	team.EditSecret("extended", func(s *corev1.Secret) { s.Data["dhparam"] = []byte("mine") })
 	team.Kubectl("patch", "configmap", "settings", "-p", `{"data": {"color": "blue"}}`)
+	team.Shell("kubectl get secret web -o yaml | sed 's/^  name: web$/  name: copy/' | kubectl create -f -")
 	team.Kubectl("create", "secret", "generic", "labelled", "--from-literal=password=mine")
 	team.Kubectl("label", "secret", "labelled", "certlet.io/managed=true")
 
@@ -73,8 +74,8 @@ kubectl label serviceaccount copied certlet.io/managed=true`)
 			left = append(left, name)
 		}
 	}
-	if got, want := strings.Join(left, " "), "secret/adopted secret/corp secret/extended secret/labelled secret/placeholder secret/shared "+
-		"configmap/ci.kubeconfig configmap/corp.issuer configmap/settings serviceaccount/copied deployment.apps/app"; got != want {
+	if got, want := strings.Join(left, " "), "secret/adopted secret/copy secret/corp secret/extended secret/labelled secret/placeholder "+
+		"secret/shared configmap/ci.kubeconfig configmap/corp.issuer configmap/settings serviceaccount/copied deployment.apps/app"; got != want {
 		t.Errorf("left are %s", got)
 	}
 	for name, want := range map[string]string{

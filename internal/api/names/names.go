@@ -80,7 +80,7 @@ const (
 	FallbackSinceAnnotation = Prefix + "fallback-since"
 	// CompromisedAnnotation, on a CA, is the ID of the last root key declared compromised.
 	CompromisedAnnotation = Prefix + "compromised"
-	// RestoredAnnotation, from certlet backup, has an Issuer's record wait for the Issuer to be restored too.
+	// RestoredAnnotation, from certlet backup, is on what certlet had created, and has its name, which a copy would not.
 	RestoredAnnotation = Prefix + "restored"
 )
 

@@ -56,9 +56,10 @@ func inProgress(secret *corev1.Secret) bool {
 }
 
 func (b *Backup) addSecret(secret *corev1.Secret, all status.Objects) {
+	if storage.CreatedByCertlet(secret) || isManaged(secret) && names.Reserved(secret.Name) {
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, names.RestoredAnnotation, secret.Name)
+	}
 	switch writer := storage.Owners(secret)[corev1.ServiceAccountTokenKey]; {
-	case strings.HasPrefix(secret.Name, names.IssuerStatePrefix):
-		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, names.RestoredAnnotation, "true")
 	case secret.Type == corev1.SecretTypeServiceAccountToken:
 		// The cluster fills it in for the restored ServiceAccount.
 		secret.Data = nil
@@ -79,6 +80,9 @@ func (b *Backup) addSecret(secret *corev1.Secret, all status.Objects) {
 }
 
 func (b *Backup) addConfigMap(cm *corev1.ConfigMap, all status.Objects) {
+	if storage.CreatedByCertlet(cm) {
+		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, names.RestoredAnnotation, cm.Name)
+	}
 	for _, bundle := range bundlesToLeaveOut(cm, all) {
 		if cm = storage.ConfigMapWith(cm, cm.Name, bundle, nil); len(cm.Data)+len(cm.BinaryData) == 0 {
 			return

@@ -10,7 +10,6 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/internal/storage"
 )
 
@@ -18,6 +17,7 @@ import (
 var records = []string{
 	names.KeysAnnotation, names.SharedAnnotation, names.CertificateNameAnnotation, names.IssuerNameAnnotation, names.SignerAnnotation,
 	names.FingerprintAnnotation, names.RenewalInfoAnnotation, names.TemplateAnnotation, names.CredentialAnnotation, names.RequestAnnotation,
+	names.RestoredAnnotation,
 }
 
 // stepForSecret is for one that has the managed label.
@@ -28,7 +28,7 @@ func stepForSecret(secret *corev1.Secret, keys bool) step {
 		s.what = "the revocations of a CA"
 	case isRecord:
 	default:
-		created := diag.SetByCertlet(secret, "type")
+		created := secret.Name == names.BuiltinCA || storage.CreatedByCertlet(secret)
 		// That type must have both of its keys.
 		s = stepForTarget(secrets, secret.ObjectMeta, slices.Collect(maps.Keys(secret.Data)), created, secret.Type != corev1.SecretTypeTLS)
 	}
@@ -61,7 +61,7 @@ func stepForConfigMap(cm *corev1.ConfigMap) (_ step, found bool) {
 		s.remove = removal{labels: []string{names.ReadyLabel}, annotations: []string{names.StatusAnnotation}}
 	case !isObject && metav1.HasLabel(cm.ObjectMeta, names.ManagedLabel):
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(cm.Data)), maps.Keys(cm.BinaryData))
-		s = stepForTarget(configMaps, cm.ObjectMeta, keys, true, true)
+		s = stepForTarget(configMaps, cm.ObjectMeta, keys, storage.CreatedByCertlet(cm), true)
 	default:
 		return s, false
 	}
@@ -69,20 +69,14 @@ func stepForConfigMap(cm *corev1.ConfigMap) (_ step, found bool) {
 }
 
 // stepForTarget deletes a Secret or ConfigMap only if certlet made it, and it holds nothing else.
-func stepForTarget(k kind, target metav1.ObjectMeta, keys []string, mayHaveCreated, mayLoseKeys bool) step {
+func stepForTarget(k kind, target metav1.ObjectMeta, keys []string, created, mayLoseKeys bool) step {
 	owners := storage.Owners(&target)
 	shared := len(owners) > 0 && slices.ContainsFunc(keys, func(key string) bool { _, ours := owners[key]; return !ours })
 	handedOver := storage.Adoptable(&target) || target.Annotations[names.CertManagerCertificateName] != ""
-	made := len(owners) > 0 && !metav1.HasAnnotation(target, names.SharedAnnotation)
-	// A copy from a backup has only its annotations to show. Of any other, the API server knows who came first.
-	if diag.SetByCertlet(&target, "metadata", "labels", names.ManagedLabel) {
-		made = mayHaveCreated && diag.SetByCertlet(&target, "metadata", "labels", ".") &&
-			(len(owners) == 0 || diag.SetByCertlet(&target, "metadata", "annotations", "."))
-	}
 
 	s := step{action: Edit, kind: k, object: target, remove: removal{labels: []string{names.ManagedLabel}, annotations: records}}
 	switch {
-	case made && !shared && !handedOver:
+	case created && !shared && !handedOver:
 		s.action, s.what, s.remove = Delete, describeWriters(&target, "made by certlet"), removal{}
 	case shared && !handedOver && mayLoseKeys:
 		s.remove.data = slices.Sorted(maps.Keys(owners))

@@ -90,8 +90,8 @@ func (h holders[T]) sync(ctx context.Context, name string) error {
 	inventory := h.inventory(obj, func(id objects.ID) *objects.Object { return h.objects.Get(ctx, id) })
 	h.table.set(place{h.kind, name}, inventory.Found)
 	if len(inventory.Damaged) > 0 {
-		err = controllers.Problemf("DamagedCertificate", "a certificate in %.200s is cut short or damaged, so its expiry is not known; replace it",
-			strings.Join(inventory.Damaged, ", "))
+		err = controllers.Problemf("DamagedCertificate",
+			"a certificate in %.200s is cut short or damaged, so its expiry is not known; replace it", strings.Join(inventory.Damaged, ", "))
 	}
 	return h.events.Outcome(ctx, controllers.Ref("v1", h.kind, obj), err)
 }
