@@ -108,6 +108,9 @@ func (r *Recorder) record(ctx context.Context, e *event) {
 	}
 }
 
+// Backlog is the number of Events that wait to be written.
+func (r *Recorder) Backlog() int { return len(r.backlog) }
+
 // Run writes Events, one at a time so that they yield to real work, until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
 	writing, stop := context.WithCancel(context.WithoutCancel(ctx))

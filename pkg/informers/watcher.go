@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+
+	"github.com/certlet/certlet/internal/daemon/observe"
 )
 
 const (
@@ -63,6 +65,7 @@ type listThenWatch struct{ *cache.ListWatch }
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (w *watcher) run(ctx context.Context) {
+	observe.ReportLag(ctx, w.lag)
 	delay := relist.DelayWithReset(clock.RealClock{}, time.Minute)
 	for ctx.Err() == nil {
 		pause := delay()

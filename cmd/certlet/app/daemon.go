@@ -31,11 +31,13 @@ import (
 
 // replica is the wired-up process.
 type replica struct {
-	clock       clock.WithTicker
-	election    *daemon.Election
-	factory     *informers.Factory
-	events      *daemon.Recorder
-	instance    controllers.Instance
+	clock    clock.WithTicker
+	election *daemon.Election
+	factory  *informers.Factory
+	events   *daemon.Recorder
+	instance controllers.Instance
+	// env is that of a controller with no permission outside the namespace.
+	env         controllers.Env
 	controllers []controllers.Controller
 	// issuers is nil unless the issuers controller runs.
 	issuers *issuer.Registry
@@ -65,7 +67,9 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 		return err
 	}
 	klog.InfoS("Starting certlet", "version", release(), "namespace", p.Namespace, "controllers", p.Controllers)
-	if err := awaitPermissions(ctx, o, p, server); err != nil || ctx.Err() != nil {
+	if err := awaitPermissions(ctx, o, p, server); ctx.Err() != nil && o.once.enabled {
+		return errInterrupted
+	} else if err != nil || ctx.Err() != nil {
 		return err
 	}
 	r, err := newReplica(o, p, server, clock)
@@ -77,6 +81,9 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 		return fmt.Errorf("--http-address: %w", err)
 	}
 	klog.InfoS("Serving metrics and health checks", "address", listener.Addr().String())
+	if o.once.enabled {
+		return newOnce(r, o).run(ctx, listener, os.Stdout)
+	}
 	return r.run(ctx, listener)
 }
 
@@ -98,6 +105,8 @@ func newReplica(o *options, p *plan, server *rest.Config, clock clock.WithTicker
 		return nil, err
 	}
 	r.events = daemon.NewRecorder(shared.Client.CoreV1().Events(p.Namespace), p.Name)
+	r.env = shared.Env
+	r.env.Informers, r.env.Events, r.env.Clock = r.factory, r.events, clock
 
 	for i, descriptor := range p.enabled {
 		own := shared

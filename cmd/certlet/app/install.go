@@ -17,6 +17,12 @@ func withDaemonFlags(o *options, cmd *cobra.Command, run func(*cobra.Command, *p
 		if err := o.asUser(); err != nil {
 			return err
 		}
+		if o.flags.Changed("schedule") {
+			// What a CronJob runs must exit.
+			if err := o.flags.Set("once", "true"); err != nil {
+				return err
+			}
+		}
 		p, err := o.plan()
 		if err != nil {
 			return err
@@ -49,6 +55,9 @@ func newManifestsCommand(o *options) *cobra.Command {
 			workload.HTTP01Address = o.flags.Lookup("http01-address").Value.String()
 		}
 		objects, err := workload.Objects()
+		if o.once.enabled {
+			objects, err = workload.JobObjects(o.once.schedule.String())
+		}
 		if err != nil {
 			return err
 		}

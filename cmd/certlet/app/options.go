@@ -37,6 +37,7 @@ type options struct {
 	compat            bool
 	httpAddress       string
 	resourceNamespace string
+	once              onceOptions
 	election          config.LeaderElectionConfiguration
 	logging           *logsapi.LoggingConfiguration
 }
@@ -76,6 +77,7 @@ func newOptions(known []controllers.Descriptor) *options {
 	o.flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
 		"The ServiceAccounts whose tokens Issuers may request, as for Vault's Kubernetes login. The Role names just these.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
+	o.once.addFlags(o.flags)
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{
 		"leader-election-namespace":      "leader-elect-resource-namespace",
@@ -129,6 +131,10 @@ func (o *options) plan() (*plan, error) {
 		if o.serviceAccounts[i] = strings.TrimSpace(name); len(validation.IsDNS1123Subdomain(o.serviceAccounts[i])) > 0 {
 			return nil, fmt.Errorf("--issuer-service-accounts: %q is not the name of a ServiceAccount in this namespace", name)
 		}
+	}
+
+	if err := o.once.check(o.flags); err != nil {
+		return nil, err
 	}
 
 	enabled, err := selectControllers(o.known, o.selection)

@@ -28,9 +28,9 @@ func (s *Store) publish(ctx context.Context, r *Report) error {
 		// Its CRL is still in use and is not renewed, which is when the alert is needed.
 		r.status.CRLExpiry = before.CRLExpiry
 	}
-	if obj.CertManagers {
+	if r.checkSchedule(ctx, s.clock.Now()); obj.CertManagers {
 		// Their status has no place for these.
-		r.status.NoLease, r.status.CRLExpiry = false, time.Time{}
+		r.status.NoLease, r.status.CRLExpiry, r.status.Schedule = false, time.Time{}, ""
 	}
 	var changed []metav1.Condition
 	for i := range r.status.Conditions {

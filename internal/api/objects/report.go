@@ -114,3 +114,9 @@ func Waitingf(reason, format string, args ...any) error {
 func Busyf(reason, format string, args ...any) error {
 	return Waiting{controllers.Problemf(reason, format, args...), busyDelay}
 }
+
+// IsBusy reports whether err came from Busyf.
+func IsBusy(err error) bool {
+	waiting, ok := errors.AsType[Waiting](err)
+	return ok && waiting.quiet == busyDelay
+}

@@ -35,6 +35,8 @@ type Status struct {
 	Instance string `json:"instance"`
 	// NoLease means that it runs without leader election, so that no Lease tells whether it is alive.
 	NoLease bool `json:"noLease,omitempty"`
+	// Schedule is its --schedule: it runs at those times, and no others.
+	Schedule string `json:"schedule,omitempty"`
 }
 
 // Issuance identifies a certificate, as the audit line does.

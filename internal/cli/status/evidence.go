@@ -17,6 +17,8 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/internal/storage"
 )
 
@@ -46,6 +48,9 @@ func (s *Survey) readLeases(ctx context.Context) error {
 	s.leading, s.noLeases = sets.New[string](), len(leases) == 0
 	for i := range leases {
 		s.leading.Insert(daemon.LeaderControllers(&leases[i], s.now)...)
+		if renewed := leases[i].Spec.RenewTime; renewed != nil && diag.SetByCertlet(&leases[i]) {
+			s.lastRun = dates.Latest(s.lastRun, renewed.Time)
+		}
 	}
 	return err
 }
@@ -85,10 +90,24 @@ func (s *Survey) checkLeader(obj *objects.Object) (absent string) {
 	case obj.Status().NoLease, obj.CertManagers && obj.Served && s.noLeases:
 		s.unchecked.Insert("certlet has no leader election, so whether it is running was not checked")
 		return ""
+	case obj.Status().Schedule != "":
+		return s.checkSchedule(obj.Status().Schedule)
 	case len(s.leading) > 0:
 		return fmt.Sprintf("no certlet leads that runs the %s controller; add it to --controllers", controller)
 	}
 	return fmt.Sprintf("no certlet leads in namespace %s; see why with: kubectl get -n %[1]s pods -l app.kubernetes.io/name=certlet", s.Name)
+}
+
+// lateRun is how long a CronJob's pod may take to start.
+const lateRun = 15 * time.Minute
+
+// checkSchedule is checkLeader for a certlet that runs as a CronJob.
+func (s *Survey) checkSchedule(text string) (absent string) {
+	if schedule, err := objects.ParseSchedule(text); err == nil && s.now.Before(schedule.Next(s.lastRun).Add(lateRun)) {
+		return ""
+	}
+	return fmt.Sprintf("certlet has missed a run on its schedule %.60q; see why with: "+
+		"kubectl get -n %s cronjobs,jobs -l app.kubernetes.io/name=certlet", text, s.Name)
 }
 
 // secretOf returns the name of the Secret that an object needs in order to be Ready, or "".

@@ -35,8 +35,8 @@ type Entry struct {
 	DependsOn []Entry `json:"dependsOn,omitempty"`
 }
 
-// fromStatus does not take a status at its word if the spec has changed, or the date has passed.
-func fromStatus(obj *objects.Object, now time.Time) Entry {
+// FromStatus does not take a status at its word if the spec has changed, or the date has passed.
+func FromStatus(obj *objects.Object, now time.Time) Entry {
 	status := obj.Status()
 	e := Entry{Kind: string(obj.ID.Kind), Name: obj.ID.Name, Issuers: obj.Issuers()}
 	ready := status.Condition(objects.Ready)

@@ -25,6 +25,8 @@ type Survey struct {
 	leading sets.Set[string]
 	// noLeases stands in for Status.NoLease, for which cert-manager's resources have no place.
 	noLeases bool
+	// lastRun is when a Lease of certlet's was last renewed.
+	lastRun time.Time
 	// secrets holds those that were listed, to save a request for each.
 	secrets   map[string]*corev1.Secret
 	unchecked sets.Set[string]
@@ -130,9 +132,9 @@ func (s *Survey) find(name string) (*objects.Object, error) {
 	return nil, absent
 }
 
-// describe is fromStatus, but what that calls Ready must also be there, and be looked after.
+// describe is FromStatus, but what that calls Ready must also be there, and be looked after.
 func (s *Survey) describe(ctx context.Context, obj *objects.Object) (Entry, error) {
-	e := fromStatus(obj, s.now)
+	e := FromStatus(obj, s.now)
 	if e.Ready {
 		missing, err := s.checkResult(ctx, obj)
 		if err != nil {

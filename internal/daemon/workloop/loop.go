@@ -45,9 +45,10 @@ type Options struct {
 // Runner runs one loop. It keeps its queue between runs, for a replica that comes to lead again.
 type Runner struct {
 	Options
-	loop    controllers.Loop
-	queue   workqueue.TypedRateLimitingInterface[string]
-	started bool
+	loop     controllers.Loop
+	queue    workqueue.TypedRateLimitingInterface[string]
+	started  bool
+	progress progress
 	// writes holds the throttle's history of each object that was written lately.
 	writes *lru.Cache
 
@@ -78,6 +79,7 @@ func (r *Runner) Run(ctx context.Context) error {
 				return fmt.Errorf("starting %s: %w", r.loop.Name, err)
 			}
 		}
+		r.progress.start()
 	}
 	context.AfterFunc(ctx, func() { r.queue.Add(interrupt) })
 
@@ -105,8 +107,10 @@ func (r *Runner) Run(ctx context.Context) error {
 
 func (r *Runner) process(ctx context.Context, key string) {
 	a := &attempt{runner: r, key: key, retries: r.queue.NumRequeues(key)}
+	r.progress.begin()
 	observer := r.takeObserver(key)
 	err := a.sync(observer.Observe(ctx))
+	r.progress.end(a, err, observer.Wake())
 	r.keepObserver(key, observer)
 
 	if wake := observer.Wake(); !wake.IsZero() {

@@ -1,0 +1,54 @@
+package manifests
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// maxCronJobName is the API server's limit, which leaves room for the suffix of a Job.
+const maxCronJobName = 52
+
+// JobObjects is Objects for --once: with a Job for the Deployment or, given a schedule, a CronJob.
+func (w Workload) JobObjects(schedule string) ([]runtime.Object, error) {
+	if schedule != "" && len(w.Name) > maxCronJobName {
+		return nil, fmt.Errorf("--name: that of a CronJob holds at most %d characters", maxCronJobName)
+	}
+	objects, err := w.Objects()
+	for i, obj := range objects {
+		if deployment, ok := obj.(*appsv1.Deployment); ok {
+			objects[i] = job(deployment, schedule)
+		}
+	}
+	return slices.DeleteFunc(objects, func(obj runtime.Object) bool { _, ok := obj.(*policyv1.PodDisruptionBudget); return ok }), err
+}
+
+func job(deployment *appsv1.Deployment, schedule string) runtime.Object {
+	pod := deployment.Spec.Template
+	pod.Spec.RestartPolicy, pod.Spec.TopologySpreadConstraints = corev1.RestartPolicyNever, nil
+	// An HTTP-01 challenge reaches the pod only once that is ready.
+	pod.Spec.Containers[0].ReadinessProbe.PeriodSeconds = 2
+	// A sidecar that never exits would keep the Job from ending.
+	pod.Labels = labels.Merge(pod.Labels, labels.Set{"sidecar.istio.io/inject": "false"})
+	spec := batchv1.JobSpec{Template: pod, BackoffLimit: new(int32(3)), PodFailurePolicy: &batchv1.PodFailurePolicy{
+		// With 2, certlet has done what it could, and another pod would fare no better.
+		Rules: []batchv1.PodFailurePolicyRule{{
+			Action:      batchv1.PodFailurePolicyActionFailJob,
+			OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{2}},
+		}},
+	}}
+	if schedule == "" {
+		return &batchv1.Job{ObjectMeta: deployment.ObjectMeta, Spec: spec}
+	}
+	return &batchv1.CronJob{ObjectMeta: deployment.ObjectMeta, Spec: batchv1.CronJobSpec{
+		Schedule: schedule, TimeZone: new("Etc/UTC"), ConcurrencyPolicy: batchv1.ForbidConcurrent,
+		JobTemplate: batchv1.JobTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: deployment.Labels}, Spec: spec},
+	}}
+}
