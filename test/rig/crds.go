@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/certlet/certlet/test/programs"
 )
 
 // CRDs are files of another project's Go module.
@@ -48,6 +50,10 @@ func (c *CRDs) Install(t *Team) {
 	c.once.Do(func() {
 		files := "--filename=" + strings.Join(c.Files(), ",")
 		t.Kubectl("apply", "--server-side", files, t.AsClusterAdmin())
-		t.Kubectl("wait", "--for=condition=Established", files, t.AsClusterAdmin())
+		// kubectl wait fails on a CRD that has no conditions yet.
+		t.Eventually(func() error {
+			_, err := t.Try("", Program(t.TB, programs.Kubectl), "wait", "--for=condition=Established", files, t.AsClusterAdmin())
+			return err
+		})
 	})
 }
