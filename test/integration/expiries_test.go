@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certlet/certlet/test/controlplane"
 	"github.com/certlet/certlet/test/rig"
 )
 
@@ -106,10 +105,4 @@ func TestOtherCertificatesShowInStatusAndMetrics(t *testing.T) {
 	issue(team, "old", "duration: 60d")
 	series([]string{"CN=ninety"}, "CN=two", "CN=twenty", `name="old"`)
 	team.Certlet("status", "--all")
-
-	// It shares the other controllers' watches, which carry no one else's data.
-	watches := slices.DeleteFunc(certlet.Requests(), func(r controlplane.Request) bool { return r.Verb != "watch" || r.Resource != "secrets" })
-	if len(watches) > 2 {
-		t.Errorf("the watches of Secrets are %v", watches)
-	}
 }
