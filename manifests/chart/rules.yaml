@@ -95,6 +95,25 @@ controllers:
             - verbs: [create]
               apiGroups: [""]
               resources: [events]
+    expiries:
+        rules:
+            - verbs: [get, list, watch]
+              apiGroups: [""]
+              resources: [configmaps]
+            - verbs: [create]
+              apiGroups: [""]
+              resources: [events]
+            - verbs: [get, list, watch]
+              apiGroups: [""]
+              resources: [secrets]
+        withFlag:
+            cert-manager-compat:
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [certificates]
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [issuers]
     gateways:
         rules:
             - verbs: [create, delete, list, patch, watch]
