@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
@@ -36,15 +36,25 @@ func ReadCredential(ctx context.Context, secrets *informers.Store[*corev1.Secret
 
 // CheckSendTo returns a Problem unless the Secret lists host.
 func CheckSendTo(secret *corev1.Secret, host string) error {
-	hosts := strings.FieldsFunc(secret.Annotations[names.SendToAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	if slices.ContainsFunc(hosts, func(listed string) bool {
-		return strings.EqualFold(strings.TrimSuffix(listed, "."), strings.TrimSuffix(host, "."))
-	}) {
+	return CheckSendToAll("Secret", secret, []string{strings.ToLower(strings.TrimSuffix(host, "."))})
+}
+
+// CheckSendToAll returns a Problem unless a credential lists every one of entries.
+func CheckSendToAll(kind string, credential metav1.Object, entries []string) error {
+	listed := strings.Fields(strings.ReplaceAll(credential.GetAnnotations()[names.SendToAnnotation], ",", " "))
+	missing := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool {
+		return slices.ContainsFunc(listed, func(other string) bool {
+			// Only a host's name is the same in any case, and with a final dot.
+			return other == entry || strings.ToLower(strings.TrimSuffix(other, ".")) == entry
+		})
+	})
+	if len(missing) == 0 {
 		return nil
 	}
 	return controllers.Problemf("CredentialNotAllowed",
-		"Secret %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s secret %s %s",
-		secret.Name, host, secret.Namespace, secret.Name, diag.ShellQuote(names.SendToAnnotation+"="+strings.Join(append(hosts, host), ",")))
+		"%s %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s %s %s %s",
+		kind, credential.GetName(), strings.Join(missing, " with "), credential.GetNamespace(), strings.ToLower(kind), credential.GetName(),
+		diag.ShellQuote(names.SendToAnnotation+"="+strings.Join(append(listed, missing...), ",")))
 }
 
 // HasPolicy reports whether a Secret has one, even one that cannot be read.

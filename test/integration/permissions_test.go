@@ -45,6 +45,7 @@ func duties() []duty {
 		{controller: "kubeconfigs", prepare: useKubeconfigs},
 		{controller: "signer", beside: "issuers,certificates,orders,challenges", prepare: useSigner, alone: true},
 		{controller: "identities", beside: "issuers,certificates", prepare: useIdentities, alone: true},
+		{controller: "expiries", prepare: plain(useExpiries)},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
 		{controller: "routes", beside: "issuers,certificates", prepare: useRoutes, unaudited: []string{"create routes/custom-host"}},
 		{controller: "cainjector", beside: "issuers,certificates", prepare: useInjector, clusterAdmin: true},

@@ -109,7 +109,7 @@ func newCommand(config Config) *cobra.Command {
 	root.AddCommand(newRBACCommand(o), newManifestsCommand(o), newCheckCommand(o), newValidateCommand(),
 		asKRMFunction(newConvertCommand(o.connection)), newSchemaCommand(), newStatusCommand(o.connection),
 		newRenewCommand(o.connection), newRevokeCommand(o.connection), newRotateCommand(o.connection), newExplainCommand(o.connection),
-		newCSRCommand(o.connection), newInjectCommand(o.connection))
+		newCSRCommand(o.connection), newInjectCommand(o.connection), newBackupCommand(o.connection), newPurgeCommand(o.connection))
 	return root
 }
 

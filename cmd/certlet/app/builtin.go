@@ -10,6 +10,7 @@ import (
 	"github.com/certlet/certlet/internal/controllers/identities"
 	"github.com/certlet/certlet/internal/controllers/signer"
 	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/controllers/expiries"
 	"github.com/certlet/certlet/pkg/controllers/routes"
 )
 
@@ -17,6 +18,7 @@ import (
 // its name and its flags if one of these takes the same.
 func (o *options) laterControllers() []controllers.Descriptor {
 	return []controllers.Descriptor{
+		expiries.Descriptor(),
 		routes.Descriptor(),
 		signer.Descriptor(&o.listener),
 		identities.Descriptor(&o.listener, &o.identities),

@@ -39,6 +39,7 @@ const (
 	ServingCertAnnotation     = Prefix + "serving-cert-secret"
 	IssuerAnnotation          = Prefix + "issuer"
 	CertificateSpecAnnotation = Prefix + "certificate-spec"
+	ExtraNamesAnnotation      = Prefix + "extra-names"
 	RestartAnnotation         = Prefix + "restart-on-renewal"
 )
 
@@ -90,6 +91,8 @@ const (
 	OrderedAtAnnotation = Prefix + "ordered-at"
 	// CompromisedAnnotation, on a CA, is the ID of the last root key declared compromised.
 	CompromisedAnnotation = Prefix + "compromised"
+	// RestoredAnnotation, from certlet backup, is on what certlet had created, and has its name, which a copy would not.
+	RestoredAnnotation = Prefix + "restored"
 )
 
 // Set by cluster admins on the targets of injection.

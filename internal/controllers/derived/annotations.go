@@ -1,6 +1,7 @@
 package derived
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,6 +19,7 @@ import (
 var known = []string{
 	names.ServingCertAnnotation, names.IssuerAnnotation, names.CertificateSpecAnnotation, names.RestartAnnotation, names.RunningAnnotation,
 	names.InjectFromAnnotation, names.InjectFromSecretAnnotation, names.InjectFromConfigMapAnnotation, names.KubeconfigAnnotation,
+	names.ExtraNamesAnnotation,
 }
 
 // knownOnRoutes are for an object that holds a key, as a Secret does.
@@ -54,7 +56,7 @@ func Check(kind string, annotations map[string]string) (asks bool, err error) {
 	case "Ingress", "Gateway", "Route":
 		_, asks = annotations[names.IssuerAnnotation]
 	}
-	if err = checkSpelling(kind, annotations); err == nil && asks {
+	if err = cmp.Or(checkSpelling(kind, annotations), checkExtraNames(kind, annotations)); err == nil && asks {
 		_, err = render(spec.Certificate{SecretName: strings.TrimSpace(secretName), DNSNames: []string{"example.com"}}, annotations)
 	}
 	return asks, err
@@ -69,6 +71,9 @@ func render(certificate spec.Certificate, annotations map[string]string) ([]byte
 	}
 	if certificate.SecretName != secretName {
 		return nil, fmt.Errorf("%s cannot change secretName; remove that field", names.CertificateSpecAnnotation)
+	}
+	if err := addExtraNames(&certificate, annotations[names.ExtraNamesAnnotation]); err != nil {
+		return nil, err
 	}
 	text, err := yaml.Marshal(certificate)
 	if err == nil {

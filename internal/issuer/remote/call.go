@@ -15,8 +15,8 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/api/spec"
-	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -72,9 +72,10 @@ func (t *Type) token(ctx context.Context, account, audience string) (string, err
 	if known, ok := t.tokens.Get(account + audience); ok {
 		return known.(string), nil
 	}
-	token, err := issuer.RequestToken(ctx, t.env.Env, account, audience)
+	// The audience names the server, so the account need not list that.
+	token, err := storage.RequestToken(ctx, t.env.Env, account, nil, []string{audience})
 	if err == nil {
-		t.tokens.Set(account+audience, token, issuer.TokenLifetime/2)
+		t.tokens.Set(account+audience, token, storage.TokenLifetime/2)
 	}
 	return token, err
 }

@@ -9,19 +9,15 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/lru"
 
-	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/daemon/observe"
-	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -168,26 +164,8 @@ func (p *Pool) readCredential(ctx context.Context, ref spec.KeyRef, config *spec
 		return nil, controllers.Problemf("CredentialNotFound", "there is no Secret %s with a key %s; create it, or correct the reference",
 			ref.Name, ref.Key)
 	}
-	if err := checkSendTo("Secret", secret, config.SendTo()); err != nil {
+	if err := storage.CheckSendToAll("Secret", secret, config.SendTo()); err != nil {
 		return nil, err
 	}
 	return secret.Data[ref.Key], nil
-}
-
-// checkSendTo returns a Problem unless a credential lists every one of entries.
-func checkSendTo(kind string, credential metav1.Object, entries []string) error {
-	listed := strings.Fields(strings.ReplaceAll(credential.GetAnnotations()[names.SendToAnnotation], ",", " "))
-	missing := slices.DeleteFunc(entries, func(entry string) bool {
-		return slices.ContainsFunc(listed, func(other string) bool {
-			// Only a host's name is the same in any case, and with a final dot.
-			return other == entry || strings.ToLower(strings.TrimSuffix(other, ".")) == entry
-		})
-	})
-	if len(missing) == 0 {
-		return nil
-	}
-	return controllers.Problemf("CredentialNotAllowed",
-		"%s %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s %s %s %s",
-		kind, credential.GetName(), strings.Join(missing, " with "), credential.GetNamespace(), strings.ToLower(kind), credential.GetName(),
-		diag.ShellQuote(names.SendToAnnotation+"="+strings.Join(append(listed, missing...), ",")))
 }

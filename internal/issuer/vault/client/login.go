@@ -3,16 +3,12 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/certlet/certlet/internal/api/spec"
-	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -126,18 +122,6 @@ func (c *Client) logIn(ctx context.Context) (_ session, err error) {
 
 // requestToken returns a token of a ServiceAccount that is meant for this Vault, with cert-manager's audiences.
 func (c *Client) requestToken(ctx context.Context, ref *spec.VaultTokenRequest) (string, error) {
-	if err := issuer.CheckAccountListed(c.env.Instance, ref.Name); err != nil {
-		return "", err
-	}
-	account, err := c.env.Client.CoreV1().ServiceAccounts(c.env.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return "", controllers.Problemf("CredentialNotFound", "there is no ServiceAccount %s; create it, or correct the reference", ref.Name)
-	} else if err != nil {
-		return "", fmt.Errorf("reading ServiceAccount %s: %w", ref.Name, err)
-	}
-	if err := checkSendTo("ServiceAccount", account, c.config.SendTokenTo()); err != nil {
-		return "", err
-	}
 	audiences := append(slices.Clone(ref.Audiences), "vault://"+c.env.Namespace+"/"+c.issuer, c.config.Server)
-	return issuer.RequestToken(ctx, c.env, ref.Name, audiences...)
+	return storage.RequestToken(ctx, c.env, ref.Name, c.config.SendTokenTo(), audiences)
 }
