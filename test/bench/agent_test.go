@@ -52,7 +52,8 @@ func BenchmarkAgent(b *testing.B) {
 
 	const renewals = 20
 	agent, dir, _ := start()
-	source := rig.Must(workloadapi.NewX509Source(b.Context(), workloadapi.WithClientOptions(workloadapi.WithAddr("unix://"+dir+"/agent.sock"))))
+	socket := workloadapi.WithAddr("unix://" + dir + "/agent.sock")
+	source := rig.Must(workloadapi.NewX509Source(b.Context(), workloadapi.WithClientOptions(socket)))
 	defer func() { _ = source.Close() }()
 	for i := range renewals {
 		before := rig.Must(source.GetX509SVID())

@@ -23,7 +23,8 @@ func (t tenant) injectAndApply(name, command, lifecycle string, peer tenant) {
 	if peer.Namespace != t.Namespace {
 		federation = "certlet.io/federates-with: " + peer.trustDomain()
 	}
-	const restricted = "runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}"
+	const restricted = "runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}, " +
+		"allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}"
 	manifest := t.File(name+".yaml", fmt.Appendf(nil, `
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: %[1]s}}
 ---
