@@ -28,7 +28,7 @@ type Gate struct {
 	issuers  *Registry
 	secrets  *informers.Store[*corev1.Secret]
 	policies *Policies
-	orders   orderLimits
+	orders   *orderLimits
 	clock    clock.PassiveClock
 }
 

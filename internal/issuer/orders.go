@@ -126,7 +126,7 @@ func (g *Gate) storeOrder(
 	}
 	if tenant := TenantOf(r.Requester.ID.Name); tenant != "" {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, names.OrderedAtAnnotation, dates.Format(r.Now))
-		err = g.orders.check(ctx, tenant, next.Name)
+		err = g.orders.begin(ctx, tenant, next.Name, r.Now)
 	} else {
 		next.Data[names.PendingKey], err = pki.EncodeKey(key, true)
 	}

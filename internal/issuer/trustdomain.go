@@ -23,9 +23,18 @@ func (g *Gate) checkTrustDomain(ctx context.Context, from *Named, requester *obj
 		return nil
 	}
 	if from.Name != g.instance.IdentityIssuer {
-		// An Issuer that has no roots to show shares none.
-		own, _ := g.issuers.Roots(ctx, from.Name)
-		theirs, _ := g.issuers.Roots(ctx, g.instance.IdentityIssuer)
+		own, err := g.issuers.Roots(ctx, from.Name)
+		if problem := controllers.AsProblem(err); problem != nil && problem.Reason == HasNoRoots {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		// Whoever writes ConfigMaps can break that Issuer, which must not open the way.
+		theirs, err := g.issuers.Roots(ctx, g.instance.IdentityIssuer)
+		if err != nil {
+			return controllers.Problemf(policy.Denied, "the URI %s is in the pods' trust domain, and is refused while the roots of "+
+				"their Issuer are not known: %v", template.URIs[i], err)
+		}
 		if !slices.ContainsFunc(own, func(root *x509.Certificate) bool {
 			return slices.ContainsFunc(theirs, func(other *x509.Certificate) bool { return pki.ID(root) == pki.ID(other) })
 		}) {

@@ -129,6 +129,10 @@ func TestAPodsNamesComeFromThePodAndItsServices(t *testing.T) {
 	team.NotReady("by-same-ca.certificate", "PolicyDenied", "trust domain")
 	team.Ready("by-other.certificate")
 
+	team.Put("certlet-ca.issuer", "ca: {misspelt: true}")
+	team.NotReady("by-same-ca.certificate", "PolicyDenied", "are not known")
+	team.Put("certlet-ca.issuer", "ca: {secretName: certlet-ca}")
+
 	// A policy binds pods too, which then do without short names.
 	team.Annotate("certlet-ca", "certlet.io/policy",
 		`[{dnsNames: ["**.{namespace}.svc"], commonNames: [shop], ipRanges: [10.0.0.0/8], uris: ["spiffe://{namespace}.example.test/**"]}]`)

@@ -2,12 +2,15 @@ package integration
 
 import (
 	"bytes"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/test/pebble"
 	"github.com/certlet/certlet/test/rig"
 	"github.com/certlet/certlet/test/vault"
@@ -202,11 +205,32 @@ func TestATenantsOrderSurvivesRestartsOfBothSides(t *testing.T) {
 	tenant.NotReady("web.certificate", "Ordering", "the challenges have yet to be presented")
 	tenant.NotReady("mixed.issuer", "IssuerNotShareable", "http01")
 
+	// A burst that the cache cannot have seen stops at the limit, and holds up no other tenant.
+	greedy := rig.New(t)
+	greedy.Kubectl("create", "serviceaccount", "client")
+	caller := service.Caller(greedy.Token("client", signing.Audience(service.URL), nil))
+	public := rig.Must(signing.Call[signing.Issuer](t.Context(), caller, signing.IssuerPath("public", signing.Describe), struct{}{}))
+	var calls sync.WaitGroup
+	for i := range 20 {
+		host := fmt.Sprintf("%d.%s.example.test", i, greedy.Namespace)
+		calls.Go(func() {
+			_, _ = signing.Call[signing.Certificate](t.Context(), caller, signing.IssuerPath("public", signing.Sign), signing.SignRequest{
+				Name: host, Signer: public.Signer, Spec: "{secretName: x, dnsNames: [" + host + "]}",
+				CSR: rig.CSR(x509.CertificateRequest{DNSNames: []string{host}}),
+			})
+		})
+	}
+	calls.Wait()
+	if pending := strings.Count(platform.Kubectl("get", "secrets"), "certlet-order."+greedy.Namespace+"."); pending != 10 {
+		t.Errorf("a tenant has %d orders pending", pending)
+	}
+
 	certlet.Kill()
 	signer.Restart("--controllers=*,signer")
 	certlet.Start("--leader-elect=false")
 	tenant.Check(tenant.Pair("web").Verify(internet.Root(), time.Now()))
-	if orders := internet.Orders(); orders != 1 {
+	platform.NoSecret("certlet-challenge.")
+	if orders := internet.Orders(); orders != 1+10 {
 		t.Errorf("the CA got %d orders", orders)
 	}
 	if stored := platform.Kubectl("get", "secrets", "-o", "yaml"); strings.Contains(stored, "pending.key") {
@@ -230,8 +254,42 @@ func TestTenantsShareVault(t *testing.T) {
 	if tenant.Certlet("revoke", "web"); !v.Revoked(web.Leaf) {
 		t.Error("Vault has not revoked the tenant's certificate")
 	}
+	// A root that Vault has replaced stays while the tenant's leaves need it.
+	tenant.Put("trust.bundle", "sources: [{issuer: shared}]\ntarget: {configMap: {name: trust, key: ca.crt}}")
+	tenant.Ready("trust.bundle")
+	v.Write("pki/root/generate/internal", vault.Params{"common_name": "next", "issuer_name": "next", "key_type": "ec", "ttl": "87600h"})
+	v.Write("pki/config/issuers", vault.Params{"default": "next"})
+	platform.Annotate("corp-token", "example.test/wake", "true")
+	untilFollowed(tenant, func() error {
+		if roots := len(rig.Certificates([]byte(tenant.ConfigMap("trust").Data["ca.crt"]))); roots != 2 {
+			return fmt.Errorf("the Bundle has %d roots", roots)
+		}
+		return nil
+	})
+
 	putFrom(platform, "own", "issuerRef: {name: plain}")
 	v.Issuer("plain")
 	tenant.File("own.pem", platform.Pair("own").Secret.Data["tls.crt"])
 	tenant.Contains(tenant.Fails("revoke", "--file=own.pem", "--issuer=shared"), "is not one of namespace "+tenant.Namespace)
+}
+
+func TestAKubeconfigFromASharedIssuerIsKept(t *testing.T) {
+	platform := rig.Parallel(t)
+	service := platform.SignerService()
+	platform.Run("--controllers=*,signer", service.Flag)
+	clusterClientCA(platform)
+	platform.Annotate("clients", "certlet.io/policy", `[{namespaces: ["team-*"], commonNames: ["{namespace}-*"], usages: [client auth]}]`)
+	tenant := rig.New(t)
+	tenant.Kubectl("create", "serviceaccount", "signer-client")
+	platform.Ready("certlet-signer.certificate")
+	tenant.Put("shared.issuer", service.Remote("clients"))
+	user := tenant.Namespace + "-ci"
+	certlet := tenant.Run("--controllers=issuers,kubeconfigs", "--issuer-service-accounts=signer-client", "--grantable-roles=view",
+		"--grantable-subjects=user/"+user)
+	tenant.Put("ci.kubeconfig", "secretName: ci\nroles: [view]\n"+
+		"clientCertificate: {username: "+user+", issuerRef: {name: shared}}")
+	tenant.Ready("ci.kubeconfig")
+	if certlet.Settle(); strings.Count(certlet.Log(), "Audit: issued") != 1 {
+		t.Errorf("it was not issued just once:\n%s", certlet.Log())
+	}
 }

@@ -36,7 +36,8 @@ func newConvertCommand(c *connection) *cobra.Command {
 	cmd.Flags().StringVar(&converter.Signer.Server, "cluster-issuer-server", "",
 		"The URL of another namespace's signer. References to ClusterIssuers then become remote Issuers.")
 	cmd.Flags().StringVar(&caBundle, "cluster-issuer-ca-bundle", "", "A file with the certlet-ca-bundle of that namespace.")
-	cmd.Flags().StringVar(&converter.Sidecar.Image, "image", "", "certlet's image. With it, CSI volumes become pods' identities where they can.")
+	cmd.Flags().StringVar(&converter.Sidecar.Image, "image", "",
+		"certlet's image. With it, CSI volumes become pods' identities where they can.")
 	cmd.Flags().StringVar(&converter.Sidecar.Name, "name", names.DefaultInstance, "The --name of the certlet that those pods will ask.")
 	return cmd
 }

@@ -101,11 +101,14 @@ func (r Route[Body, Answer]) AddTo(l *Listener) {
 
 func (r Route[Body, Answer]) serve(ctx context.Context, caller Caller, req *http.Request) (none Answer, _ error) {
 	key := r.Limit.key(caller)
-	if r.Limit.rates.Take(key) > 0 || !r.Limit.slots.Take(key) {
+	release := r.Limit.slots.Take(key)
+	if release != nil {
+		defer release()
+	}
+	if release == nil || !r.Limit.rates.Take(key) {
 		return none, &signing.Refusal{Status: http.StatusTooManyRequests, Reason: "TooManyRequests", RetryAfter: time.Second,
 			Message: fmt.Sprintf("%s is past its limit of %s; try again in a moment", key, r.Limit.text)}
 	}
-	defer r.Limit.slots.Release(key)
 
 	call := Call[Body]{Caller: caller, Issuer: req.PathValue("issuer")}
 	body, err := io.ReadAll(io.LimitReader(req.Body, signing.MaxRequest+1))

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -28,9 +27,7 @@ func orderLoop(env controllers.Env) controllers.Loop {
 		if issuer.TenantOrders(order) == nil {
 			return nil
 		}
-		// One with no time is due.
-		began, _ := time.Parse(time.RFC3339, order.Annotations[names.OrderedAtAnnotation])
-		if end := began.Add(keepOrders); env.Clock.Now().Before(end) {
+		if end := issuer.OrderedAt(order).Add(keepOrders); env.Clock.Now().Before(end) {
 			controllers.WakeAt(ctx, end)
 			return nil
 		}

@@ -39,7 +39,11 @@ func (c *controller) sign(ctx context.Context, call listener.Call[signing.SignRe
 	if err != nil {
 		return none, listener.InvalidCSR(err)
 	}
-	response, err := c.Gate.IssueFor(ctx, from, request, csr)
+	var response issuer.Response
+	err = c.inTurn(ctx, from, call.Namespace, func() (err error) {
+		response, err = c.Gate.IssueFor(ctx, from, request, csr)
+		return err
+	})
 	if narrowed, ok := errors.AsType[issuer.Narrowed](err); ok {
 		return none, &signing.Refusal{
 			Status: http.StatusConflict, Reason: signing.Narrowed, Message: err.Error(), Spec: spec.RenderRequest(narrowed.Allowed),

@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/controllers/listener"
 	"github.com/certlet/certlet/internal/daemon/quota"
@@ -29,6 +30,7 @@ const Name = "signer"
 // Limits for each tenant. A CRL is shared, and has a limit of its own.
 const (
 	perSecond, burst, atOnce = 50, 200, 32
+	atVault                  = 2
 	revokeBurst              = 50
 	revokeInterval           = 30 * time.Minute
 )
@@ -46,7 +48,9 @@ func Descriptor(shared *listener.Config) controllers.Descriptor {
 			if err != nil {
 				return built, err
 			}
-			c := &controller{Listener: l, namespace: env.Namespace, revocations: quota.NewRates(revokeInterval, revokeBurst)}
+			c := &controller{
+				Listener: l, namespace: env.Namespace, revocations: quota.NewRates(revokeInterval, revokeBurst), atVault: quota.NewSlots(atVault),
+			}
 			c.addRoutes()
 			built.Loops = append(built.Loops, orderLoop(env))
 			return built, nil
@@ -58,6 +62,7 @@ type controller struct {
 	*listener.Listener
 	namespace   string
 	revocations *quota.Rates
+	atVault     *quota.Slots
 }
 
 func (c *controller) addRoutes() {
@@ -131,9 +136,26 @@ func (c *controller) revoke(ctx context.Context, call listener.Call[signing.Revo
 	if err := c.Gate.CheckHolder(ctx, from.Spec, call.Namespace, cert); err != nil {
 		return none, err
 	}
-	if c.revocations.Take(call.Namespace) > 0 {
+	if !c.revocations.HasTurn(call.Namespace) {
 		return none, controllers.Problemf("TooManyRevocations", "namespace %s may revoke %d certificates, and then one in %s; "+
 			"wait, or ask whoever runs the signer to revoke it", call.Namespace, revokeBurst, revokeInterval)
 	}
-	return none, c.Issuers.Revoke(ctx, from.Name, cert, reason)
+	err = c.inTurn(ctx, from, call.Namespace, func() error { return c.Issuers.Revoke(ctx, from.Name, cert, reason) })
+	if err == nil {
+		// Only now, so that an outage of the CA uses up nothing.
+		c.revocations.Take(call.Namespace)
+	}
+	return none, err
+}
+
+// inTurn keeps one tenant from holding all of certlet's few connections to a Vault.
+func (c *controller) inTurn(ctx context.Context, from *issuer.Named, tenant string, do func() error) error {
+	if from.Spec.VaultConnection() != nil {
+		release := c.atVault.Await(ctx, tenant)
+		if release == nil {
+			return objects.Waitingf("WaitingForVault", "Vault is slow, and namespace %s has %d requests there already", tenant, atVault)
+		}
+		defer release()
+	}
+	return do()
 }

@@ -2,9 +2,11 @@
 package quota
 
 import (
+	"context"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/lru"
 )
@@ -25,8 +27,13 @@ func NewRates(interval time.Duration, burst int) *Rates {
 	return &Rates{interval: interval, burst: burst, limiters: lru.New(remembered)}
 }
 
-// Take uses a turn and returns zero, or else returns how long it is until the next.
-func (r *Rates) Take(key string) time.Duration {
+// Take uses a turn, and reports whether there was one.
+func (r *Rates) Take(key string) bool { return r.limiter(key).Allow() }
+
+// HasTurn is for a caller that takes the turn only if its work succeeds.
+func (r *Rates) HasTurn(key string) bool { return r.limiter(key).Tokens() >= 1 }
+
+func (r *Rates) limiter(key string) *rate.Limiter {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known, _ := r.limiters.Get(key)
@@ -35,40 +42,55 @@ func (r *Rates) Take(key string) time.Duration {
 		limiter = rate.NewLimiter(rate.Every(r.interval), r.burst)
 		r.limiters.Add(key, limiter)
 	}
-	turn := limiter.Reserve()
-	wait := turn.Delay()
-	if wait > 0 {
-		turn.Cancel()
-	}
-	return wait
+	return limiter
 }
 
-// Slots bounds what each key has under way.
+// Slots bounds what each key has under way. A key that has nothing costs nothing.
 type Slots struct {
-	limit int
+	limit int64
 	mu    sync.Mutex
-	used  map[string]int
+	keys  map[string]*slotsOfKey
+}
+
+type slotsOfKey struct {
+	*semaphore.Weighted
+	users int
 }
 
 // NewSlots returns a Slots.
-func NewSlots(limit int) *Slots { return &Slots{limit: limit, used: map[string]int{}} }
+func NewSlots(limit int) *Slots { return &Slots{limit: int64(limit), keys: map[string]*slotsOfKey{}} }
 
-// Take reports whether a slot was free. If so, the caller must Release it.
-func (s *Slots) Take(key string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.used[key] == s.limit {
-		return false
-	}
-	s.used[key]++
-	return true
+// Take returns what frees a slot, or nil if none is free.
+func (s *Slots) Take(key string) (release func()) {
+	return s.acquire(key, func(slots *semaphore.Weighted) bool { return slots.TryAcquire(1) })
 }
 
-// Release frees a slot.
-func (s *Slots) Release(key string) {
+// Await is Take, but waits until ctx ends.
+func (s *Slots) Await(ctx context.Context, key string) (release func()) {
+	return s.acquire(key, func(slots *semaphore.Weighted) bool { return slots.Acquire(ctx, 1) == nil })
+}
+
+func (s *Slots) acquire(key string, take func(*semaphore.Weighted) bool) (release func()) {
+	slots := s.use(key, 1)
+	if !take(slots) {
+		s.use(key, -1)
+		return nil
+	}
+	return func() {
+		slots.Release(1)
+		s.use(key, -1)
+	}
+}
+
+func (s *Slots) use(key string, change int) *semaphore.Weighted {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.used[key]--; s.used[key] == 0 {
-		delete(s.used, key)
+	if s.keys[key] == nil {
+		s.keys[key] = &slotsOfKey{Weighted: semaphore.NewWeighted(s.limit)}
 	}
+	slots := s.keys[key]
+	if slots.users += change; slots.users == 0 {
+		delete(s.keys, key)
+	}
+	return slots.Weighted
 }

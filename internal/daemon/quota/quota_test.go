@@ -1,32 +1,33 @@
 package quota
 
 import (
+	"context"
+	"slices"
 	"testing"
 	"time"
 )
 
 func TestEachKeyHasItsOwnTurns(t *testing.T) {
 	rates := NewRates(time.Hour, 2)
-	if rates.Take("a") > 0 || rates.Take("a") > 0 {
-		t.Error("the burst was not granted")
-	}
-	// A refusal must not push the next turn further away.
-	for range 3 {
-		if wait := rates.Take("a"); wait <= 0 || wait > time.Hour {
-			t.Errorf("the wait is %s", wait)
-		}
-	}
-	if rates.Take("b") > 0 {
-		t.Error("another key was held back")
+	got := []bool{rates.Take("a"), rates.HasTurn("a"), rates.Take("a"), rates.HasTurn("a"), rates.Take("a"), rates.Take("b")}
+	if want := []bool{true, true, true, false, false, true}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func TestSlotsComeBack(t *testing.T) {
 	slots := NewSlots(1)
-	if !slots.Take("a") || slots.Take("a") || !slots.Take("b") {
-		t.Error("each key should have one slot")
+	a, b := slots.Take("a"), slots.Take("b")
+	ended, cancel := context.WithCancel(t.Context())
+	if cancel(); a == nil || b == nil || slots.Take("a") != nil || slots.Await(ended, "a") != nil {
+		t.Fatal("each key should have one slot")
 	}
-	if slots.Release("a"); len(slots.used) != 1 || !slots.Take("a") {
-		t.Errorf("after a release, in use: %v", slots.used)
+	go a()
+	slots.Await(t.Context(), "a")()
+	b()
+	slots.mu.Lock()
+	defer slots.mu.Unlock()
+	if slots.keys["b"] != nil {
+		t.Error("a key with nothing under way is remembered")
 	}
 }

@@ -147,6 +147,9 @@ func accept(answer signing.Certificate, r *issuer.Request) (*pki.Pair, error) {
 		return nil, errors.New("the certificate is for another key")
 	case field != "":
 		return nil, fmt.Errorf("the certificate does not match %s", field)
+	case r.Requester.Certificate == nil && !r.Template.HasSubject(pair.Cert):
+		// A Kubeconfig's groups are in the subject.
+		return nil, fmt.Errorf("the certificate has the subject %q", pair.Cert.Subject)
 	case pair.Cert.NotAfter.Sub(r.Now) < max(r.MinLifetime, time.Minute):
 		return nil, fmt.Errorf("the certificate ends at %s", dates.Format(pair.Cert.NotAfter))
 	}

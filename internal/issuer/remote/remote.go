@@ -30,6 +30,7 @@ type Type struct {
 	env     issuer.Env
 	secrets *informers.Store[*corev1.Secret]
 	states  *storage.Parser[state]
+	roots   issuer.LeafRoots
 	tokens  *cache.Expiring
 	outages *outages
 }
@@ -55,7 +56,7 @@ type state struct {
 func New(env issuer.Env) *Type {
 	secrets := env.Informers.Secrets()
 	return &Type{
-		env: env, secrets: secrets, tokens: cache.NewExpiring(), outages: newOutages(),
+		env: env, secrets: secrets, tokens: cache.NewExpiring(), outages: newOutages(), roots: issuer.NewLeafRoots(env, "remote"),
 		states: storage.NewParser(secrets, func(secret *corev1.Secret) (state, error) { return storage.ReadState[state](secret), nil }),
 	}
 }
@@ -138,7 +139,12 @@ func (t *Type) Roots(ctx context.Context, obj *objects.Object) ([]*x509.Certific
 		return nil, controllers.Problemf(issuer.HasNoRoots, "Issuer %s leads to a public CA, and has no roots of its own; use useDefaultCAs",
 			obj.ID.Name)
 	}
-	return pki.FromDER(ready.state.Roots), nil
+	roots := pki.FromDER(ready.state.Roots)
+	// Only a ca Issuer keeps its previous roots published, and knows when to drop them.
+	if !storage.Signer(ready.state.Signer).IsCA() {
+		roots = t.roots(ctx, obj.ID.Name, roots)
+	}
+	return roots, nil
 }
 
 // Revoke implements issuer.Revoker.

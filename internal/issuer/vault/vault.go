@@ -12,10 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/lru"
 
-	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/issuer"
@@ -29,7 +27,7 @@ import (
 type Type struct {
 	env     issuer.Env
 	secrets *informers.Store[*corev1.Secret]
-	leaves  func(ctx context.Context, issuer string) []*corev1.Secret
+	roots   issuer.LeafRoots
 	clients *client.Pool
 	// checked holds the mounts that are known to be PKI secrets engines.
 	checked *lru.Cache
@@ -46,12 +44,7 @@ func New(env issuer.Env) *Type {
 	secrets := env.Informers.Secrets()
 	return &Type{
 		env: env, secrets: secrets, clients: client.NewPool(env.Env), checked: lru.New(128),
-		leaves: secrets.Own().Index(names.Prefix+"vaultIssuer", func(secret *corev1.Secret) []string {
-			if storage.Signer(secret.Annotations[names.SignerAnnotation]).Type() != "vault" {
-				return nil
-			}
-			return []string{secret.Annotations[names.IssuerNameAnnotation]}
-		}),
+		roots: issuer.NewLeafRoots(env, "vault"),
 	}
 }
 
@@ -123,28 +116,7 @@ func (t *Type) Roots(ctx context.Context, obj *objects.Object) ([]*x509.Certific
 	if stored.Signer != signer(obj.Issuer.Vault) || len(stored.Roots) == 0 || slices.Contains(stored.Roots, pki.DER{}) {
 		return nil, issuer.NotReconciled(obj.ID.Name)
 	}
-	var roots []*x509.Certificate
-	for _, root := range stored.Roots {
-		roots = append(roots, root.Certificate)
-	}
-	seen := sets.New[string]()
-	for _, secret := range t.leaves(ctx, obj.ID.Name) {
-		text := secret.Data[names.CAKey]
-		if seen.Has(string(text)) || !t.kept(ctx, secret) {
-			continue
-		}
-		seen.Insert(string(text))
-		given, _ := pki.ParseCertificates(text)
-		roots = append(roots, given...)
-	}
-	return pki.Canonical(roots), nil
-}
-
-// kept reports whether a Certificate keeps the Secret's ca.crt current.
-func (t *Type) kept(ctx context.Context, secret *corev1.Secret) bool {
-	id := storage.Owners(secret)[names.CAKey]
-	owner := t.env.Objects.Get(ctx, id)
-	return id.Kind == objects.Certificate && owner != nil && owner.Certificate != nil && owner.Certificate.SecretName == secret.Name
+	return t.roots(ctx, obj.ID.Name, pki.FromDER(stored.Roots)), nil
 }
 
 // Revoke implements issuer.Revoker. Vault records no reason.

@@ -97,7 +97,7 @@ func (c *controller) signCertificate(ctx context.Context, obj *objects.Object, c
 	// The API server has to be given roots to trust.
 	if _, err := c.issuers.Roots(ctx, signer.Name); controllers.AsProblem(err) != nil {
 		return controllers.Problemf(
-			"CannotSign", "Issuer %s is not a ca Issuer; name one whose CA the API server trusts for clients", signer.Name)
+			"CannotSign", "Issuer %s has no roots of its own; name one whose CA the API server trusts for clients", signer.Name)
 	}
 	key, err := pki.P256.Generate()
 	if err != nil {
@@ -112,7 +112,7 @@ func (c *controller) signCertificate(ctx context.Context, obj *objects.Object, c
 		return err
 	}
 	cred.cert, cred.Expires = pki.EncodeCertificates(issued.FullChain()...), issued.Cert.NotAfter
-	cred.Signer, cred.issuer = string(issued.Signer), signer.Name
+	cred.Signer, cred.issuer = string(signer.Signer()), signer.Name
 	cred.key, err = pki.EncodeKey(key, false)
 	return err
 }

@@ -1,0 +1,45 @@
+package issuer
+
+import (
+	"context"
+	"crypto/x509"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
+)
+
+// LeafRoots is for a CA that certlet does not rotate, and that so names only its present root.
+// It returns roots, and those that an Issuer's certificates still lead to.
+type LeafRoots func(ctx context.Context, issuer string, roots []*x509.Certificate) []*x509.Certificate
+
+// NewLeafRoots returns that for the Issuers of a type.
+func NewLeafRoots(env Env, issuerType string) LeafRoots {
+	leaves := env.Informers.Secrets().Own().Index(names.Prefix+issuerType+"Issuer", func(secret *corev1.Secret) []string {
+		if storage.Signer(secret.Annotations[names.SignerAnnotation]).Type() != issuerType {
+			return nil
+		}
+		return []string{secret.Annotations[names.IssuerNameAnnotation]}
+	})
+	// kept reports whether a Certificate keeps the Secret's ca.crt current.
+	kept := func(ctx context.Context, secret *corev1.Secret) bool {
+		id := storage.Owners(secret)[names.CAKey]
+		owner := env.Objects.Get(ctx, id)
+		return id.Kind == objects.Certificate && owner != nil && owner.Certificate != nil && owner.Certificate.SecretName == secret.Name
+	}
+	return func(ctx context.Context, issuer string, roots []*x509.Certificate) []*x509.Certificate {
+		seen := sets.New[string]()
+		for _, secret := range leaves(ctx, issuer) {
+			if text := secret.Data[names.CAKey]; !seen.Has(string(text)) && kept(ctx, secret) {
+				seen.Insert(string(text))
+				given, _ := pki.ParseCertificates(text)
+				roots = append(roots, given...)
+			}
+		}
+		return pki.Canonical(roots)
+	}
+}
