@@ -21,8 +21,8 @@ const (
 	eventBacklog    = 16384
 	maxEventMessage = 1000
 	eventTimeout    = 10 * time.Second
-	// While more than burst Events wait, they wait for a pause in new ones, up to longestPause.
-	burst               = 32
+	// While more than shortBacklog Events wait, they wait for a pause in new ones, up to longestPause.
+	shortBacklog        = 32
 	pause, longestPause = 200 * time.Millisecond, time.Minute
 	// flushTimeout is how long a leader that is stopping goes on writing Events.
 	flushTimeout = 500 * time.Millisecond
@@ -36,6 +36,7 @@ type Recorder struct {
 	backlog chan *event
 	latest  atomic.Pointer[time.Time]
 	warned  *lru.Cache
+	bursts  bursts
 }
 
 // Recovered is the reason of the Event that ends a run of Warnings on one version of an object.
@@ -55,7 +56,10 @@ type event struct {
 
 // NewRecorder returns a Recorder whose Events come from source.
 func NewRecorder(events typedcorev1.EventInterface, source string) *Recorder {
-	return &Recorder{events: events, source: source, backlog: make(chan *event, eventBacklog), warned: lru.New(4096)}
+	return &Recorder{
+		events: events, source: source, backlog: make(chan *event, eventBacklog), warned: lru.New(4096),
+		bursts: bursts{byReason: map[string]*burst{}},
+	}
 }
 
 // Normal implements controllers.Recorder.
@@ -97,14 +101,19 @@ func (r *Recorder) Outcome(ctx context.Context, about corev1.ObjectReference, er
 }
 
 func (r *Recorder) record(ctx context.Context, e *event) {
-	logger := klog.FromContext(ctx).WithCallDepth(2).WithValues("object", e.about.Kind+"/"+e.about.Name)
-	logger.Info(e.message, "type", e.kind, "reason", e.reason)
+	klog.FromContext(ctx).WithCallDepth(2).Info(e.message, "object", e.about.Kind+"/"+e.about.Name, "type", e.kind, "reason", e.reason)
 	e.at = time.Now()
-	r.latest.Store(&e.at)
+	if r.latest.Store(&e.at); !r.summarize(ctx, e) {
+		r.enqueue(ctx, e)
+	}
+}
+
+func (r *Recorder) enqueue(ctx context.Context, e *event) {
 	select {
 	case r.backlog <- e:
 	default:
-		logger.Info("Too many Events are waiting; this one is only in the log")
+		klog.FromContext(ctx).Info("Too many Events are waiting; this one is only in the log", "object",
+			e.about.Kind+"/"+e.about.Name, "reason", e.reason)
 	}
 }
 
@@ -119,7 +128,7 @@ func (r *Recorder) Run(ctx context.Context) {
 			r.awaitPause(ctx, e)
 			r.write(writing, e)
 		case <-ctx.Done():
-			if len(r.backlog) == 0 {
+			if r.endBursts(ctx); len(r.backlog) == 0 {
 				return
 			}
 		}
@@ -129,7 +138,7 @@ func (r *Recorder) Run(ctx context.Context) {
 // awaitPause keeps the Events of a burst from taking the API server's time while the burst lasts.
 func (r *Recorder) awaitPause(ctx context.Context, e *event) {
 	for ctx.Err() == nil && time.Since(*r.latest.Load()) < pause && time.Since(e.at) < longestPause &&
-		len(r.backlog) > burst && len(r.backlog) < eventBacklog*3/4 {
+		len(r.backlog) > shortBacklog && len(r.backlog) < eventBacklog*3/4 {
 		time.Sleep(pause)
 	}
 }
