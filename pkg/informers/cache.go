@@ -18,9 +18,10 @@ import (
 // one before changing it.
 type Cache[T metav1.Object] struct {
 	*watcher
-	store   cache.ThreadSafeStore
-	indexes map[string]func(T) []string
-	readers observe.Readers
+	store    cache.ThreadSafeStore
+	indexes  map[string]func(T) []string
+	readers  observe.Readers
+	repeated repeated
 
 	// delivering keeps a new handler from missing a change.
 	delivering sync.Mutex
@@ -37,6 +38,8 @@ type Cache[T metav1.Object] struct {
 type write[T metav1.Object] struct {
 	object T
 	at     time.Time
+	// exact means that object is the API server's own answer.
+	exact bool
 }
 
 // Get returns the named object, or nil.
@@ -80,7 +83,10 @@ func (c *Cache[T]) Deleted(obj T) {
 
 // Wrote tells the cache the result of a write, so that Get returns nothing
 // older. Without it, a sync that closely follows would repeat the write.
-func (c *Cache[T]) Wrote(obj T) {
+func (c *Cache[T]) Wrote(obj T) { c.wrote(write[T]{object: obj, at: time.Now()}) }
+
+func (c *Cache[T]) wrote(w write[T]) {
+	obj := w.object
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	newest := c.version
@@ -89,8 +95,16 @@ func (c *Cache[T]) Wrote(obj T) {
 		newest = known.object.GetResourceVersion()
 	}
 	if older(newest, obj.GetResourceVersion()) {
-		c.written[obj.GetName()] = write[T]{obj, time.Now()}
+		c.written[obj.GetName()] = w
 	}
+}
+
+// answerTo returns the API server's answer to the write that made this version of an object, if the cache has it.
+func (c *Cache[T]) answerTo(obj metav1.Object) (T, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	written, ok := c.written[obj.GetName()]
+	return written.object, ok && written.exact && written.object.GetResourceVersion() == obj.GetResourceVersion()
 }
 
 func older(version, than string) bool {

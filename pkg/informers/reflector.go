@@ -47,8 +47,20 @@ func (s reflectorStore[In, Out]) Update(item any) error {
 		}
 	}
 	trim(obj)
-	s.cache.apply(obj.GetResourceVersion(), writer, []Out{s.convert(obj)}, nil)
+	// The writer may still hold its copy, and two would take twice the memory.
+	kept, ok := s.cache.answerTo(obj)
+	if !ok {
+		kept = s.compact(obj)
+	}
+	s.cache.apply(obj.GetResourceVersion(), writer, []Out{kept}, nil)
 	return nil
+}
+
+// compact returns what the cache keeps of obj.
+func (s reflectorStore[In, Out]) compact(obj In) Out {
+	converted := s.convert(obj)
+	s.cache.repeated.share(converted)
+	return converted
 }
 
 func (s reflectorStore[In, Out]) Delete(item any) error {
@@ -67,7 +79,7 @@ func (s reflectorStore[In, Out]) Replace(items []any, version string) error {
 		obj := item.(In)
 		listed[obj.GetName()] = true
 		if known, ok := s.cache.stored(obj.GetName()); !ok || known.GetResourceVersion() != obj.GetResourceVersion() {
-			changed = append(changed, s.convert(obj))
+			changed = append(changed, s.compact(obj))
 		}
 	}
 	for _, name := range s.cache.store.ListKeys() {

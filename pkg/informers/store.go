@@ -3,6 +3,7 @@ package informers
 import (
 	"context"
 	"reflect"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,7 +87,8 @@ func (s *Store[T]) Put(ctx context.Context, obj T) (T, error) {
 	}
 	if err == nil {
 		trim(obj)
-		s.own.Wrote(obj)
+		s.own.repeated.share(obj)
+		s.own.wrote(write[T]{object: obj, at: time.Now(), exact: true})
 	}
 	return obj, err
 }

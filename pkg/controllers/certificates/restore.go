@@ -1,6 +1,7 @@
 package certificates
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -133,6 +134,9 @@ func (r *restorer) lost(ctx context.Context, certificate string, s state) (befor
 // observe notes a Secret that is as it should be, and was written just now if it had been lost.
 func (r *restorer) observe(ctx context.Context, obj *objects.Object, s state, report *objects.Report) error {
 	name := obj.ID.Name
+	if cached := r.secrets.Own().Get(ctx, s.secret.Name); cached != nil && sameContent(cached, s.secret) {
+		s.secret = cached
+	}
 	current := r.secrets.Own().Get(ctx, recordName(name))
 	until := r.recall(name).restoreUntil(readRecord(current))
 	if fighting := s.now.Before(until); r.count(name, s, s.lost && !fighting) || s.lost && fighting {
@@ -163,6 +167,10 @@ func (r *restorer) observe(ctx context.Context, obj *objects.Object, s state, re
 	}
 	r.update(name, func(last *lastSeen) { last.until = until })
 	return err
+}
+
+func sameContent(a, b *corev1.Secret) bool {
+	return maps.Equal(a.Annotations, b.Annotations) && maps.EqualFunc(a.Data, b.Data, bytes.Equal)
 }
 
 // count reports whether this loss is the last that is reissued.
