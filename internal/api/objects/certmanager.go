@@ -65,7 +65,7 @@ func FromCertManager(u *unstructured.Unstructured) *Object {
 	if err == nil && len(spec.Content) > 0 {
 		text, _, err = certmanager.Spec(documents.Node{Node: spec.Content[0]})
 	}
-	obj := parse(r.ObjectMeta, ID{ParseKind(u.GetKind()), u.GetName()}, text, err)
+	obj := parse(r.ObjectMeta, ID{ParseKind(u.GetKind()), u.GetName()}, text, err, nil)
 	if obj.CertManagers, obj.ManagedFields = true, nil; contested(r) {
 		obj.Contested = leftToCertManager(obj)
 	}

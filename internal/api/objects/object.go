@@ -45,27 +45,33 @@ type Object struct {
 }
 
 // FromConfigMap reads the object in a ConfigMap that has the kind label.
-func FromConfigMap(cm *corev1.ConfigMap) *Object {
+func FromConfigMap(cm *corev1.ConfigMap) *Object { return reread(cm, nil) }
+
+// reread is FromConfigMap for an object of which an earlier version may be known.
+func reread(cm *corev1.ConfigMap, known *Object) *Object {
 	// A key is in one or the other. kubectl puts a UTF-16 file in the second.
 	kind, text := ParseKind(cm.Labels[names.KindLabel]), cm.Data[names.SpecKey]+string(cm.BinaryData[names.SpecKey])
 	var err error
 	if kind == Unknown {
 		err = fmt.Errorf("the label %s is %q; it must be one of %v", names.KindLabel, cm.Labels[names.KindLabel], Kinds)
 	}
-	obj := parse(cm.ObjectMeta, ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())}, text, err)
+	obj := parse(cm.ObjectMeta, ID{kind, strings.TrimSuffix(cm.Name, ID{Kind: kind}.ConfigMapName())}, text, err, known)
 	obj.DerivedFrom, obj.ParentLabels = cm.Annotations[names.DerivedFromAnnotation], cm.Annotations[names.ParentLabelsAnnotation]
 	obj.status = cm.Annotations[names.StatusAnnotation]
 	return obj
 }
 
 // parse reads a spec, unless there is already an error.
-func parse(meta metav1.ObjectMeta, id ID, text string, err error) *Object {
+func parse(meta metav1.ObjectMeta, id ID, text string, err error, known *Object) *Object {
 	obj := &Object{ObjectMeta: meta, ID: id, SpecHash: names.Hash([]byte(text))}
 	obj.Annotations = nil
 	switch kind := id.Kind; {
 	case err != nil:
 	case kind == Issuer:
 		obj.Issuer, err = spec.ParseIssuer(text)
+	case kind == Certificate && known != nil && known.Certificate != nil && known.SpecHash == obj.SpecHash:
+		// Most changes are to the status.
+		obj.Certificate = known.Certificate
 	case kind == Certificate:
 		obj.Certificate, err = spec.ParseCertificate(text)
 	case kind == Bundle:

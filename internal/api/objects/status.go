@@ -70,7 +70,7 @@ func (s Status) Problem() *metav1.Condition {
 // or forge it: no controller may act on it.
 func (o *Object) Status() Status {
 	var status Status
-	if json.Unmarshal([]byte(o.status), &status) != nil {
+	if o.status == "" || json.Unmarshal([]byte(o.status), &status) != nil {
 		return Status{}
 	}
 	return status

@@ -55,7 +55,7 @@ func NewStore(env controllers.Env) *Store {
 	return &Store{
 		certManagers:   certManagers,
 		dynamic:        env.Dynamic,
-		cache:          informers.Converted(env.Informers, resource, FromConfigMap),
+		cache:          cacheOf(env.Informers, resource),
 		client:         env.Client.CoreV1().ConfigMaps(env.Namespace),
 		events:         env.Events,
 		clock:          env.Clock,
@@ -88,6 +88,14 @@ func (s *Store) candidates(ctx context.Context, id ID) []*Object {
 		}
 	}
 	return found
+}
+
+// cacheOf returns the cache of the objects that are ConfigMaps.
+func cacheOf(factory *informers.Factory, resource informers.Resource) (cache *informers.Cache[*Object]) {
+	cache = informers.Converted(factory, resource, func(cm *corev1.ConfigMap) *Object {
+		return reread(cm, cache.Get(context.Background(), cm.Name))
+	})
+	return cache
 }
 
 func (s *Store) caches() []*informers.Cache[*Object] {
