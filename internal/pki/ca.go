@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"slices"
@@ -216,6 +217,10 @@ func (ca *CA) Issue(r *Request, key crypto.PublicKey, urls URLs, now time.Time) 
 		return nil, err
 	}
 	pair := &Pair{Cert: cert, Chain: ca.Chain, Roots: ca.Roots}
+	if ca.unconstrainedRoot(now) && now.Before(cert.NotAfter) {
+		// crypto/x509 has just checked the signature, which is all that is left, and costs more than to make it.
+		return pair, nil
+	}
 	// A CA's own constraints can rule out what it just signed.
 	// Go follows no SHA-1 signature, so the check ends below one.
 	anchors := slices.DeleteFunc(slices.Clone(ca.Chain), func(c *x509.Certificate) bool { return !signedWithSHA1(c) })
@@ -223,4 +228,10 @@ func (ca *CA) Issue(r *Request, key crypto.PublicKey, urls URLs, now time.Time) 
 		return nil, fmt.Errorf("the certificate would not verify: %w", err)
 	}
 	return pair, nil
+}
+
+// unconstrainedRoot reports whether whatever the CA signs is one step from a root that can sign, and that rules out no name.
+func (ca *CA) unconstrainedRoot(now time.Time) bool {
+	constrains := func(e pkix.Extension) bool { return e.Id.Equal(oidNameConstraints) }
+	return slices.ContainsFunc(ca.Roots, ca.Cert.Equal) && !slices.ContainsFunc(ca.Cert.Extensions, constrains) && ca.Check(now) == nil
 }

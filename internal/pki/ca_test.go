@@ -2,6 +2,7 @@ package pki
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/x509"
 	"testing"
 	"time"
@@ -94,6 +95,31 @@ func TestCAKeepsToItsConstraints(t *testing.T) {
 	r.Constraints.Permitted.DNS = []string{"example.org"}
 	_, err := asCA(must(r.SelfSign(newKey(P256), URLs{}, now))).Issue(leafRequest(), newKey(P256).Public(), URLs{}, now)
 	wantError(t, "another domain", err, "would not verify")
+}
+
+// forger signs with another key than the one that it shows.
+type forger struct {
+	crypto.Signer
+	shown crypto.PublicKey
+}
+
+func (f forger) Public() crypto.PublicKey { return f.shown }
+
+func TestARootIssuesNothingThatWouldNotVerify(t *testing.T) {
+	for name, spoil := range map[string]func(*CA, *Request){
+		"another key":       func(ca *CA, _ *Request) { ca.Key = newKey(P256) },
+		"a false signature": func(ca *CA, _ *Request) { ca.Key = forger{newKey(P256), ca.Key.Public()} },
+		"another root":      func(ca *CA, _ *Request) { ca.Roots = newRoot("root", day).Roots },
+		"not a CA":          func(ca *CA, _ *Request) { ca.Cert.IsCA = false },
+		"not valid yet":     func(ca *CA, _ *Request) { ca.Cert.NotBefore = now.Add(time.Hour) },
+		"over at once":      func(_ *CA, r *Request) { r.Lifetime = Backdate / 2 },
+	} {
+		ca, r := asCA(newRoot("root", 365*day)), leafRequest()
+		spoil(ca, r)
+		if _, err := ca.Issue(r, newKey(P256).Public(), URLs{}, now); err == nil {
+			t.Errorf("%s: it issued a certificate", name)
+		}
+	}
 }
 
 func TestSerialsDoNotRepeat(t *testing.T) {

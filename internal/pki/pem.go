@@ -55,9 +55,12 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 
 // EncodeCertificates returns certs as PEM.
 func EncodeCertificates(certs ...*x509.Certificate) []byte {
-	var text []byte
+	var text bytes.Buffer
 	for _, cert := range certs {
-		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})...)
+		// Base64 and the line breaks add less than a half.
+		text.Grow(len(cert.Raw) * 3 / 2)
+		// Neither a buffer nor a block without headers can fail.
+		_ = pem.Encode(&text, &pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})
 	}
-	return text
+	return text.Bytes()
 }
