@@ -21,8 +21,10 @@ type Data map[string][]byte
 // Owners maps each claimed key of obj to the object that wrote it.
 func Owners(obj metav1.Object) map[string]objects.ID {
 	var stored map[string][]string
-	// A damaged record claims nothing, which is the safe side.
-	_ = json.Unmarshal([]byte(obj.GetAnnotations()[names.KeysAnnotation]), &stored)
+	if text := obj.GetAnnotations()[names.KeysAnnotation]; text != "" {
+		// A damaged record claims nothing, which is the safe side.
+		_ = json.Unmarshal([]byte(text), &stored)
+	}
 	owners := map[string]objects.ID{}
 	for owner, keys := range stored {
 		kind, name, _ := strings.Cut(owner, "/")

@@ -147,21 +147,22 @@ func Put[T informers.Object](ctx context.Context, store *informers.Store[T], wri
 // describe makes two writes alike if they have the same data, both create the object, or both answer the same request.
 func describe(current, next informers.Object) workloop.Write {
 	write := workloop.Write{Name: next.GetName()}
-	var err error
+	var data interface{ Marshal() ([]byte, error) }
 	switch obj := next.(type) {
 	case *corev1.Secret:
-		write.Kind = "Secret"
-		write.Content, err = (&corev1.Secret{Data: obj.Data}).Marshal()
+		write.Kind, data = "Secret", &corev1.Secret{Data: obj.Data}
 	case *corev1.ConfigMap:
-		write.Kind = "ConfigMap"
-		write.Content, err = (&corev1.ConfigMap{Data: obj.Data, BinaryData: obj.BinaryData}).Marshal()
+		write.Kind, data = "ConfigMap", &corev1.ConfigMap{Data: obj.Data, BinaryData: obj.BinaryData}
 	}
-	utilruntime.Must(err) // Bytes always encode.
-	if next.GetResourceVersion() == "" {
-		write.Content = nil
-	} else if request := current.GetAnnotations()[names.RequestAnnotation]; request == names.RequestRenew {
+	switch {
+	case next.GetResourceVersion() == "":
+	case current.GetAnnotations()[names.RequestAnnotation] == names.RequestRenew:
 		// A GitOps tool can set it again each time.
-		write.Content = []byte(request)
+		write.Content = []byte(names.RequestRenew)
+	default:
+		var err error
+		write.Content, err = data.Marshal()
+		utilruntime.Must(err) // Bytes always encode.
 	}
 	return write
 }
