@@ -91,10 +91,15 @@ func describe(objections []objection) string {
 // candidate is the certificate that the Issuer would make of a Request, taken apart once for all rules.
 type candidate struct {
 	Request
-	required    []parts
+	required    []dnsName
 	ips         []net.IP
 	attributes  []pki.Attribute
 	extKeyUsage []x509.ExtKeyUsage
+}
+
+type dnsName struct {
+	text   string
+	labels parts
 }
 
 func newCandidate(r Request) *candidate {
@@ -107,7 +112,7 @@ func newCandidate(r Request) *candidate {
 	for _, name := range dnsNames {
 		isCommonName := func(a pki.Attribute) bool { return a.Type == "CN" && strings.EqualFold(a.Value, name) }
 		if !slices.Contains(r.Optional, name) || slices.ContainsFunc(c.attributes, isCommonName) {
-			c.required = append(c.required, labels(name))
+			c.required = append(c.required, dnsName{name, labels(name)})
 		}
 	}
 	return c
@@ -122,8 +127,8 @@ func (r *rule) object(c *candidate) objection {
 	case len(c.OtherNames) > 0:
 		return objection{"otherName", c.OtherNames[0].String()}
 	}
-	if i := slices.IndexFunc(c.required, not(r.allowsHost)); i >= 0 {
-		return objection{"dnsName", c.required[i].host()}
+	if i := slices.IndexFunc(c.required, func(name dnsName) bool { return !r.allowsHost(name.labels) }); i >= 0 {
+		return objection{"dnsName", c.required[i].text}
 	}
 	if i := slices.IndexFunc(c.ips, not(r.allowsIP)); i >= 0 {
 		return objection{"ipAddress", c.ips[i].String()}
