@@ -20,15 +20,19 @@ import (
 type cost struct{ took, own, controlPlane float64 }
 
 // coldStart measures from the start of the process until count Certificates are Ready.
-func coldStart(team *rig.Team, count int) (certlet *rig.Replica, c cost) {
-	putCertificates(team, count, "ECDSA")
+func coldStart(team *rig.Team, count int) (*rig.Replica, cost) {
+	return coldStartWith(team, count, "ECDSA")
+}
+
+func coldStartWith(team *rig.Team, count int, algorithm string) (certlet *rig.Replica, c cost) {
+	putCertificates(team, count, algorithm)
 	instance := team.Install()
 	before := cpuSeconds(rig.Cluster.PIDs()...)
 	took := until(team, "configmaps", count, readyCertificate, func() { certlet = instance.Launch() })
 	return certlet, cost{took.Seconds(), cpuSeconds(certlet.PID()), cpuSeconds(rig.Cluster.PIDs()...) - before}
 }
 
-// thousand is the figures of a cold start with 1,000, which those with 10,000 are held to.
+// thousand is the figures of a cold start with 1,000.
 type thousand struct{ speed, writes, memory, cpu, controlPlane figure }
 
 func measureThousand(b *testing.B) thousand {
@@ -40,11 +44,15 @@ func measureThousand(b *testing.B) thousand {
 		// The CA's own writes do not grow with the number of certificates.
 		own := slices.DeleteFunc(certlet.Writes(), func(r controlplane.Request) bool { return strings.HasPrefix(r.Name, "certlet-") })
 		memory := peakMiB(certlet.PID())
+		if lines := strings.Count(certlet.Log(), `reason="Issued"`); lines != count {
+			b.Errorf("%d certificates have %d log lines", count, lines)
+		}
+		team.AwaitEvent("Issued", "this stands for")
 		certlet.Stop()
 		return []figure{
 			{what: "1,000 ECDSA certificates from a cold start", unit: "s", certlet: cost.took, floor: floor(b, count, team).Seconds()},
-			{what: "API writes per certificate, Events included", unit: "writes", certlet: float64(len(own)) / count, limit: 3},
-			{what: "Peak memory in that run", unit: "MiB", certlet: memory},
+			{what: "API writes per certificate, Events included", unit: "writes", certlet: float64(len(own)) / count, limit: 2.1},
+			{what: "Peak memory in that run", unit: "MiB", certlet: memory, limit: 51},
 			{what: "Processor time in that run: the controller's", unit: "s", certlet: cost.own},
 			{what: "Processor time in that run: the control plane's", unit: "s", certlet: cost.controlPlane},
 		}
@@ -55,13 +63,13 @@ func measureThousand(b *testing.B) thousand {
 func BenchmarkColdStart(b *testing.B) {
 	const count = 1000
 	t := measureThousand(b)
-	t.speed.limit = 1.5 * t.speed.floor
+	t.speed.limit = 1.2 * t.speed.floor
 	if p := newPeer(b); p != nil {
 		each(p.team, count, p.put)
 		t.speed.peer = until(p.team, "secrets", count, issuedSecret, p.start).Seconds()
 		t.cpu.peer = cpuSeconds(p.process.PID())
 		t.writes.peer, t.memory.peer = float64(p.settle())/count, peakMiB(p.process.PID())
-		t.speed.limit, t.memory.limit = min(t.speed.limit, t.speed.peer/12), t.memory.peer/3
+		t.speed.limit, t.cpu.limit = min(t.speed.limit, t.speed.peer/12), t.cpu.peer/20
 		p.handOver(count)
 	}
 	record(b, t.speed, t.writes, t.memory, t.cpu, t.controlPlane)

@@ -9,9 +9,8 @@ import (
 	"github.com/certlet/certlet/test/rig"
 )
 
-// BenchmarkPolicy takes the best of several runs in turn, since a single one varies by more than the target allows.
 func BenchmarkPolicy(b *testing.B) {
-	const count, pairs = 1000, 5
+	const count = 1000
 	var rules strings.Builder
 	for i := range 99 {
 		fmt.Fprintf(&rules, "- dnsNames: ['**.team-%d.example.test']\n", i)
@@ -30,10 +29,18 @@ func BenchmarkPolicy(b *testing.B) {
 		certlet.Stop()
 		return took.Seconds()
 	}
-	var without, with []float64
-	for range pairs {
-		without, with = append(without, run("example.test/unread")), append(with, run("certlet.io/policy"))
-	}
-	record(b, figure{what: "1,000 certificates by the last of a policy's 100 rules; the floor has no policy", unit: "s",
-		certlet: slices.Min(with), floor: slices.Min(without), limit: 1.05 * slices.Min(without)})
+	const policy, unread = "certlet.io/policy", "example.test/unread"
+	order := []string{policy, unread}
+	f := median(func() []figure {
+		// Each goes first in turn, since the API server slows as it fills.
+		slices.Reverse(order)
+		took := map[string]float64{}
+		for _, annotation := range order {
+			took[annotation] = run(annotation)
+		}
+		return []figure{{what: "1,000 certificates by the last of a policy's 100 rules; the floor has no policy", unit: "s",
+			certlet: took[policy], floor: took[unread]}}
+	})[0]
+	f.limit = 1.05 * f.floor
+	record(b, f)
 }

@@ -49,19 +49,31 @@ func BenchmarkManyInstances(b *testing.B) {
 }
 
 func BenchmarkTenThousand(b *testing.B) {
-	few := measureThousand(b)
-	team := rig.New(b)
-	certlet, cost := coldStart(team, 10_000)
-	// Only then is it the same work for the control plane, ten times over. The CA takes a few more.
-	if writes := certlet.Settle(); writes > 3*10_000+10 {
-		b.Errorf("it made %d writes", writes)
-	}
-	memory := peakMiB(certlet.PID())
-	certlet.Stop()
-	before := len(certlet.Requests())
-	certlet = certlet.Start()
+	const count = 10_000
+	var last *rig.Replica
+	all := median(func() []figure {
+		team := rig.New(b)
+		certlet, cost := coldStart(team, count)
+		if writes := certlet.Settle(); writes > 2.1*count {
+			b.Errorf("it made %d writes", writes)
+		}
+		memory := peakMiB(certlet.PID())
+		certlet.Stop()
+		last = certlet
+		return []figure{
+			{what: "10,000 certificates from a cold start", unit: "s", certlet: cost.took, floor: floor(b, count, team).Seconds()},
+			{what: "Processor time with 10,000: the controller's", unit: "s", certlet: cost.own},
+			{what: "Processor time with 10,000: the control plane's", unit: "s", certlet: cost.controlPlane},
+			{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, limit: 110},
+		}
+	})
+	all[0].limit = 1.15 * all[0].floor
+	record(b, all...)
+
+	before := len(last.Requests())
+	certlet := last.Start()
 	certlet.AwaitLog(`"Leading"`)
-	certlet.AwaitIdle("certificates", 10_000)
+	certlet.AwaitIdle("certificates", count)
 	beyond := slices.DeleteFunc(certlet.Requests()[before:], func(r controlplane.Request) bool {
 		return r.Resource == "leases" || r.Verb != "get" && !r.IsWrite()
 	})
@@ -69,14 +81,7 @@ func BenchmarkTenThousand(b *testing.B) {
 		b.Errorf("a restart made %d writes and GETs, such as %s", len(beyond), beyond[0])
 	}
 	certlet.Stop()
-	least := floor(b, 10_000, team).Seconds()
-	record(b,
-		figure{what: "10,000 certificates from a cold start", unit: "s", certlet: cost.took, floor: least, limit: 1.5 * least},
-		figure{what: "Processor time with 10,000, over that with 1,000: the controller's", unit: "times", certlet: cost.own / few.cpu.certlet},
-		figure{what: "Processor time with 10,000, over that with 1,000: the control plane's", unit: "times",
-			certlet: cost.controlPlane / few.controlPlane.certlet},
-		figure{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, limit: 11 * few.memory.certlet},
-		figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
+	record(b, figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
 }
 
 // Last, since it leaves the API server with much to hold.
