@@ -22,7 +22,7 @@ type writtenEvents struct {
 }
 
 func (w *writtenEvents) Create(_ context.Context, e *corev1.Event, _ metav1.CreateOptions) (*corev1.Event, error) {
-	if about := e.InvolvedObject; about == (corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: "a", Name: "certlet"}) {
+	if e.InvolvedObject == (corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: "a", Name: "certlet"}) {
 		w.summaries = append(w.summaries, e.Message)
 	} else {
 		w.own++
