@@ -56,7 +56,7 @@ func NewStore(env controllers.Env) *Store {
 			certManagers[kind] = informers.Custom(env.Informers, kind.Resource(), "", FromCertManager)
 		}
 	}
-	cache := informers.Converted(env.Informers, resource, FromConfigMap)
+	cache := cacheOf(env.Informers, resource)
 	renamedTo := cache.Index("renamed", func(obj *Object) []string {
 		if !obj.Renamed() {
 			return nil
@@ -108,6 +108,14 @@ func (s *Store) candidates(ctx context.Context, id ID) []*Object {
 		}
 	}
 	return found
+}
+
+// cacheOf returns the cache of the objects that are ConfigMaps.
+func cacheOf(factory *informers.Factory, resource informers.Resource) (cache *informers.Cache[*Object]) {
+	cache = informers.Converted(factory, resource, func(cm *corev1.ConfigMap) *Object {
+		return reread(cm, cache.Get(context.Background(), cm.Name))
+	})
+	return cache
 }
 
 func (s *Store) caches() []*informers.Cache[*Object] {
