@@ -31,9 +31,11 @@ type AzureDNS struct {
 	ResourceGroupName string `json:"resourceGroupName"`
 	// HostedZoneName is the zone's DNS name, which is otherwise found by its SOA record.
 	HostedZoneName string `json:"hostedZoneName,omitempty"`
-	// ZoneType is AzurePublicZone, the default, or AzurePrivateZone.
+	// ZoneType is that of the zone. The default is the first.
+	// One of: AzurePublicZone, AzurePrivateZone.
 	ZoneType string `json:"zoneType,omitempty"`
-	// Environment is AzurePublicCloud, the default, AzureChinaCloud or AzureUSGovernmentCloud.
+	// Environment is the cloud. The default is the first, and the German one has closed.
+	// One of: AzurePublicCloud, AzureChinaCloud, AzureGermanCloud, AzureUSGovernmentCloud.
 	Environment string `json:"environment,omitempty"`
 	// ClientID is the application ID of a service principal, without which certlet uses its pod's identity.
 	ClientID string `json:"clientID,omitempty"`

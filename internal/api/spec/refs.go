@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -40,9 +41,9 @@ func (r *IssuerRef) check(path string) error {
 		return fieldError(child(path, "kind"),
 			"certlet serves one namespace and has no ClusterIssuer; make an Issuer in this namespace, which may be a remote one, and remove kind")
 	}
-	if oneOf("", new(r.Group), "certlet.io", "cert-manager.io") != nil {
-		return fieldError(child(path, "group"), "%q is that of an external issuer, which certlet cannot call; "+
-			"have it sign an intermediate CA, and use that in a ca Issuer", truncate(r.Group))
+	if err := oneOf(child(path, "group"), new(r.Group), "certlet.io", "cert-manager.io"); err != nil {
+		return fmt.Errorf("%w; it is that of an external issuer, which certlet cannot call; "+
+			"have that sign an intermediate CA, and use it in a ca Issuer", err)
 	}
 	if *r == (IssuerRef{}) {
 		r.Name = names.BuiltinCA
