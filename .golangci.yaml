@@ -58,6 +58,7 @@ linters:
           allow:
           - github.com/certlet/certlet/internal/api/names
           - github.com/certlet/certlet/internal/daemon/observe
+          - github.com/certlet/certlet/internal/daemon/standby
           - github.com/certlet/certlet/internal/diag
           deny:
           - *app

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/component-base/config"
 	"k8s.io/klog/v2"
 )
@@ -26,10 +27,14 @@ var errNotLeading = errors.New("this replica does not hold the Lease, and did no
 
 // Election is this replica's part in the election.
 type Election struct {
+	// Poll is for a replica that may not watch the Lease. Set it, and OnStandby, before Run.
+	Poll bool
+	// OnStandby, if set, is called each time that another replica is seen to hold the Lease, never while mayLead or work runs.
+	OnStandby func()
+
 	config      config.LeaderElectionConfiguration
 	lock        *timedLock
-	elector     *leaderelection.LeaderElector
-	elected     chan context.Context
+	leases      typedcoordinationv1.LeaseInterface
 	controllers string
 	watchdog    *leaderelection.HealthzAdaptor
 }
@@ -40,45 +45,61 @@ func NewElection(c config.LeaderElectionConfiguration, server *rest.Config, cont
 	if !c.LeaderElect {
 		return &Election{config: c, watchdog: leaderelection.NewLeaderHealthzAdaptor(0)}, nil
 	}
-	// A client of its own, so that a renewal waits behind no other request.
-	server = rest.CopyConfig(server)
-	server.Timeout = max(c.RenewDeadline.Duration/2, time.Second)
-	client, err := typedcoordinationv1.NewForConfig(server)
-	if err != nil {
-		return nil, err
-	}
 	host, err := os.Hostname()
 	if err != nil {
 		return nil, err
 	}
 	e := &Election{
 		config:      c,
-		elected:     make(chan context.Context, 1),
 		controllers: strings.Join(controllers, ","),
 		watchdog:    leaderelection.NewLeaderHealthzAdaptor(c.LeaseDuration.Duration),
+	}
+	watcher, err := typedcoordinationv1.NewForConfig(server)
+	if err != nil {
+		return nil, err
+	}
+	e.leases = watcher.Leases(c.ResourceNamespace)
+	// A client of its own, so that a renewal waits behind no other request.
+	server = rest.CopyConfig(server)
+	server.Timeout = e.requestTimeout()
+	client, err := typedcoordinationv1.NewForConfig(server)
+	if err != nil {
+		return nil, err
 	}
 	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: c.ResourceNamespace, Name: c.ResourceName},
 		Client:     client,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%s %s", host, uuid.NewUUID(), e.controllers)},
 	}}
-	e.elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Name:          c.ResourceName,
+	// So that bad flags are refused at start-up.
+	if _, err := e.newElector(nil); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *Election) requestTimeout() time.Duration {
+	return max(e.config.RenewDeadline.Duration/2, time.Second)
+}
+
+// newElector returns what renews the Lease for one term. Making it resets the health check and the leader's metric.
+func (e *Election) newElector(elected chan<- context.Context) (*leaderelection.LeaderElector, error) {
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Name:          e.config.ResourceName,
 		Lock:          e.lock,
-		LeaseDuration: c.LeaseDuration.Duration,
-		RenewDeadline: c.RenewDeadline.Duration,
-		RetryPeriod:   c.RetryPeriod.Duration,
+		LeaseDuration: e.config.LeaseDuration.Duration,
+		RenewDeadline: e.config.RenewDeadline.Duration,
+		RetryPeriod:   e.config.RetryPeriod.Duration,
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(ctx context.Context) { e.elected <- ctx },
+			OnStartedLeading: func(ctx context.Context) { elected <- ctx },
 			OnStoppedLeading: func() {},
-			OnNewLeader:      e.compareControllers,
 		},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("--leader-elect flags: %w", err)
 	}
-	e.watchdog.SetLeaderElection(e.elector)
-	return e, nil
+	e.watchdog.SetLeaderElection(elector)
+	return elector, nil
 }
 
 // Run calls work once this replica leads, and returns when ctx ends or the
@@ -89,12 +110,21 @@ func (e *Election) Run(ctx context.Context, mayLead func() error, work func(cont
 		return work(ctx)
 	}
 	e.lock.mayLead = mayLead
+	elected := make(chan context.Context, 1)
+	elector, err := e.newElector(elected)
+	if err != nil {
+		return err
+	}
+	klog.FromContext(ctx).Info("Waiting for the Lease", "lease", e.lock.Describe())
+	if c := (candidate{Election: e}); !c.acquire(ctx) {
+		return nil
+	}
 	// Renewal outlives ctx, to cover the time that work needs to stop.
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		e.elector.Run(renewing)
+		elector.Run(renewing)
 	}()
 	defer func() {
 		stopRenewing()
@@ -105,7 +135,7 @@ func (e *Election) Run(ctx context.Context, mayLead func() error, work func(cont
 	select {
 	case <-ctx.Done():
 		return nil
-	case leading := <-e.elected:
+	case leading := <-elected:
 		working, stopWorking := context.WithCancel(leading)
 		defer stopWorking()
 		context.AfterFunc(ctx, stopWorking)
@@ -135,15 +165,18 @@ func (e *Election) MayWrite() error {
 func (e *Election) Healthy() error { return e.watchdog.Check(nil) }
 
 func (e *Election) release(ctx context.Context) {
-	if !e.elector.IsLeader() {
+	if e.lock.renewed.Swap(nil) == nil {
 		return
 	}
-	e.lock.renewed.Store(nil)
-	record, _, err := e.lock.Get(ctx)
-	if err == nil && record.HolderIdentity == e.lock.Identity() {
+	// A renewal that was cut short may still land.
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		record, _, err := e.lock.Get(ctx)
+		if err != nil || record.HolderIdentity != e.lock.Identity() {
+			return err
+		}
 		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		err = e.lock.Interface.Update(ctx, *record)
-	}
+		return e.lock.Interface.Update(ctx, *record)
+	})
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not release the Lease; a standby takes over when it runs out")
 	}

@@ -16,6 +16,15 @@ type timedLock struct {
 	renewed atomic.Pointer[time.Time]
 }
 
+// Get forgets the last renewal once the Lease is no longer this replica's. Writes then stop, and taking it back asks mayLead.
+func (l *timedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	if err == nil && record.HolderIdentity != l.Identity() {
+		l.renewed.Store(nil)
+	}
+	return record, raw, err
+}
+
 func (l *timedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return l.hold(ctx, record, l.Interface.Create)
 }

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/daemon/standby"
 )
 
 // Factory shares caches among the controllers of one namespace. A cache exists
@@ -37,6 +39,8 @@ type Factory struct {
 	dynamic   dynamic.Interface
 
 	caches map[cacheID]runner
+	// standby pauses the caches that are not kept warm.
+	standby atomic.Pointer[standby.Switch]
 }
 
 // cacheID lets a labelled cache and a metadata cache of one resource coexist.
@@ -45,6 +49,13 @@ type cacheID struct {
 	selector string
 	// holds is nil if the objects are kept as they came.
 	holds reflect.Type
+}
+
+// warm reports whether a standby keeps the cache current: certlet's objects, in either form, and its Secrets. They grow
+// with the number of certificates, and a standby serves metrics and HTTP-01 from them. The others are listed again before it leads.
+func (id cacheID) warm() bool {
+	return id.resource == "configmaps" && id.selector == names.KindLabel || strings.HasSuffix(id.resource, ".cert-manager.io") ||
+		id.resource == "secrets" && id.selector == names.ManagedLabel
 }
 
 type runner interface {
@@ -74,9 +85,20 @@ func NewFactory(namespace string, config *rest.Config) (*Factory, error) {
 
 // Run fills the caches and keeps them current until ctx ends.
 func (f *Factory) Run(ctx context.Context) {
+	s := standby.FromContext(ctx)
+	f.standby.Store(s)
 	var running sync.WaitGroup
-	for _, c := range f.caches {
-		running.Go(func() { c.run(ctx) })
+	running.Go(func() { f.run(ctx, true) })
+	s.Run(ctx, func(ctx context.Context) { f.run(ctx, false) })
+	running.Wait()
+}
+
+func (f *Factory) run(ctx context.Context, warm bool) {
+	var running sync.WaitGroup
+	for id, c := range f.caches {
+		if id.warm() == warm {
+			running.Go(func() { c.run(ctx) })
+		}
 	}
 	running.Wait()
 }
@@ -88,10 +110,11 @@ func (f *Factory) WaitForSync(ctx context.Context) bool {
 	}) == nil
 }
 
-// Err returns why some cache is not current just now, or nil.
+// Err returns why some cache is not current just now, or nil. One that a standby has paused does not count.
 func (f *Factory) Err() error {
-	for _, c := range f.caches {
-		if err := c.err(); err != nil {
+	s := f.standby.Load()
+	for id, c := range f.caches {
+		if err := c.err(); err != nil && (id.warm() || s == nil || !s.Paused()) {
 			return err
 		}
 	}

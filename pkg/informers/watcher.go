@@ -63,6 +63,8 @@ type listThenWatch struct{ *cache.ListWatch }
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (w *watcher) run(ctx context.Context) {
+	// It may be run again, and is not current until then.
+	defer w.down.Store(&errNotListed)
 	delay := relist.DelayWithReset(clock.RealClock{}, time.Minute)
 	for ctx.Err() == nil {
 		pause := delay()

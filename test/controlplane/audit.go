@@ -11,8 +11,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 //go:embed audit-policy.yaml
@@ -36,9 +34,9 @@ type auditLog struct {
 	mu       sync.Mutex
 	offset   int64
 	requests []Request
-	// started holds the audit IDs of long requests, which are logged again when
+	// started holds the index, by audit ID, of long requests, which are logged again when
 	// they end; 1.30 does so twice when it shuts down.
-	started sets.Set[string]
+	started map[string]int
 }
 
 func (l *auditLog) read() ([]Request, error) {
@@ -72,11 +70,12 @@ func (l *auditLog) read() ([]Request, error) {
 }
 
 func (l *auditLog) add(event auditEvent) {
-	if l.started.Has(event.AuditID) {
+	if i, ok := l.started[event.AuditID]; ok {
+		l.requests[i].Open = false
 		return
 	}
 	if event.Stage == "ResponseStarted" {
-		l.started.Insert(event.AuditID)
+		l.started[event.AuditID] = len(l.requests)
 	}
 	l.requests = append(l.requests, Request{
 		Time:        event.RequestReceivedTimestamp,
@@ -90,6 +89,7 @@ func (l *auditLog) add(event auditEvent) {
 		Name:        event.ObjectRef.Name,
 		URI:         event.RequestURI,
 		Code:        event.ResponseStatus.Code,
+		Open:        event.Verb == "watch" && event.Stage == "ResponseStarted",
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -146,7 +145,7 @@ func (cp *ControlPlane) configure() (err error) {
 		return err
 	}
 
-	cp.audit = &auditLog{path: cp.path("audit.log"), started: sets.New[string]()}
+	cp.audit = &auditLog{path: cp.path("audit.log"), started: map[string]int{}}
 	etcdURL := fmt.Sprintf("http://127.0.0.1:%d", etcdPort)
 	cp.etcd = cp.newEtcd(etcdURL, fmt.Sprintf("http://127.0.0.1:%d", peerPort))
 	if cp.apiServer, err = cp.newAPIServer(apiPort, etcdURL); err != nil {

@@ -25,6 +25,8 @@ type Request struct {
 	URI         string
 	// Code is the HTTP status of the answer.
 	Code int
+	// Open means that it is a watch, and the API server has not logged its end.
+	Open bool
 }
 
 // IsWrite reports whether r tried to change something, successfully or not.

@@ -163,6 +163,9 @@ func TestChartEqualsManifests(t *testing.T) {
 		"{controllers: ['*', gateways], enableGatewayAPI: false}":      "--controllers=*,gateways --enable-gateway-api=false",
 		"{extraArgs: ['--csr-dns-pattern=^node$', --v=2]}":             "--csr-dns-pattern=^node$ --v=2",
 
+		"{extraArgs: [--leader-elect-lease-duration=20s]}":        "--leader-elect-lease-duration=20s",
+		"{extraArgs: [--v=2, --leader-election-retry-period=1s]}": "--v=2 --leader-election-retry-period=1s",
+
 		"{controllers: ['*', -orders, -challenges], networkPolicy: {enabled: true}}": "--controllers=*,-orders,-challenges " +
 			"--network-policy",
 		"{issuerServiceAccounts: [vault, transit]}":                  "--issuer-service-accounts=vault,transit",

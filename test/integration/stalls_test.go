@@ -113,7 +113,8 @@ func TestALeaderThatCannotWatchGivesUpTheLease(t *testing.T) {
 		if _, unready := certlet.Get("/readyz"); unready == nil || *lease.Spec.HolderIdentity != "" {
 			return fmt.Errorf("the Lease is held by %q, and it is ready: %t", *lease.Spec.HolderIdentity, unready == nil)
 		}
-		return nil
+		metrics, _ := certlet.Get("/metrics")
+		return rig.Holds(metrics, `leader_election_master_status{name="certlet"} 0`)
 	})
 
 	team.Put("second.certificate", leaf("second"))

@@ -34,6 +34,10 @@ func newCheckCommand(o *options) *cobra.Command {
 			return err
 		}
 		report, result := "certlet holds every permission that it needs, and no more\n", error(nil)
+		if o.lacksOnlyLeaseWatch(missing) {
+			missing = nil
+			cmd.PrintErrln(pollingNote)
+		}
 		if surplus != nil && len(p.grant.Roles) > 0 {
 			report = fmt.Sprintf("certlet also holds these, some or all through --grantable-roles:\n%s", permissions.List(*surplus))
 		} else if surplus != nil {

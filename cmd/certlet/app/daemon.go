@@ -21,6 +21,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/internal/daemon/standby"
 	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/all"
@@ -34,6 +35,7 @@ type replica struct {
 	clock       clock.WithTicker
 	election    *daemon.Election
 	factory     *informers.Factory
+	watches     standby.Switch
 	events      *daemon.Recorder
 	instance    controllers.Instance
 	controllers []controllers.Controller
@@ -117,6 +119,9 @@ func newReplica(o *options, p *plan, server *rest.Config, clock clock.WithTicker
 			r.issuers = all.NewRegistry(issuer.Env{Env: own.Env, Objects: objects.NewStore(own.Env)})
 		}
 	}
+	if r.election.Poll = o.pollLease; r.canPause(p) {
+		r.election.OnStandby = r.watches.Pause
+	}
 	return r, nil
 }
 
@@ -147,7 +152,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return daemon.Serve(ctx, listener, r.routes()) })
 	group.Go(func() error {
-		r.factory.Run(ctx)
+		r.factory.Run(standby.NewContext(ctx, &r.watches))
 		return nil
 	})
 	// Standbys fill their caches too, so that a takeover starts warm.

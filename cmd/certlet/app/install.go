@@ -44,6 +44,7 @@ func newManifestsCommand(o *options) *cobra.Command {
 		Example: "  certlet manifests -n team --image=registry.example.com/certlet:v1 | kubectl apply -f -",
 	}, func(cmd *cobra.Command, p *plan) error {
 		workload.Namespace, workload.Name, workload.Args, workload.HTTPAddress = p.Namespace, p.Name, o.arguments(), o.httpAddress
+		workload.Args = append(workload.Args, o.installedLease()...)
 		workload.Alone = !o.election.LeaderElect
 		if slices.Contains(p.Controllers, "challenges") {
 			workload.HTTP01Address = o.flags.Lookup("http01-address").Value.String()

@@ -58,7 +58,8 @@ func (r *replica) campaign(ctx context.Context) error {
 // mayLead keeps a replica from leading on a cache that is behind, which would undo the last leader's work.
 // Readiness follows the caches with a lag, and a leader that is not ready would resign again.
 func (r *replica) mayLead() error {
-	if err := cmp.Or(r.factory.Err(), r.ready()); err != nil {
+	filling := r.catchUp(context.Background(), 0)
+	if err := cmp.Or(r.factory.Err(), filling, r.ready()); err != nil {
 		return fmt.Errorf("a watch of this replica is down, so it leaves the Lease to another until that is back: %w", err)
 	}
 	return nil

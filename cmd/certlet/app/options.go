@@ -45,6 +45,9 @@ type options struct {
 	resourceNamespace string
 	election          config.LeaderElectionConfiguration
 	logging           *logsapi.LoggingConfiguration
+
+	// pollLease is no flag: the daemon has found that it may not watch its Lease.
+	pollLease bool
 }
 
 func newOptions(outside []controllers.Descriptor) *options {
@@ -160,9 +163,8 @@ func (o *options) plan() (*plan, error) {
 func (o *options) frameGrant() rbac.Grant {
 	rules := []rbacv1.PolicyRule{rbac.Rule("events", "create")}
 	if o.election.LeaderElect {
-		const leases = "leases.coordination.k8s.io"
 		// RBAC cannot limit create to a name.
-		rules = append(rules, rbac.Rule(leases, "create"), rbac.Named(rbac.Rule(leases, "get", "update"), o.election.ResourceName))
+		rules = append(rules, rbac.Rule(leases, "create"), rbac.Named(rbac.Rule(leases, "get", "update"), o.election.ResourceName), o.leaseWatch())
 	}
 	for _, name := range o.serviceAccounts {
 		// get is for the policy on it.

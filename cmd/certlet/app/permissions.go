@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/api/certmanager"
 	"github.com/certlet/certlet/internal/cli/permissions"
@@ -43,6 +44,10 @@ func awaitPermissions(ctx context.Context, o *options, p *plan, server *rest.Con
 			if failures++; failures == reviewTries || time.Since(start) > reviewTimeout {
 				return fmt.Errorf("%w; check --kubeconfig, and that %s can be reached", err, server.Host)
 			}
+		case o.lacksOnlyLeaseWatch(still):
+			klog.InfoS(pollingNote, "lease", o.election.ResourceName)
+			o.pollLease = true
+			return nil
 		case time.Since(start) > grantDelay:
 			return missingPermissions(o, still)
 		default:

@@ -42,6 +42,9 @@ func (r *replica) serveCRL(w http.ResponseWriter, req *http.Request) {
 	}
 	// A cache that is behind may lack a revocation.
 	err := r.ready()
+	if err == nil {
+		err = r.catchUp(req.Context(), keepForCRLs)
+	}
 	var list *x509.RevocationList
 	if err == nil {
 		list, err = r.issuers.CRL(req.Context(), name)

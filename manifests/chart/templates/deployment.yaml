@@ -40,7 +40,7 @@ spec:
       containers:
       - name: certlet
         image: {{ required "set image, such as registry.example.com/certlet:v1.0.0; make image builds one" .Values.image | quote }}
-        {{- with $plan.args }}
+        {{- with concat ($plan.args | default list) (include "certlet.leaseArgs" . | fromJsonArray) }}
         args:
         {{- /* The kubelet would take $(NAME) for a variable, and $$ for $. */}}
         {{- range . }}

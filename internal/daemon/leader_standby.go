@@ -1,0 +1,139 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+)
+
+// firstRetry follows a failure, or the end of the watch. Later ones back off to --leader-elect-retry-period.
+const firstRetry = 100 * time.Millisecond
+
+// candidate waits for the Lease and takes it, by client-go's rules. client-go itself can only poll.
+// The watch says when to look; whether the Lease is free is decided on a fresh read, and the write names that version.
+type candidate struct {
+	*Election
+	seen resourcelock.LeaderElectionRecord
+	// expires is when seen runs out. It counts from when this replica saw it, so clocks need not agree.
+	expires time.Time
+}
+
+// acquire returns true once this replica holds the Lease, or false when ctx ends.
+func (c *candidate) acquire(ctx context.Context) bool {
+	period := c.config.RetryPeriod.Duration
+	backoff := wait.Backoff{Duration: firstRetry, Factor: 2, Jitter: 1, Steps: 16, Cap: period}.DelayWithReset(clock.RealClock{}, time.Minute)
+	for ctx.Err() == nil {
+		taken, err := c.follow(ctx)
+		if taken {
+			return true
+		}
+		if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			klog.FromContext(ctx).Error(err, "Could not take the Lease; trying again", "lease", c.lock.Describe())
+		}
+		pause := backoff()
+		if c.Poll && err == nil {
+			pause = wait.Jitter(period, leaderelection.JitterFactor)
+		}
+		if err == nil {
+			pause = min(pause, time.Until(c.expires))
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+// follow tries for the Lease, and again whenever it comes free, for as long as one watch lasts.
+func (c *candidate) follow(ctx context.Context) (taken bool, err error) {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	changes := watch.NewEmptyWatch()
+	if !c.Poll {
+		// The watch has no time limit, but its opening does.
+		opening := time.AfterFunc(c.requestTimeout(), stop)
+		opened, err := c.leases.Watch(watching, metav1.SingleObject(metav1.ObjectMeta{Name: c.config.ResourceName}))
+		if opening.Stop(); err == nil {
+			changes = opened
+		} else if ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Could not watch the Lease; polling it meanwhile", "lease", c.lock.Describe())
+		}
+	}
+	defer changes.Stop()
+	for {
+		if taken, err = c.tryAcquire(ctx); taken || err != nil || !c.awaitVacancy(changes) {
+			return taken, err
+		}
+	}
+}
+
+// awaitVacancy returns true when the Lease seems to be free, or false when the watch ends.
+func (c *candidate) awaitVacancy(changes watch.Interface) bool {
+	for c.held() {
+		if c.OnStandby != nil {
+			c.OnStandby()
+		}
+		select {
+		case <-time.After(time.Until(c.expires)):
+		case change := <-changes.ResultChan():
+			lease, ok := change.Object.(*coordinationv1.Lease)
+			if !ok {
+				return false
+			}
+			c.observe(*resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec))
+		}
+	}
+	return true
+}
+
+func (c *candidate) tryAcquire(ctx context.Context) (bool, error) {
+	write := c.lock.Update
+	switch record, _, err := c.lock.Get(ctx); {
+	case apierrors.IsNotFound(err):
+		// Deleting a Lease does not stop its holder, so what was last seen of it still counts.
+		write = c.lock.Create
+	case err != nil:
+		return false, err
+	default:
+		c.observe(*record)
+	}
+	if c.held() {
+		return false, nil
+	}
+	now := metav1.Now()
+	record := resourcelock.LeaderElectionRecord{
+		HolderIdentity: c.lock.Identity(), LeaseDurationSeconds: int(c.config.LeaseDuration.Seconds()), AcquireTime: now, RenewTime: now,
+	}
+	if !c.expires.IsZero() {
+		record.LeaderTransitions = c.seen.LeaderTransitions + 1
+	}
+	// A write that was cut short could leave the Lease to a replica that has gone.
+	err := write(context.WithoutCancel(ctx), record)
+	return err == nil, err
+}
+
+func (c *candidate) observe(record resourcelock.LeaderElectionRecord) {
+	if record.HolderIdentity != c.seen.HolderIdentity {
+		c.compareControllers(record.HolderIdentity)
+	}
+	if !equality.Semantic.DeepEqual(record, c.seen) {
+		// The holder's duration counts, which in a rolling upgrade may not be this replica's.
+		c.seen, c.expires = record, time.Now().Add(time.Duration(record.LeaseDurationSeconds)*time.Second)
+	}
+}
+
+// held reports whether another replica has the Lease.
+func (c *candidate) held() bool {
+	return c.seen.HolderIdentity != "" && c.seen.HolderIdentity != c.lock.Identity() && time.Now().Before(c.expires)
+}
