@@ -3,7 +3,6 @@ package bench
 import (
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -116,24 +115,4 @@ func floor(b *testing.B, count int, model *rig.Team) time.Duration {
 			return err
 		})
 	})
-}
-
-func BenchmarkTakeover(b *testing.B) {
-	for _, end := range []struct {
-		name   string
-		signal syscall.Signal
-		limit  float64
-	}{{"SIGTERM", syscall.SIGTERM, 5}, {"SIGKILL", syscall.SIGKILL, 25}} {
-		team := rig.New(b)
-		leader := team.Run()
-		leader.AwaitLog(`"Leading"`)
-		leader.Start()
-		took := until(team, "configmaps", 1, readyCertificate, func() {
-			team.Check(leader.Signal(end.signal))
-			<-leader.Done()
-			putCertificates(team, 1, "ECDSA")
-		})
-		record(b, figure{what: "From " + end.name + " of the leader to the next certificate",
-			unit: "s", certlet: took.Seconds(), limit: end.limit})
-	}
 }

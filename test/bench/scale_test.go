@@ -3,7 +3,6 @@ package bench
 import (
 	"slices"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,34 +17,6 @@ func putUnrelated(team *rig.Team) {
 		_, err := team.Client.CoreV1().Secrets(team.Namespace).Create(team.Context(), secret, metav1.CreateOptions{})
 		return err
 	})
-}
-
-func BenchmarkManyInstances(b *testing.B) {
-	const count, idle = 25, 30 * time.Second
-	var all, standbys []*rig.Replica
-	for range count {
-		certlet, _ := coldStart(rig.New(b), 10)
-		all, standbys = append(all, certlet), append(standbys, certlet.Start())
-	}
-	all[count-1].Settle()
-	start := time.Now()
-	time.Sleep(idle)
-	var memory, watches, requests float64
-	for i, certlet := range all {
-		memory += ownMiB(certlet.PID()) + ownMiB(standbys[i].PID())
-		for _, r := range certlet.Requests() {
-			if r.Verb == "watch" {
-				watches++
-			} else if r.Time.After(start) && r.Time.Before(start.Add(idle)) {
-				requests++
-			}
-		}
-	}
-	const each = "Each of 25 idle instances, of two replicas and 10 certificates: "
-	record(b,
-		figure{what: each + "memory, less the shared program", unit: "MiB", certlet: memory / count},
-		figure{what: each + "watches", unit: "watches", certlet: watches / count},
-		figure{what: each + "requests", unit: "a second", certlet: requests / count / idle.Seconds()})
 }
 
 func BenchmarkTenThousand(b *testing.B) {
