@@ -61,6 +61,7 @@ rules:
   verbs:
   - get
   - update
+  - watch
 - apiGroups:
   - networking.k8s.io
   resources:
@@ -108,7 +109,11 @@ spec:
         sidecar.istio.io/inject: "false"
     spec:
       containers:
-      - image: certlet
+      - args:
+        - --leader-elect-lease-duration=60s
+        - --leader-elect-renew-deadline=40s
+        - --leader-elect-retry-period=10s
+        image: certlet
         livenessProbe:
           httpGet:
             path: /healthz

@@ -4,7 +4,7 @@ leaderElection:
     - verbs: [create]
       apiGroups: [coordination.k8s.io]
       resources: [leases]
-    - verbs: [get, update]
+    - verbs: [get, update, watch]
       apiGroups: [coordination.k8s.io]
       resources: [leases]
       resourceNames: [name-of-the-instance]
@@ -106,6 +106,39 @@ controllers:
             - verbs: [list, watch]
               apiGroups: [gateway.networking.k8s.io]
               resources: [gateways]
+        withFlag:
+            cert-manager-compat:
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [certificates]
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [issuers]
+    identities:
+        rules:
+            - verbs: [create, list, watch]
+              apiGroups: [""]
+              resources: [configmaps]
+            - verbs: [patch]
+              apiGroups: [""]
+              resources: [configmaps]
+              resourceNames: [name-of-the-instance-signer.certificate]
+            - verbs: [create]
+              apiGroups: [""]
+              resources: [events]
+            - verbs: [get]
+              apiGroups: [""]
+              resources: [pods]
+            - verbs: [create, get, list, watch]
+              apiGroups: [""]
+              resources: [secrets]
+            - verbs: [update]
+              apiGroups: [""]
+              resources: [secrets]
+              resourceNames: [certlet-ledger]
+            - verbs: [list, watch]
+              apiGroups: [""]
+              resources: [services]
         withFlag:
             cert-manager-compat:
                 - verbs: [list, watch]
@@ -244,6 +277,29 @@ controllers:
             - verbs: [list, watch]
               apiGroups: [""]
               resources: [services]
+        withFlag:
+            cert-manager-compat:
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [certificates]
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [issuers]
+    signer:
+        rules:
+            - verbs: [create, list, watch]
+              apiGroups: [""]
+              resources: [configmaps]
+            - verbs: [patch]
+              apiGroups: [""]
+              resources: [configmaps]
+              resourceNames: [name-of-the-instance-signer.certificate]
+            - verbs: [create]
+              apiGroups: [""]
+              resources: [events]
+            - verbs: [create, delete, get, list, update, watch]
+              apiGroups: [""]
+              resources: [secrets]
         withFlag:
             cert-manager-compat:
                 - verbs: [list, watch]
