@@ -6,11 +6,14 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/certlet/certlet/test/controlplane"
 	"github.com/certlet/certlet/test/rig"
@@ -79,23 +82,31 @@ func renewalsPerSecond(watch controlplane.Request) float64 {
 	return 1 / rig.Must(strconv.ParseFloat(seconds, 64))
 }
 
+// inParallel keeps the cores busy, and starves no step. A failure ends only its own goroutine, so it is looked for afterwards.
+func inParallel(b *testing.B, count int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(2 * runtime.NumCPU())
+	for i := 0; i < count && !b.Failed(); i++ {
+		group.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	if rig.Check(b, group.Wait()); b.Failed() {
+		b.FailNow()
+	}
+}
+
 // BenchmarkManyInstances runs 200 instances as installed, or as many as CERTLET_BENCH_INSTANCES says.
 func BenchmarkManyInstances(b *testing.B) {
 	const baseline, idle = 20 * time.Second, time.Minute
 	count := rig.Must(strconv.Atoi(cmp.Or(os.Getenv("CERTLET_BENCH_INSTANCES"), "200")))
-	first, teams := rig.New(b), make([]*rig.Team, count)
-	args := first.InstalledArgs()
-	each(first, count, func(i int) error {
-		teams[i] = rig.New(b)
-		return nil
-	})
+	args, teams := rig.New(b).InstalledArgs(), make([]*rig.Team, count)
+	inParallel(b, count, func(i int) { teams[i] = rig.New(b) })
 	without := measureLoad(b, baseline)
 
 	leaders, standbys, users := make([]*rig.Replica, count), make([]*rig.Replica, count), map[string]bool{}
-	each(first, count, func(i int) error {
-		leaders[i], standbys[i] = startPair(teams[i], args)
-		return nil
-	})
+	inParallel(b, count, func(i int) { leaders[i], standbys[i] = startPair(teams[i], args) })
 	leaders[count-1].Settle()
 	var pids []int
 	for i, team := range teams {
