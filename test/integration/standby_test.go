@@ -123,8 +123,9 @@ func TestAStandbyGoesByTheHoldersLeaseDuration(t *testing.T) {
 
 func TestManifestsInstallALongLeaseUnlessTold(t *testing.T) {
 	team := rig.Parallel(t)
+	const long = "--leader-elect-lease-duration=60s --leader-elect-renew-deadline=40s --leader-elect-retry-period=10s"
 	for given, want := range map[string]string{
-		"":                                  "--leader-elect-lease-duration=60s --leader-elect-renew-deadline=40s --leader-elect-retry-period=10s",
+		"":                                  long,
 		"--leader-elect=false":              "--leader-elect=false",
 		"--leader-elect-retry-period=1s":    "--leader-elect-retry-period=1s",
 		"--leader-election-retry-period=1s": "--leader-election-retry-period=1s",

@@ -164,7 +164,8 @@ func (o *options) frameGrant() rbac.Grant {
 	rules := []rbacv1.PolicyRule{rbac.Rule("events", "create")}
 	if o.election.LeaderElect {
 		// RBAC cannot limit create to a name.
-		rules = append(rules, rbac.Rule(leases, "create"), rbac.Named(rbac.Rule(leases, "get", "update"), o.election.ResourceName), o.leaseWatch())
+		rules = append(rules, rbac.Rule(leases, "create"), rbac.Named(rbac.Rule(leases, "get", "update"), o.election.ResourceName))
+		rules = append(rules, o.leaseWatch())
 	}
 	for _, name := range o.serviceAccounts {
 		// get is for the policy on it.
