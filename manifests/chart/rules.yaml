@@ -4,7 +4,7 @@ leaderElection:
     - verbs: [create]
       apiGroups: [coordination.k8s.io]
       resources: [leases]
-    - verbs: [get, update]
+    - verbs: [get, update, watch]
       apiGroups: [coordination.k8s.io]
       resources: [leases]
       resourceNames: [name-of-the-instance]

@@ -66,6 +66,8 @@ func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (w *watcher) run(ctx context.Context) {
 	observe.ReportLag(ctx, w.lag)
+	// It may be run again, and is not current until then.
+	defer w.down.Store(&errNotListed)
 	delay := relist.DelayWithReset(clock.RealClock{}, time.Minute)
 	for ctx.Err() == nil {
 		pause := delay()

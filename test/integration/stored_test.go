@@ -54,7 +54,12 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 
 		core := team.Client.CoreV1()
 		for _, s := range rig.Must(core.Secrets(team.Namespace).List(t.Context(), metav1.ListOptions{})).Items {
-			switch kind, _, _ := strings.Cut(s.Name, "."); kind {
+			kind, name, _ := strings.Cut(s.Name, ".")
+			if strings.HasPrefix(name, "remote") {
+				// Its types are private. That it opens shows below.
+				continue
+			}
+			switch kind {
 			case "certlet-issuer":
 				whole[acme.State](team, s.Name, s.Data["state.json"])
 				whole[rotation.Trust](team, s.Name, storage.ReadState[acme.State](&s).Trust)
@@ -89,11 +94,16 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 		team.Ready("site.certificate", "web.certificate", "own.certificate", "moving.certificate",
 			"public.certificate", "trust.bundle", "public.issuer")
 		team.NotReady("limited.certificate", "429")
+		if strings.Contains(manifests, "remote.issuer") {
+			team.Ready("remote.certificate", "remote.bundle", "certlet-signer.certificate", "renamed-5f7b.certificate")
+		}
 	}
 }
 
 func writeSample(team *rig.Team) {
-	internet, certlet := withACME(team, "--controllers=*,rollouts")
+	service := team.SignerService()
+	team.Kubectl("create", "serviceaccount", "signer-client")
+	internet, certlet := withACME(team, "--controllers=*,rollouts,signer", service.Flag, "--issuer-service-accounts=signer-client")
 	issue(team, "web", "secretTemplate: {labels: {app: web}}", "additionalOutputFormats: [type: DER]",
 		"keystores: {pkcs12: {create: true, password: sample}, jks: {create: true, password: sample}}")
 	issue(team, "own", ownRoot(team, "duration: 365d"))
@@ -124,6 +134,10 @@ func writeSample(team *rig.Team) {
 	}))
 	team.Put("limited.certificate", leaf("limited", ref))
 	team.NotReady("limited.certificate", "429")
+	sampleTenant(team, service)
+	team.Apply(`{apiVersion: v1, kind: ConfigMap, data: {spec: "{secretName: renamed, dnsNames: [a.test], privateKey: {algorithm: ECDSA}}"},
+  metadata: {name: renamed-5f7b.certificate, labels: {certlet.io/kind: Certificate}, annotations: {certlet.io/name: renamed}}}`)
+	team.Ready("renamed-5f7b.certificate")
 	certlet.Settle()
 	certlet.Stop()
 	backup := team.Backup("secrets,configmaps,deployments,ingresses")
@@ -133,4 +147,20 @@ func writeSample(team *rig.Team) {
 	}
 	sample := sampledAt + dates.Format(time.Now()) + "\n" + rig.Manifests(backup)
 	team.Check(os.WriteFile(filepath.Join("testdata/stored", *newSample+".yaml"), []byte(sample), 0o644))
+}
+
+// sampleTenant has the namespace ask its own signer, so that the sample holds both sides, and an order that is pending on both.
+func sampleTenant(team *rig.Team, service *rig.SignerService) {
+	const rules = `[{dnsNames: ["**"]}, {namespaces: ["team-*"], dnsNames: ["**"], maxDuration: 30d}]`
+	caIssuer(team, "offered", team.CA("offered"))
+	team.Annotate("offered", "certlet.io/policy", rules)
+	team.Annotate("tsig", "certlet.io/policy", strings.Replace(rules, ", maxDuration: 30d", "", 1))
+	team.Ready("offered.issuer", "certlet-signer.certificate")
+	team.Put("remote.issuer", service.Remote("offered"))
+	team.Put("remote-acme.issuer", service.Remote("public"))
+	issue(team, "remote", "issuerRef: {name: remote}")
+	team.Put("remote.bundle", "sources: [issuer: remote]\ntarget: {configMap: {name: remote-roots}}")
+	team.Put("remote-order.certificate", leaf("remote-order", "issuerRef: {name: remote-acme}"))
+	team.Ready("remote.bundle")
+	team.NotReady("remote-order.certificate", "429")
 }

@@ -43,7 +43,7 @@ func (r *IssuerRef) check(path string) error {
 	}
 	if err := oneOf(child(path, "group"), new(r.Group), "certlet.io", "cert-manager.io"); err != nil {
 		return fmt.Errorf("%w; it is that of an external issuer, which certlet cannot call; "+
-			"have that sign an intermediate CA, and use it in a ca Issuer", err)
+			"have it sign an intermediate CA, and use that in a ca Issuer", err)
 	}
 	if *r == (IssuerRef{}) {
 		r.Name = names.BuiltinCA

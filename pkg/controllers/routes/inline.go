@@ -2,6 +2,7 @@ package routes
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -60,6 +61,10 @@ func nextUpdate(r *route, secret *corev1.Secret, now time.Time) (*update, error)
 	if stored.Cert.IsCA {
 		return nil, controllers.Problemf("RouteNotWritten", "Secret %s holds a CA, whose key would be open to all who can view the Route; "+
 			"remove isCA from %s", secret.Name, names.CertificateSpecAnnotation)
+	}
+	if stored.Cert.PublicKeyAlgorithm == x509.Ed25519 {
+		return nil, controllers.Problemf("RouteNotWritten", "Secret %s holds an Ed25519 key, for which a router would drop the Route; "+
+			"ask for RSA or ECDSA in %s", secret.Name, names.CertificateSpecAnnotation)
 	}
 	for _, host := range r.hosts {
 		if stored.Cert.VerifyHostname(host) != nil {

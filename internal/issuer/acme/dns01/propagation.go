@@ -86,7 +86,8 @@ func (r Resolver) authorities(ctx context.Context, zone string) ([]server, error
 		servers = append(servers, server{name: dns.CanonicalName(ns.Ns)})
 	}
 	if len(servers) == 0 {
-		return nil, fmt.Errorf("found no NS record for %s at %s", zone, strings.Join(r.Nameservers, ", "))
+		return nil, fmt.Errorf("found no NS record for %s at %s; for a private zone that has none, use --dns01-recursive-nameservers-only",
+			zone, strings.Join(r.Nameservers, ", "))
 	}
 	slices.SortFunc(servers, func(a, b server) int { return strings.Compare(a.name, b.name) })
 	for i := range servers {
