@@ -1,8 +1,6 @@
 package routes
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"fmt"
@@ -61,8 +59,10 @@ func TestWanted(t *testing.T) {
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // issued returns the Route's Secret as the certificates controller leaves it.
-func issued(template x509.Certificate) *corev1.Secret {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+func issued(template x509.Certificate) *corev1.Secret { return issuedWith(pki.P256, template) }
+
+func issuedWith(keyType pki.KeyType, template x509.Certificate) *corev1.Secret {
+	key := must(keyType.Generate())
 	template.BasicConstraintsValid = true
 	cert := must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, &template, &template, key.Public(), key))))
 	return &corev1.Secret{
@@ -107,6 +107,7 @@ func TestNextUpdate(t *testing.T) {
 		"Secret overwritten":        {"", "", replaced, nothing},
 		"Secret expired":            {wrote(earlier), holding(earlier), expired, nothing},
 		"another host":              {"", "", issued(x509.Certificate{DNSNames: []string{"b.test"}, NotAfter: valid.NotAfter}), "not for a.test"},
+		"Ed25519":                   {"", "", issuedWith(pki.KeyType{Algorithm: pki.Ed25519}, valid), "RSA or ECDSA"},
 		"a CA":                      {"", "", issued(x509.Certificate{IsCA: true, DNSNames: valid.DNSNames, NotAfter: valid.NotAfter}), "isCA"},
 	} {
 		r := parse(t, "annotations: {"+c.annotations+"}", "spec: {host: a.test, tls: {termination: edge, "+c.tls+"}}")
