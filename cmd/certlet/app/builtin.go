@@ -52,13 +52,17 @@ func (o *options) runsLater(p *plan, name string) bool {
 	return slices.Contains(o.later, name) && slices.Contains(p.Controllers, name)
 }
 
+// listens reports whether the plan has the signing listener.
+func (o *options) listens(p *plan) bool {
+	return o.runsLater(p, signer.Name) || o.runsLater(p, identities.Name)
+}
+
 // prepareSigning gives signer and identities what only the running daemon knows.
 func (o *options) prepareSigning(p *plan, server *rest.Config) {
-	pods := o.runsLater(p, identities.Name)
-	if pods || o.runsLater(p, signer.Name) {
+	if o.listens(p) {
 		o.listener.Credentials, o.listener.ClusterDomain = server, clusterdomain.Find(o.flags.Lookup("cluster-domain").Value.String())
 	}
-	if pods {
+	if o.runsLater(p, identities.Name) {
 		o.identities.ApplyTo(&p.Instance, o.listener.ClusterDomain)
 	}
 }

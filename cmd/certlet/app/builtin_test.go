@@ -13,12 +13,15 @@ func TestAnOutsideControllerKeepsItsNameAndFlags(t *testing.T) {
 	for _, later := range newOptions(nil).later {
 		var domain string
 		outside := controllers.Descriptor{
-			Name: later, AddFlags: func(flags *pflag.FlagSet) { flags.StringVar(&domain, "trust-domain", "", "") },
+			Name: later, AddFlags: func(flags *pflag.FlagSet) {
+				flags.StringVar(&domain, "trust-domain", "", "")
+				flags.Int("schedule", 0, "")
+			},
 			Needs: func(controllers.Instance) (rbac.Grant, error) { return rbac.Grant{}, nil },
 		}
 		o := newOptions([]controllers.Descriptor{outside})
 		o.namespace = "team"
-		if err := o.flags.Parse([]string{"--controllers=" + later, "--trust-domain=mine"}); err != nil {
+		if err := o.flags.Parse([]string{"--controllers=" + later, "--trust-domain=mine", "--schedule=3"}); err != nil {
 			t.Fatal(err)
 		}
 		p, err := o.plan()

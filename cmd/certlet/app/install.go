@@ -17,9 +17,9 @@ func withDaemonFlags(o *options, cmd *cobra.Command, run func(*cobra.Command, *p
 		if err := o.asUser(); err != nil {
 			return err
 		}
-		if o.flags.Changed("schedule") {
+		if o.once.flags.Changed("schedule") {
 			// What a CronJob runs must exit.
-			if err := o.flags.Set("once", "true"); err != nil {
+			if err := o.once.flags.Set("once", "true"); err != nil {
 				return err
 			}
 		}
@@ -55,7 +55,7 @@ func newManifestsCommand(o *options) *cobra.Command {
 		if slices.Contains(p.Controllers, "challenges") {
 			workload.HTTP01Address = o.flags.Lookup("http01-address").Value.String()
 		}
-		if slices.Contains(p.Controllers, "signer") || slices.Contains(p.Controllers, "identities") {
+		if o.listens(p) {
 			workload.SignerAddress = o.flags.Lookup("signer-address").Value.String()
 		}
 		objects, err := workload.Objects()

@@ -83,7 +83,8 @@ func newOptions(outside []controllers.Descriptor) *options {
 	o.flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
 		"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. The Role names just these.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
-	o.once.addFlags(o.flags)
+	// An outside controller keeps a flag of the same name.
+	o.flags.AddFlagSet(o.once.newFlags())
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{
 		"leader-election-namespace":      "leader-elect-resource-namespace",
@@ -146,7 +147,7 @@ func (o *options) plan() (*plan, error) {
 		}
 	}
 
-	if err := o.once.check(o.flags); err != nil {
+	if err := o.once.check(); err != nil {
 		return nil, err
 	}
 
