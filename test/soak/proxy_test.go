@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,10 +23,13 @@ import (
 
 // proxy disturbs certlet's requests to the API server.
 type proxy struct {
-	mu       sync.Mutex
-	fault    rig.Interceptor
-	requests int
-	watches  []context.CancelFunc
+	// silence is held while watches deliver nothing.
+	silence sync.RWMutex
+
+	mu sync.Mutex
+	// faults handle the next requests, one each.
+	faults  []rig.Interceptor
+	watches []openWatch
 	// expired is how many of the next watches are told that their version is too old.
 	expired int
 	// blocked, if set, ends the path of a resource that can be neither listed nor watched.
@@ -32,6 +39,11 @@ type proxy struct {
 	held    chan func() int
 	// blind is told of each write that would also succeed on a version that its writer has not seen.
 	blind func(r *http.Request)
+}
+
+type openWatch struct {
+	ctx context.Context
+	cut context.CancelFunc
 }
 
 // hold keeps the next update of an object from the API server. The function that it sends delivers it, and returns the status.
@@ -46,21 +58,72 @@ func (p *proxy) hold(object string) <-chan func() int {
 func (p *proxy) disturb(fault rig.Interceptor, requests int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.fault, p.requests = fault, requests
+	p.faults = append(p.faults, slices.Repeat([]rig.Interceptor{fault}, requests)...)
 }
 
-func (p *proxy) expireWatches() { p.cut("", 8) }
-
-func (p *proxy) block(resource string) { p.cut(resource, 0) }
-
-func (p *proxy) cut(blocked string, expired int) {
+// met fails until certlet has met every fault.
+func (p *proxy) met() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, cut := range p.watches {
-		cut()
+	if len(p.faults) > 0 {
+		return errors.New("certlet makes no requests")
 	}
-	p.watches, p.blocked, p.expired = nil, blocked, expired
+	return nil
 }
+
+func (p *proxy) stopDisturbing() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.faults, p.expired = nil, 0
+}
+
+func (p *proxy) expireWatches() { p.cutWatches(func() { p.expired = 8 }) }
+
+func (p *proxy) block(resource string) { p.cutWatches(func() { p.blocked = resource }) }
+
+// cutWatches ends all, and changes what becomes of the next.
+func (p *proxy) cutWatches(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, watch := range p.watches {
+		watch.cut()
+	}
+	p.watches = nil
+	change()
+}
+
+// cutWatch ends one, so that its cache falls behind the others.
+func (p *proxy) cutWatch(random *rand.Rand) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.watches = slices.DeleteFunc(p.watches, func(watch openWatch) bool { return watch.ctx.Err() != nil }); len(p.watches) == 0 {
+		return errors.New("certlet watches nothing")
+	}
+	p.watches[random.IntN(len(p.watches))].cut()
+	return nil
+}
+
+// silenceWatches holds back their events, with no sign of that to certlet.
+func (p *proxy) silenceWatches(duration time.Duration) {
+	p.silence.Lock()
+	defer p.silence.Unlock()
+	time.Sleep(duration)
+}
+
+// watchWriter waits out a silence.
+type watchWriter struct {
+	http.ResponseWriter
+	silence *sync.RWMutex
+}
+
+func (w watchWriter) Write(events []byte) (int, error) {
+	w.silence.RLock()
+	defer w.silence.RUnlock()
+	return w.ResponseWriter.Write(events)
+}
+
+// Unwrap lets the reverse proxy flush.
+func (w watchWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (p *proxy) intercept(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 	handle := func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) { apiServer.ServeHTTP(w, r) }
@@ -94,10 +157,9 @@ func (p *proxy) intercept(w http.ResponseWriter, r *http.Request, apiServer http
 		}
 	case watch:
 		ctx, cut := context.WithCancel(r.Context())
-		r, p.watches = r.WithContext(ctx), append(p.watches, cut)
-	case p.requests > 0 && (rig.Stores(r) || r.Method == http.MethodGet && !strings.Contains(r.URL.Path, "/leases")):
-		p.requests--
-		handle = p.fault
+		w, r, p.watches = watchWriter{w, &p.silence}, r.WithContext(ctx), append(p.watches, openWatch{ctx, cut})
+	case len(p.faults) > 0 && (rig.Stores(r) || r.Method == http.MethodGet && !strings.Contains(r.URL.Path, "/leases")):
+		handle, p.faults = p.faults[0], p.faults[1:]
 	}
 	p.mu.Unlock()
 	handle(w, r, apiServer)

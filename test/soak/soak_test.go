@@ -1,5 +1,5 @@
-// Package soak runs three replicas under a steady load and seeded faults, while
-// an independent watcher checks every version of every Secret.
+// Package soak runs three replicas and a tenant's certlet under a steady load and seeded faults
+// that overlap, while an independent watcher checks every version of every Secret.
 package soak
 
 import (
@@ -12,16 +12,15 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/test/pebble"
 	"github.com/certlet/certlet/test/rig"
+	"github.com/certlet/certlet/test/vault"
 )
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
@@ -30,18 +29,27 @@ const lease = 3 * time.Second
 
 // campaign is one run.
 type campaign struct {
-	team     *rig.Team
-	internet *rig.Internet
-	instance *rig.Instance
-	proxy    *proxy
-	watcher  *watcher
-	replicas [3]*rig.Replica
+	// team signs for tenant.
+	team, tenant *rig.Team
+	internet     *rig.Internet
+	vault        *vault.Vault
+	signer       *relay
+	proxy        *proxy
+	watcher      *watcher
+	clock        *clock
 	// acmeNames are all that have been asked for.
 	acmeNames []string
 	// askingCA keeps the load from overwriting a fault's request.
 	askingCA sync.Mutex
+	// held are the Secrets that have a finalizer, oldest first.
+	held []string
+
+	mu sync.Mutex
+	// processes are the team's three replicas, and then the tenant's one.
+	processes []*rig.Replica
 	// refusals are the faults that make the API server answer 403.
 	refusals []refusal
+	tally    tally
 }
 
 func setting(name, usual string) uint64 {
@@ -50,134 +58,126 @@ func setting(name, usual string) uint64 {
 
 func TestSoak(t *testing.T) {
 	count, seed := int(setting("FAULTS", "30")), setting("SEED", "1")
-	c := &campaign{team: rig.New(t),
-		proxy: &proxy{blind: func(r *http.Request) { t.Errorf("%s %s could overwrite something newer", r.Method, r.URL.Path) }}}
-	// checkRefusals takes the place of the usual check for a 403.
-	if c.team.Binary, c.team.Refusals = rig.Testbed, true; setting("RACE", "0") == 1 {
-		c.team.Binary = rig.Build("test/testbed", "-race")
-	}
-	c.internet = c.team.Internet(pebble.Config{})
-	c.instance = c.team.Install(append(c.internet.Flags, "--controllers=*,kubeconfigs", "--grantable-roles=view",
-		fmt.Sprint("--leader-elect-lease-duration=", lease), "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
-	c.instance.Intercept(c.proxy.intercept)
-	c.watcher = watchSecrets(c.team, rig.Must(c.internet.CA.Root(0)))
-	c.internet.Issuer("public", c.internet.RFC2136)
-	c.team.Put("steady.certificate", "secretName: steady\ndnsNames: [steady.test]\nprivateKey: {algorithm: ECDSA}")
-	c.team.Put("trust.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: trust}}")
-	c.team.Kubectl("create", "service", "clusterip", "web", "--tcp=443")
-	c.team.Kubectl("annotate", "service", "web", "certlet.io/serving-cert-secret=web")
-	for i := range c.replicas {
-		c.replicas[i] = c.instance.Start()
-	}
-	c.team.Ready("steady.certificate", "public.issuer")
+	c := start(t)
+	defer background(t.Context(), c.revive)()
 
-	random, done := rand.New(rand.NewPCG(seed, 2)), map[string]int{}
-	load := rand.New(rand.NewPCG(seed, 1))
-	c.underLoad(load, func() { c.inject(c.faults(random), count-count/4, random, done) })
-	c.converge()
-	// The last quarter spares the leader, so that a leak has one process to build up in.
-	sparing := slices.DeleteFunc(c.faults(random), func(f fault) bool { return f.deposes })
-	c.checkForLeaks(func() {
-		c.underLoad(load, func() { c.inject(sparing, count/4, random, done) })
-		c.converge()
-	})
+	random := rand.New(rand.NewPCG(seed, 0))
+	c.run(c.lanes(), count-count/4, true, random)
+	// The last quarter spares the processes, so that a leak can build up.
+	c.checkForLeaks(func() { c.run(sparing(c.lanes()), count/4, false, random) })
 	c.checkRefusals()
-	t.Logf("seed %d, faults %v; %s; ACME orders: %d", seed, done, c.watcher.finish(), c.internet.Orders())
+	t.Logf("seed %d: %s\n%s; ACME orders: %d", seed, &c.tally, c.watcher.finish(), c.internet.Orders())
 }
 
-func (c *campaign) underLoad(random *rand.Rand, do func()) {
-	var loading sync.WaitGroup
-	ctx, stop := context.WithCancel(c.team.Context())
-	defer loading.Wait()
-	defer stop()
-	loading.Go(func() { c.load(ctx, random) })
-	do()
-}
-
-// revive does what a kubelet would for replicas that have exited.
-func (c *campaign) revive() {
-	for i, replica := range c.replicas {
-		if replica.Exited() {
-			c.replicas[i] = c.instance.Launch()
-		}
+func start(t *testing.T) *campaign {
+	c := &campaign{team: rig.New(t), tenant: rig.New(t), tally: tally{kinds: map[string]int{}},
+		proxy: &proxy{blind: func(r *http.Request) { t.Errorf("%s %s could overwrite something newer", r.Method, r.URL.Path) }}}
+	binary := rig.Testbed
+	if setting("RACE", "0") == 1 {
+		binary = rig.Build("test/testbed", "-race")
 	}
+	for _, team := range c.teams() {
+		// checkRefusals takes the place of the usual check for a 403. The race detector would sleep for a second at each exit.
+		team.Binary, team.Refusals, team.Env = binary, true, append(team.Env, "GORACE=atexit_sleep_ms=0")
+	}
+	c.clock, c.signer = newClock(c.teams()), newRelay(c.team)
+	c.internet, c.vault = c.team.Internet(pebble.Config{}), vault.Start(c.team)
+	c.watcher = newWatcher(c.teams(), c.clock, c.internet.Root())
+
+	instance := c.team.Install(append(c.internet.Flags, "--controllers=*,kubeconfigs,signer,identities", "--grantable-roles=view",
+		c.signer.Flag, "--identity-issuer=corp", "--trust-domain="+trustDomain,
+		fmt.Sprint("--leader-elect-lease-duration=", lease), "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
+	c.tenant.Kubectl("create", "serviceaccount", "signer-client")
+	tenant := c.tenant.Install("--issuer-service-accounts=signer-client", "--leader-elect=false")
+	instance.Intercept(c.proxy.intercept)
+	tenant.Intercept(c.proxy.intercept)
+	c.processes = []*rig.Replica{instance.Launch(), instance.Launch(), instance.Launch(), tenant.Launch()}
+	defer background(t.Context(), c.revive)()
+	c.putFixtures()
+	return c
+}
+
+// putFixtures makes what the load and the faults take for granted.
+func (c *campaign) putFixtures() {
+	team := c.team
+	c.internet.Issuer("public", c.internet.RFC2136)
+	c.vault.Issuer("vault")
+	team.Annotate("vault-token", policyAnnotation, vaultPolicy)
+	team.Put("self.issuer", "selfSigned: {}")
+	team.Put("corp.certificate", leafSpec("corp", "isCA: true\ncommonName: corp\nduration: 3650d\nissuerRef: {name: self}"))
+	team.Put("corp.issuer", "ca: {secretName: corp}")
+	for _, name := range []string{"steady", "contested"} {
+		team.Put(name+".certificate", leafSpec(name, "dnsNames: ["+name+".test]"))
+	}
+	team.Put("contested.bundle", "sources: [issuer: certlet-ca]\ntarget: {configMap: {name: contested}}")
+	team.Put("trust.bundle", "sources: [issuer: certlet-ca, issuer: corp]\n"+
+		"target: {configMap: {name: trust}, additionalFormats: {crl: {key: ca.crl}}}")
+	team.Apply(workloads)
+	team.Ready("corp.issuer")
+	c.changePolicy()
+	team.Ready("steady.certificate", "certlet-signer.certificate", "trust.bundle", "public.issuer", "vault.issuer")
+	c.tenant.Put("shared.issuer", c.signer.Remote("corp"))
+}
+
+func (c *campaign) teams() []*rig.Team { return []*rig.Team{c.team, c.tenant} }
+
+// run injects count faults under load, and waits for all to be well again.
+func (c *campaign) run(lanes []lane, count int, everyKind bool, random *rand.Rand) {
+	func() {
+		load, pods := fork(random), c.podTokens()
+		defer background(c.team.Context(), func(ctx context.Context) { c.load(ctx, load) })()
+		defer background(c.team.Context(), func(ctx context.Context) { c.loadIdentities(ctx, pods) })()
+		c.inject(lanes, count, everyKind, random)
+	}()
+	if c.team.Failed() {
+		c.team.FailNow()
+	}
+	c.converge()
+}
+
+// fork returns a source for another goroutine.
+func fork(random *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(random.Uint64(), 0)) }
+
+// background runs do until stop, which waits for it.
+func background(ctx context.Context, do func(context.Context)) (stop func()) {
+	var running sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	running.Go(func() { do(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// revive does what a kubelet would for processes that have exited.
+func (c *campaign) revive(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(context.Context) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for i, process := range c.processes {
+			if process.Exited() {
+				c.processes[i] = process.Launch()
+			}
+		}
+	}, 50*time.Millisecond)
+}
+
+func (c *campaign) running() (replicas []*rig.Replica, tenant *rig.Replica) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := len(c.processes) - 1
+	return slices.Clone(c.processes[:last]), c.processes[last]
 }
 
 func (c *campaign) leader() (leader *rig.Replica) {
 	c.team.Eventually(func() error {
-		c.revive()
-		for _, leader = range c.replicas {
-			if leader.Leads() {
+		replicas, _ := c.running()
+		for _, leader = range replicas {
+			if !leader.Exited() && leader.Leads() {
 				return nil
 			}
 		}
 		return errors.New("no replica leads")
 	})
 	return leader
-}
-
-func (c *campaign) converge() {
-	c.proxy.disturb(nil, 0)
-	// First with the clock as it is, so that no timer makes up for a lost wake-up.
-	c.team.Eventually(c.localSecretsFit)
-	moved := time.Now()
-	c.team.Eventually(func() error {
-		if c.revive(); time.Since(moved) > 2*time.Second {
-			// Back-offs that the faults have earned would take minutes.
-			c.team.Advance(20 * time.Minute)
-			moved = time.Now()
-		}
-		list, err := c.team.Client.CoreV1().ConfigMaps(c.team.Namespace).List(c.team.Context(),
-			metav1.ListOptions{LabelSelector: "certlet.io/kind"})
-		for _, cm := range list.Items {
-			if obj := objects.FromConfigMap(&cm); !obj.IsReady() || obj.Status().Condition(objects.Issuing) != nil {
-				return fmt.Errorf("%s: %+v", cm.Name, obj.Status())
-			}
-		}
-		return cmp.Or(err, c.leftovers())
-	})
-	c.team.Kubectl("delete", "configmap", "ci.kubeconfig", "--ignore-not-found")
-	c.team.Eventually(func() error {
-		c.revive()
-		if all := c.team.Kubectl("get", "serviceaccounts,roles,rolebindings,secrets", "-o", "name"); strings.Contains(all,
-			"certlet-kubeconfig.") || strings.Contains(all, "secret/ci\n") {
-			return fmt.Errorf("something of the Kubeconfig is left:\n%s", all)
-		}
-		return nil
-	})
-	c.internet.AwaitSwept(c.acmeNames...)
-	c.instance.Quiet(func() { time.Sleep(lease) })
-}
-
-// localSecretsFit goes by the Secrets, and not by what certlet says of them.
-func (c *campaign) localSecretsFit() error {
-	c.revive()
-	ctx, core := c.team.Context(), c.team.Client.CoreV1()
-	ca := c.team.Pair("certlet-ca")
-	for _, cm := range rig.Must(core.ConfigMaps(c.team.Namespace).List(ctx,
-		metav1.ListOptions{LabelSelector: "certlet.io/kind=certificate"})).Items {
-		if strings.Contains(cm.Data["spec"], "public") {
-			continue
-		}
-		secret, err := core.Secrets(c.team.Namespace).Get(ctx, strings.TrimSuffix(cm.Name, ".certificate"), metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		leaf := rig.Must(rig.ReadPair(secret)).Leaf
-		if err := errors.Join(leaf.CheckSignatureFrom(ca.Leaf), rig.Holds(cm.Data["spec"], "["+leaf.DNSNames[0]+"]")); err != nil {
-			return fmt.Errorf("%s: %w", cm.Name, err)
-		}
-	}
-	return nil
-}
-
-func (c *campaign) leftovers() error {
-	list, err := c.team.Client.CoreV1().Secrets(c.team.Namespace).List(c.team.Context(), metav1.ListOptions{})
-	for _, secret := range list.Items {
-		if strings.HasPrefix(secret.Name, "certlet-order.") || strings.HasPrefix(secret.Name, "certlet-challenge.") ||
-			strings.HasPrefix(secret.Name, "certlet-ca-") {
-			return fmt.Errorf("%s is left: %s", secret.Name, secret.Data["state.json"])
-		}
-	}
-	return err
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,8 +16,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/tools/cache"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/test/rig"
 )
@@ -25,48 +25,86 @@ import (
 // Across a restart of the API server it sees only the last of each.
 type watcher struct {
 	team       *rig.Team
+	clock      *clock
 	stop       func()
 	publicRoot []byte
 	// compromises is how many times a CA may still be dropped outright.
 	compromises atomic.Int32
 
-	mu      sync.Mutex
-	roots   []*x509.Certificate
-	leaves  []*rig.Pair
-	bundles []*corev1.ConfigMap
-	last    map[string]*rig.Pair
+	mu         sync.Mutex
+	secrets    map[key]*corev1.Secret
+	configMaps map[key]*corev1.ConfigMap
+	roots      []*x509.Certificate
+	newestRoot string
+	leaves     []*rig.Pair
+	bundles    []*corev1.ConfigMap
+	// last outlives a Secret. The two namespaces have no such name in common.
+	last map[string]*rig.Pair
+	// expiries has every certificate, by its serial, and issued counts them by their Issuer.
+	expiries    map[string]time.Time
+	issued      map[string]int
+	zones       zones
+	revocations revocations
+
+	// stored counts the team's certificates, and worked is the time in which they kept coming.
+	stored   int
+	worked   time.Duration
+	lastWork time.Time
+	// unfounded has the working time since which an object has said Ready without its result.
+	unfounded        map[key]time.Duration
+	longestUnfounded time.Duration
 }
 
-func watchSecrets(team *rig.Team, publicRoot []byte) *watcher {
-	w := &watcher{publicRoot: publicRoot, team: team, last: map[string]*rig.Pair{}}
-	factory := informers.NewSharedInformerFactoryWithOptions(rig.Cluster.Client, 0, informers.WithNamespace(team.Namespace))
-	handler := cache.ResourceEventHandlerFuncs{AddFunc: w.saw, UpdateFunc: func(_, obj any) { w.saw(obj) }}
-	rig.Must(factory.Core().V1().Secrets().Informer().AddEventHandler(handler))
-	rig.Must(factory.Core().V1().ConfigMaps().Informer().AddEventHandler(handler))
-	ctx, cancel := context.WithCancel(team.Context())
-	factory.Start(ctx.Done())
-	factory.WaitForCacheSync(ctx.Done())
-	w.stop = func() {
-		cancel()
-		factory.Shutdown()
+type key struct{ namespace, name string }
+
+// newWatcher follows the teams, of which the first signs.
+func newWatcher(teams []*rig.Team, clock *clock, publicRoot []byte) *watcher {
+	w := &watcher{
+		team: teams[0], clock: clock, publicRoot: publicRoot,
+		secrets: map[key]*corev1.Secret{}, configMaps: map[key]*corev1.ConfigMap{}, last: map[string]*rig.Pair{},
+		expiries: map[string]time.Time{}, issued: map[string]int{},
+		zones: zones{closed: map[int]time.Duration{}}, revocations: revocations{listed: map[string]map[string]bool{}},
 	}
-	team.Cleanup(w.stop)
+	w.stop = background(w.team.Context(), func(ctx context.Context) {
+		var following sync.WaitGroup
+		for _, team := range teams {
+			following.Go(func() { mirror(ctx, w, team, "secrets", w.secrets, w.sawSecret) })
+			following.Go(func() { mirror(ctx, w, team, "configmaps", w.configMaps, w.sawConfigMap) })
+		}
+		following.Wait()
+	})
+	w.team.Cleanup(w.stop)
 	return w
 }
 
-func (w *watcher) saw(obj any) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if cm, ok := obj.(*corev1.ConfigMap); ok && cm.Name == "certlet-ca-bundle" {
+// mirror keeps a team's objects in a map, and calls saw for each version while it holds the lock.
+func mirror[T metav1.Object](ctx context.Context, w *watcher, team *rig.Team, resource string, all map[key]T, saw func(*rig.Team, T)) {
+	follow(ctx, team.Namespace, resource, func(obj T) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		all[key{team.Namespace, obj.GetName()}] = obj
+		saw(team, obj)
+	}, func(obj T) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(all, key{team.Namespace, obj.GetName()})
+	})
+}
+
+func (w *watcher) sawConfigMap(team *rig.Team, cm *corev1.ConfigMap) {
+	if team.Public(cm.Annotations["certlet.io/status"]); cm.Name == "certlet-ca-bundle" {
 		w.bundles = append(w.bundles, cm)
-	} else if ok {
-		w.team.Public(cm.Annotations["certlet.io/status"])
 	}
-	secret, ok := obj.(*corev1.Secret)
-	if !ok {
-		return
+	for _, list := range decodeCRLs(cm) {
+		w.sawCRL("the Bundle", list)
 	}
-	if w.team.ConfidentialIn(secret); secret.Type != corev1.SecretTypeTLS {
+}
+
+func (w *watcher) sawSecret(team *rig.Team, secret *corev1.Secret) {
+	if strings.HasPrefix(secret.Name, "certlet-crl.") {
+		w.sawCRL("its Secret", secret.Data["crl.der"])
+	}
+	if team.ConfidentialIn(secret); secret.Type != corev1.SecretTypeTLS {
 		return
 	}
 	pair, err := rig.ReadPair(secret)
@@ -74,14 +112,32 @@ func (w *watcher) saw(obj any) {
 		w.team.Errorf("%s at version %s: %v", secret.Name, secret.ResourceVersion, err)
 		return
 	}
-	before := w.last[secret.Name]
-	if w.last[secret.Name] = pair; before != nil && pair.Leaf.NotBefore.Before(before.Leaf.NotBefore) {
+	before, serial := w.last[secret.Name], pair.Leaf.SerialNumber.Text(16)
+	_, seen := w.expiries[serial]
+	w.last[secret.Name], w.expiries[serial] = pair, pair.Leaf.NotAfter
+	// Dates alone cannot tell, since the clock steps back.
+	if before != nil && (seen && !pair.Leaf.Equal(before.Leaf) || pair.Leaf.NotBefore.Before(before.Leaf.NotBefore.Add(-stepBack))) {
 		w.team.Errorf("%s went back to an older certificate at version %s", secret.Name, secret.ResourceVersion)
+	}
+	if !seen && secret.Name != "corp" {
+		if err := w.checkPolicy(team.Namespace, pair.Leaf); err != nil {
+			w.team.Errorf("%s at version %s is outside its policy: %v", secret.Name, secret.ResourceVersion, err)
+		}
+		if name := loadsName.FindStringSubmatch(secret.Name); name != nil {
+			w.issued[name[1]]++
+		}
+		if team == w.team {
+			w.noteWork()
+		}
 	}
 	switch {
 	case strings.HasPrefix(secret.Annotations["certlet.io/signer"], "acme:"):
 		if err := pair.Verify(w.publicRoot, time.Now()); err != nil {
 			w.team.Errorf("%s at version %s: %v", secret.Name, secret.ResourceVersion, err)
+		}
+	case pair.Leaf.Issuer.CommonName == "corp":
+		if corp := w.last["corp"]; corp != nil && pair.Leaf.CheckSignatureFrom(corp.Leaf) != nil {
+			w.team.Errorf("%s at version %s is not of corp's key", secret.Name, secret.ResourceVersion)
 		}
 	case secret.Name != "certlet-ca" && strings.HasPrefix(secret.Annotations["certlet.io/signer"], "ca:"):
 		w.leaves = append(w.leaves, pair)
@@ -92,12 +148,50 @@ func (w *watcher) saw(obj any) {
 				w.roots = append(w.roots, root)
 			}
 		}
+		w.newestRoot = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.roots[len(w.roots)-1].Raw}))
 		// A rival, or a CA made after a key was lost, would not still publish the one before.
 		if before != nil && (before.Secret.UID != secret.UID ||
 			!slices.ContainsFunc(rig.Certificates(secret.Data["ca.crt"]), before.Leaf.Equal) && w.compromises.Add(-1) < 0) {
 			w.team.Errorf("the CA at version %s does not succeed the one before", secret.ResourceVersion)
 		}
 	}
+}
+
+// progress is how many certificates the team's certlet has stored.
+func (w *watcher) progress() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.stored
+}
+
+// configMap returns nil if there is none.
+func (w *watcher) configMap(team *rig.Team, name string) *corev1.ConfigMap {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.configMaps[key{team.Namespace, name}]
+}
+
+// leaf returns the last certificate in a Secret, or nil.
+func (w *watcher) leaf(secret string) *x509.Certificate {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if pair := w.last[secret]; pair != nil {
+		return pair.Leaf
+	}
+	return nil
+}
+
+// secretNames are the team's.
+func (w *watcher) secretNames() (names []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id := range w.secrets {
+		if id.namespace == w.team.Namespace {
+			names = append(names, id.name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // current fails unless the watcher has seen the latest CA and bundle.
@@ -168,5 +262,7 @@ func (w *watcher) finish() string {
 	if len(w.leaves) < 20 {
 		w.team.Errorf("only %d versions were written, so little was put to the test", len(w.leaves))
 	}
-	return fmt.Sprintf("checked %d versions of leaves, %d CAs and %d bundles", len(w.leaves), len(w.roots), len(w.bundles))
+	return fmt.Sprintf("checked %d certificates %v, %d CAs, %d bundles, %d revocations and %d CRLs; "+
+		"in %s of work, the longest Ready without its result was %s", len(w.expiries)+w.issued["pods"], w.issued, len(w.roots), len(w.bundles),
+		len(w.revocations.asked), w.revocations.lists, w.worked.Round(time.Second), w.longestUnfounded.Round(time.Second/10))
 }
