@@ -39,7 +39,7 @@ func (c *campaign) converge() {
 			time.Sleep(spell / 4)
 			return err
 		}
-		return cmp.Or(c.allRevoked(), c.askIdentity(c.team.Context(), pod))
+		return cmp.Or(c.localSecretsFit(), c.allRevoked(), c.askIdentity(c.team.Context(), pod))
 	})
 	c.team.Kubectl("delete", "configmap", "ci.kubeconfig", "--ignore-not-found")
 	c.team.Eventually(func() error {
@@ -82,7 +82,11 @@ func (c *campaign) localSecretsFit() error {
 			return err
 		}
 		leaf := rig.Must(rig.ReadPair(secret)).Leaf
-		if err := errors.Join(leaf.CheckSignatureFrom(ca.Leaf), rig.Holds(cm.Data["spec"], "["+leaf.DNSNames[0]+"]")); err != nil {
+		// A CA that has a CRL keeps its leaves for a while after a rotation.
+		if !strings.Contains(cm.Annotations["certlet.io/status"], "AwaitingPropagation") {
+			err = leaf.CheckSignatureFrom(ca.Leaf)
+		}
+		if err := errors.Join(err, rig.Holds(cm.Data["spec"], "["+leaf.DNSNames[0]+"]")); err != nil {
 			return fmt.Errorf("%s: %w", cm.Name, err)
 		}
 	}

@@ -151,7 +151,7 @@ func (c *campaign) askIdentity(ctx context.Context, token string) error {
 	}
 	caller := signing.Caller{Server: c.signer.URL, Roots: rig.Pool([]byte(bundle.Data["ca.crt"])), Token: token}
 	answer, err := signing.Call[signing.Certificate](ctx, caller, signing.IdentityPath,
-		signing.IdentityRequest{CSR: rig.CSR(x509.CertificateRequest{DNSNames: []string{"forbidden.test"}})})
+		signing.IdentityRequest{CSR: rig.CSR(x509.CertificateRequest{})})
 	if err == nil {
 		c.watcher.sawIdentity(rig.Certificates([]byte(answer.Chain))[0])
 	}

@@ -59,7 +59,6 @@ func setting(name, usual string) uint64 {
 func TestSoak(t *testing.T) {
 	count, seed := int(setting("FAULTS", "30")), setting("SEED", "1")
 	c := start(t)
-	defer background(t.Context(), c.revive)()
 
 	random := rand.New(rand.NewPCG(seed, 0))
 	c.run(c.lanes(), count-count/4, true, random)
@@ -92,7 +91,13 @@ func start(t *testing.T) *campaign {
 	instance.Intercept(c.proxy.intercept)
 	tenant.Intercept(c.proxy.intercept)
 	c.processes = []*rig.Replica{instance.Launch(), instance.Launch(), instance.Launch(), tenant.Launch()}
-	defer background(t.Context(), c.revive)()
+	// Before the servers stop, which would fill the end of each log.
+	t.Cleanup(func() {
+		for _, process := range c.processes {
+			process.Stop()
+		}
+	})
+	t.Cleanup(background(t.Context(), c.revive))
 	c.putFixtures()
 	return c
 }
@@ -101,6 +106,8 @@ func start(t *testing.T) *campaign {
 func (c *campaign) putFixtures() {
 	team := c.team
 	c.internet.Issuer("public", c.internet.RFC2136)
+	// Otherwise its certificates would last too long by certlet's clock.
+	c.vault.Role("web", vault.Params{"max_ttl": "720h"})
 	c.vault.Issuer("vault")
 	team.Annotate("vault-token", policyAnnotation, vaultPolicy)
 	team.Put("self.issuer", "selfSigned: {}")
