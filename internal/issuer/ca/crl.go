@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/names"
@@ -37,15 +36,16 @@ type revocations struct {
 
 	mu sync.Mutex
 	// newest outlasts a Secret that is deleted, or restored from an older backup.
-	newest   map[string]*storage.RevocationList
-	recalled sets.Set[string]
+	newest map[string]*storage.RevocationList
+	// recalled has the version of each Secret that was last compared with the Bundles.
+	recalled map[string]string
 }
 
 func newRevocations(env issuer.Env) *revocations {
 	secrets := env.Informers.Secrets()
 	return &revocations{
 		secrets: secrets, stored: storage.NewParser(secrets, storage.ReadRevocationList), clock: env.Clock,
-		published: publishedCRLs(env), newest: map[string]*storage.RevocationList{}, recalled: sets.New[string](),
+		published: publishedCRLs(env), newest: map[string]*storage.RevocationList{}, recalled: map[string]string{},
 	}
 }
 

@@ -7,18 +7,23 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
 
-// recall takes a CA's list back from the Bundles, if its Secret was lost or set back while certlet did not run.
-// From then on, revocations.newest does that.
+// recall takes a CA's list back from the Bundles, if its Secret was lost or set back. revocations.newest is not enough for that,
+// since certlet may not have run, and another replica or controller may have added to the list.
 func (r *revocations) recall(ctx context.Context, ca *x509.Certificate) {
 	id := pki.ID(ca)
+	var version string
+	if secret, _ := r.secrets.Get(ctx, names.CRLPrefix+id); secret != nil {
+		version = secret.ResourceVersion
+	}
 	r.mu.Lock()
-	done := r.recalled.Has(id)
+	done := version != "" && r.recalled[id] == version
 	r.mu.Unlock()
 	if done {
 		return
@@ -29,7 +34,7 @@ func (r *revocations) recall(ctx context.Context, ca *x509.Certificate) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.recalled.Insert(id)
+	r.recalled[id] = version
 	for _, crl := range published {
 		known := r.newest[id]
 		// Whoever writes ConfigMaps can put a list there, and the empty ones that are served over HTTP were never stored.
