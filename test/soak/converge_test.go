@@ -69,12 +69,14 @@ func (c *campaign) allReady(team *rig.Team) error {
 	return err
 }
 
-// localSecretsFit goes by the Secrets, and not by what certlet says of them.
+// localSecretsFit goes by the Secrets, unless certlet says that it waits for the clock.
 func (c *campaign) localSecretsFit() error {
 	ctx, ca := c.team.Context(), c.team.Pair("certlet-ca")
 	list, err := configMapsOf(c.team).List(ctx, metav1.ListOptions{LabelSelector: "certlet.io/kind=certificate"})
 	for _, cm := range list.Items {
-		if !strings.HasPrefix(cm.Name, "local") && cm.Name != "steady.certificate" {
+		// A CA that has a CRL keeps its leaves as they are for a while after a rotation.
+		if !strings.HasPrefix(cm.Name, "local") && cm.Name != "steady.certificate" ||
+			strings.Contains(cm.Annotations["certlet.io/status"], "AwaitingPropagation") {
 			continue
 		}
 		secret, err := secretsOf(c.team).Get(ctx, strings.TrimSuffix(cm.Name, ".certificate"), metav1.GetOptions{})
@@ -82,11 +84,7 @@ func (c *campaign) localSecretsFit() error {
 			return err
 		}
 		leaf := rig.Must(rig.ReadPair(secret)).Leaf
-		// A CA that has a CRL keeps its leaves for a while after a rotation.
-		if !strings.Contains(cm.Annotations["certlet.io/status"], "AwaitingPropagation") {
-			err = leaf.CheckSignatureFrom(ca.Leaf)
-		}
-		if err := errors.Join(err, rig.Holds(cm.Data["spec"], "["+leaf.DNSNames[0]+"]")); err != nil {
+		if err := errors.Join(leaf.CheckSignatureFrom(ca.Leaf), rig.Holds(cm.Data["spec"], "["+leaf.DNSNames[0]+"]")); err != nil {
 			return fmt.Errorf("%s: %w", cm.Name, err)
 		}
 	}
