@@ -38,7 +38,7 @@ bench: ## Measure speed and memory; RUN=regexp picks some, CERT_MANAGER=path add
 	cd test && CGO_ENABLED=0 go test -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 2h ./bench
 
 soak: ## Run the fault campaign under the race detector; FAULTS=n and SEED=n change it
-	cd test && CERTLET_SOAK_FAULTS=$(or $(FAULTS),500) CERTLET_SOAK_SEED=$(SEED) CERTLET_SOAK_RACE=1 go test -count=1 -v -timeout 2h ./soak
+	cd test && CERTLET_SOAK_FAULTS=$(or $(FAULTS),1000) CERTLET_SOAK_SEED=$(SEED) CERTLET_SOAK_RACE=1 go test -count=1 -v -timeout 2h ./soak
 
 generate: ## Rewrite the generated files in manifests/ and docs/
 	go test ./cmd/certlet/app -run Generated -update

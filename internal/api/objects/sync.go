@@ -75,6 +75,9 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 	if err == nil {
 		err = h.Sync(ctx, found[0], report)
 	}
+	if err == nil && report.status.Condition(Ready) == nil {
+		err = errors.New("what was made no longer fits, since a policy or an Issuer changed meanwhile")
+	}
 	if s.justBeganWaiting(ctx, id, err) || workloop.Transient(ctx, err) {
 		return err
 	}
