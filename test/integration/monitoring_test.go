@@ -116,13 +116,16 @@ func TestDashboardQueriesParse(t *testing.T) {
 func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	team := rig.New(t)
 	internet, _ := prepareACME(team)
-	certlet := team.InstallAsClusterAdmin(append(internet.Flags, "--controllers=*,csrapprover,expiries", "--csr-ip-ranges=192.0.2.77/32")...)
+	service := team.SignerService()
+	certlet := team.InstallAsClusterAdmin(append(internet.Flags, service.Flag,
+		"--controllers=*,csrapprover,expiries,identities", "--csr-ip-ranges=192.0.2.77/32")...)
 	leader := certlet.Start()
 	issue(team, "web")
 	crlBundle(team, "certlet-ca")
 	internet.Issuer("public", ownIngress)
 	team.Ready("public.issuer")
 	awaitSigned(team, newNode(team, "metered", "192.0.2.77").ask("192.0.2.77"))
+	refusedFor(team, "TokenMissing", func() error { _, err := askIdentity(team, service.Caller(""), nil); return err })
 
 	documented := labelsDocumented()
 	team.Eventually(func() error {

@@ -20,7 +20,7 @@ func TestPurgeDeletesOnlyWhatCertletMade(t *testing.T) {
 	team.PutSecret("adopted", team.CA("adopted"))
 	team.Annotate("adopted", "certlet.io/adopt", "true")
 	team.Put("corp-web.certificate", leaf("corp-web", caIssuer(team, "corp", team.CA("corp"))))
-	for _, name := range []string{"web", "shared", "placeholder", "adopted", "extended"} {
+	for _, name := range []string{"web", "shared", "placeholder", "adopted", "extended", "replaced"} {
 		team.Put(name+".certificate", leaf(name))
 	}
 	team.Put("ci.kubeconfig", "secretName: ci\nroles: [view]")
@@ -46,6 +46,8 @@ kubectl label serviceaccount copied certlet.io/managed=true`)
 
 	team.Contains(team.Fails("purge", "--yes", "--keys"), "nothing was changed", "holds the Lease certlet")
 	certlet.Stop()
+	own := team.CA("own")
+	team.EditSecret("replaced", func(s *corev1.Secret) { maps.Copy(s.Data, own) })
 	team.Kubectl("create", "deployment", "certlet", "--image=certlet")
 	team.Kubectl("label", "deployment", "certlet", "app.kubernetes.io/name=certlet")
 	team.Contains(team.Fails("purge", "--yes"), "installed as the Deployment certlet")
@@ -75,11 +77,13 @@ kubectl label serviceaccount copied certlet.io/managed=true`)
 		}
 	}
 	if got, want := strings.Join(left, " "), "secret/adopted secret/copy secret/corp secret/extended secret/labelled secret/placeholder "+
-		"secret/shared configmap/ci.kubeconfig configmap/corp.issuer configmap/settings serviceaccount/copied deployment.apps/app"; got != want {
+		"secret/replaced secret/shared configmap/ci.kubeconfig configmap/corp.issuer configmap/settings serviceaccount/copied "+
+		"deployment.apps/app"; got != want {
 		t.Errorf("left are %s", got)
 	}
 	for name, want := range map[string]string{
-		"shared": "password", "adopted": "ca.crt tls.crt tls.key", "extended": "ca.crt dhparam tls.crt tls.key", "labelled": "password",
+		"replaced": "ca.crt tls.crt tls.key",
+		"shared":   "password", "adopted": "ca.crt tls.crt tls.key", "extended": "ca.crt dhparam tls.crt tls.key", "labelled": "password",
 	} {
 		if got := strings.Join(slices.Sorted(maps.Keys(team.Secret(name).Data)), " "); got != want {
 			t.Errorf("Secret %s holds %s", name, got)

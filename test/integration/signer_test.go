@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/x509"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -126,6 +127,13 @@ func TestTenantsShareACAWithinItsPolicy(t *testing.T) {
 		standby.Metric(`certlet_signing_requests_total{operation="describe",reason="OK"}`) == 0 {
 		t.Error("the standby answered nothing")
 	}
+	// A backup has the account that only a flag names, for its policy, and never takes the place of another namespace's.
+	shop.Kubectl("annotate", "serviceaccount", "signer-client", `certlet.io/policy=[]`)
+	shop.Certlet("backup", "--file=backup.yaml")
+	shop.Kubectl("annotate", "serviceaccount", "signer-client", "certlet.io/policy-")
+	shop.Contains(string(shop.Read("backup.yaml")), "name: signer-client", "certlet-issuer.shared")
+	other.Contains(other.Fails("backup", "--file="+filepath.Join(shop.Dir, "backup.yaml")), "backup of namespace "+shop.Namespace)
+
 	signer.Stop()
 	standby.Stop()
 	certlet.Restart()

@@ -15,6 +15,8 @@ import (
 	"github.com/certlet/certlet/internal/cli/manifests"
 )
 
+const backupHeader = "# certlet backup of namespace "
+
 func newBackupCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup",
@@ -35,13 +37,13 @@ func newBackupCommand(c *connection) *cobra.Command {
 		if len(all) == 0 {
 			return checkFailed(fmt.Sprintf("no backup was written, since namespace %s holds nothing of certlet's; check --namespace", w.Name))
 		}
-		var text bytes.Buffer
-		if err := manifests.Print(&text, all); err != nil {
+		text := bytes.NewBufferString(backupHeader + w.Name + "\n")
+		if err := manifests.Print(text, all); err != nil {
 			return err
 		}
 		if *file == "" || *file == "-" {
 			_, err = text.WriteTo(cmd.OutOrStdout())
-		} else if err = replaceFile(*file, text.Bytes()); err != nil {
+		} else if err = replaceBackup(*file, w.Name, text.Bytes()); err != nil {
 			err = fmt.Errorf("no backup was written to %s: %w", *file, err)
 		}
 		if err == nil {
@@ -52,10 +54,16 @@ func newBackupCommand(c *connection) *cobra.Command {
 	})
 }
 
-// replaceFile writes all of content with the mode 0600, or leaves the path as it was.
-func replaceFile(path string, content []byte) error {
+// replaceBackup writes all of content with the mode 0600, or leaves the path as it was.
+func replaceBackup(path, namespace string, content []byte) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is a folder, link or device; name a plain file")
+	}
+	// One that cannot be read is not known to be another's.
+	old, _ := os.ReadFile(path)
+	first, _, _ := bytes.Cut(old, []byte("\n"))
+	if other, ok := bytes.CutPrefix(bytes.TrimSpace(first), []byte(backupHeader)); ok && string(other) != namespace {
+		return fmt.Errorf("it holds the backup of namespace %.63s, whose keys would be lost; name another file", other)
 	}
 	temporary, err := os.CreateTemp(filepath.Dir(path), ".certlet-backup-*")
 	if err != nil {

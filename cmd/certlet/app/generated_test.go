@@ -130,7 +130,7 @@ func TestGeneratedChartRules(t *testing.T) {
 			Rules: added(rbac.Grant{}, grant), WithFlag: map[string][]chartRule{}}
 		// Every switch is tried, so that a new one that changes permissions shows here.
 		newOptions(nil).flags.VisitAll(func(flag *pflag.Flag) {
-			if flag.Value.Type() != "bool" || flag.Name == "leader-elect" {
+			if flag.Value.Type() != "bool" || flag.Name == "leader-elect" || flag.Name == "once" && (d.Name == "signer" || d.Name == "identities") {
 				return
 			}
 			if more := added(grant, grantFor(t, alone, "--"+flag.Name)); len(more) > 0 {

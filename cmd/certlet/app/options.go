@@ -1,6 +1,7 @@
 package app
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -161,6 +162,9 @@ func (o *options) plan() (*plan, error) {
 	}}
 	for _, d := range enabled {
 		p.Controllers = append(p.Controllers, d.Name)
+	}
+	if o.once.enabled && o.listens(p) {
+		return nil, errors.New("signer and identities answer callers at any time, so they cannot run with --once or --schedule; use a Deployment")
 	}
 	for _, d := range enabled {
 		grant, err := d.Needs(p.Instance)

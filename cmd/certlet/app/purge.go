@@ -37,7 +37,7 @@ func newPurgeCommand(c *connection) *cobra.Command {
 		}
 		printNotes(cmd, plan.Notes)
 		running := fmt.Sprintf("%s, and would make all this again, with new keys; uninstall it first, with the flags that you installed with: "+
-			"certlet manifests -n %s | kubectl delete -f -", plan.Running, w.Name)
+			"certlet manifests -n %s FLAGS | kubectl delete -f -", plan.Running, w.Name)
 		switch {
 		case plan.Running != "" && *yes:
 			return checkFailed("nothing was changed: " + running)

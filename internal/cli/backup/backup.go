@@ -66,7 +66,7 @@ func Take(ctx context.Context, n *status.Namespace) (*Backup, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if err := b.addAccounts(ctx, n, used.accounts); err != nil {
+	if err := b.addAccounts(ctx, n, used); err != nil {
 		return nil, err
 	}
 	if err := n.EachConfigMap(ctx, "", func(cm *corev1.ConfigMap) {
@@ -89,8 +89,21 @@ func isCredential(secret *corev1.Secret) bool {
 }
 
 // addAccounts adds the ServiceAccounts that Issuers use, for the policies on them.
-func (b *Backup) addAccounts(ctx context.Context, n *status.Namespace, accounts sets.Set[string]) error {
-	for _, name := range sets.List(accounts) {
+func (b *Backup) addAccounts(ctx context.Context, n *status.Namespace, used references) error {
+	if used.defaultAccount {
+		all, err := n.Client.CoreV1().ServiceAccounts(n.Name).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, account := range all.Items {
+			if metav1.HasAnnotation(account.ObjectMeta, names.PolicyAnnotation) {
+				used.accounts.Insert(account.Name)
+			}
+		}
+		b.Notes = append(b.Notes, "a remote Issuer uses the first of --issuer-service-accounts; unless that has a policy, "+
+			"it is not in the backup, so create it beside it")
+	}
+	for _, name := range sets.List(used.accounts) {
 		account, err := n.Client.CoreV1().ServiceAccounts(n.Name).Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			continue

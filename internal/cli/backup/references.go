@@ -10,10 +10,14 @@ import (
 )
 
 // references are the names of what objects read, or may take over.
-type references struct{ secrets, configMaps, accounts sets.Set[string] }
+type references struct {
+	secrets, configMaps, accounts sets.Set[string]
+	// defaultAccount means that an Issuer uses the first of --issuer-service-accounts, which only the daemon knows.
+	defaultAccount bool
+}
 
 func newReferences(all status.Objects) references {
-	r := references{sets.New(names.BuiltinCA), sets.New[string](), sets.New[string]()}
+	r := references{secrets: sets.New(names.BuiltinCA), configMaps: sets.New[string](), accounts: sets.New[string]()}
 	for _, obj := range all {
 		r.add(obj)
 	}
@@ -22,12 +26,15 @@ func newReferences(all status.Objects) references {
 	return r
 }
 
-func (r references) add(obj *objects.Object) {
+func (r *references) add(obj *objects.Object) {
 	switch {
 	case obj.Issuer != nil:
 		credentials := obj.Issuer.Credentials()
 		r.secrets.Insert(credentials.Secrets...)
 		r.accounts.Insert(credentials.ServiceAccounts...)
+		if remote := obj.Issuer.Remote; remote != nil && remote.ServiceAccountRef == nil {
+			r.defaultAccount = true
+		}
 		if vault := obj.Issuer.VaultConnection(); vault != nil {
 			insert(r.secrets, vault.CABundleSecretRef, vault.ClientCertSecretRef)
 		}

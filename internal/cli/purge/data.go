@@ -27,6 +27,8 @@ func stepForSecret(secret *corev1.Secret, keys bool) step {
 	case isRecord && strings.HasPrefix(secret.Name, names.CRLPrefix):
 		s.what = "the revocations of a CA"
 	case isRecord:
+	case holdsUsersKey(secret):
+		s = stepForTarget(secrets, secret.ObjectMeta, nil, false, false)
 	default:
 		created := secret.Name == names.BuiltinCA || storage.CreatedByCertlet(secret)
 		// That type must have both of its keys.
@@ -36,6 +38,12 @@ func stepForSecret(secret *corev1.Secret, keys bool) step {
 		s.action, s.what = Keep, describeWriters(secret, "a key, or a record that belongs with one")+"; goes only with --keys"
 	}
 	return s
+}
+
+// holdsUsersKey reports whether someone has put a key of their own where certlet's was.
+func holdsUsersKey(secret *corev1.Secret) bool {
+	hadPair := secret.Name == names.BuiltinCA || metav1.HasAnnotation(secret.ObjectMeta, names.FingerprintAnnotation)
+	return hadPair && len(secret.Data[corev1.TLSPrivateKeyKey]) > 0 && !storage.ReadTLS(secret).Recorded
 }
 
 // goesWithKeys is true of all but the Secrets that are known to hold nothing that a certlet installed later would miss.
