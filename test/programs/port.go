@@ -2,32 +2,33 @@ package programs
 
 import (
 	"errors"
+	"math/rand/v2"
 	"net"
-	"sync"
+	"sync/atomic"
 )
 
-// handedOut holds the ports returned so far. The kernel offers a port again
-// while the program it was meant for is starting or restarting.
-var handedOut sync.Map
+// The ports lie below those that the kernel picks for connections and for port 0.
+// So nothing takes one while the program that it is meant for is starting or restarting.
+const firstPort, ports = 12000, 18000
 
-// FreePort returns a port of 127.0.0.1 that is free for both TCP and UDP, and
-// that it has not returned before.
+var (
+	// offset keeps test processes apart that run at once.
+	offset    = rand.Int64N(ports)
+	handedOut atomic.Int64
+)
+
+// FreePort returns a port of 127.0.0.1 that is free for both TCP and UDP, and that it has not returned before.
 func FreePort() (int, error) {
 	loopback := net.IPv4(127, 0, 0, 1)
-	for range 100 {
-		tcp, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: loopback})
+	for n := handedOut.Add(1); n <= ports; n = handedOut.Add(1) {
+		port := firstPort + int((offset+n)%ports)
+		tcp, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: loopback, Port: port})
 		if err != nil {
-			return 0, err
-		}
-		port := tcp.Addr().(*net.TCPAddr).Port
-		if err := tcp.Close(); err != nil {
-			return 0, err
-		}
-		if _, seen := handedOut.LoadOrStore(port, true); seen {
 			continue
 		}
-		if udp, err := net.ListenUDP("udp4", &net.UDPAddr{IP: loopback, Port: port}); err == nil {
-			return port, udp.Close()
+		udp, err := net.ListenUDP("udp4", &net.UDPAddr{IP: loopback, Port: port})
+		if closed := tcp.Close(); err == nil {
+			return port, errors.Join(closed, udp.Close())
 		}
 	}
 	return 0, errors.New("found no free port on 127.0.0.1")
