@@ -42,12 +42,7 @@ func CheckSendTo(secret *corev1.Secret, host string) error {
 // CheckSendToAll returns a Problem unless a credential lists every one of entries.
 func CheckSendToAll(kind string, credential metav1.Object, entries []string) error {
 	listed := strings.Fields(strings.ReplaceAll(credential.GetAnnotations()[names.SendToAnnotation], ",", " "))
-	missing := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool {
-		return slices.ContainsFunc(listed, func(other string) bool {
-			// Only a host's name is the same in any case, and with a final dot.
-			return other == entry || strings.ToLower(strings.TrimSuffix(other, ".")) == entry
-		})
-	})
+	missing := Unlisted(listed, entries)
 	if len(missing) == 0 {
 		return nil
 	}
@@ -55,6 +50,16 @@ func CheckSendToAll(kind string, credential metav1.Object, entries []string) err
 		"%s %s is not meant for %s; if it should be, run: kubectl annotate --overwrite -n %s %s %s %s",
 		kind, credential.GetName(), strings.Join(missing, " with "), credential.GetNamespace(), strings.ToLower(kind), credential.GetName(),
 		diag.ShellQuote(names.SendToAnnotation+"="+strings.Join(append(listed, missing...), ",")))
+}
+
+// Unlisted returns those of entries that a list in the form of certlet.io/send-to lacks.
+func Unlisted(listed, entries []string) []string {
+	return slices.DeleteFunc(slices.Clone(entries), func(entry string) bool {
+		return slices.ContainsFunc(listed, func(other string) bool {
+			// Only a host's name is the same in any case, and with a final dot.
+			return other == entry || strings.ToLower(strings.TrimSuffix(other, ".")) == entry
+		})
+	})
 }
 
 // HasPolicy reports whether a Secret has one, even one that cannot be read.

@@ -71,7 +71,9 @@ func (a *Route53) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if r.URL.Path == "/" {
+	// Vault asks for //, which AWS takes for /.
+	if r.URL.Path == "/" || r.URL.Path == "//" {
+		r.URL.Path = "/"
 		a.serveSTS(w, r, body)
 	} else if a.authenticate(w, r, body, "route53", "us-east-1") {
 		mux := http.NewServeMux()

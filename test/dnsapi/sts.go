@@ -56,6 +56,13 @@ func (a *Route53) serveSTS(w http.ResponseWriter, r *http.Request, body []byte) 
 	form, _ := url.ParseQuery(string(body))
 	action := form.Get("Action")
 	switch {
+	case action == "GetCallerIdentity":
+		if a.authenticate(w, r, body, "sts", region) {
+			type result struct{ Arn, UserId, Account string }
+			writeXML(w, http.StatusOK, action+"Response", struct{ GetCallerIdentityResult result }{
+				result{"arn:aws:sts::123456789012:assumed-role/dns/certlet", "AROAEXAMPLE:certlet", "123456789012"},
+			})
+		}
 	case action != "AssumeRole" && action != "AssumeRoleWithWebIdentity",
 		form.Get("Version") != "2011-06-15" || form.Get("RoleSessionName") == "":
 		awsFail(w, http.StatusBadRequest, "InvalidAction", "Could not find operation "+action)

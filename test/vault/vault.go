@@ -74,7 +74,7 @@ func Start(team *rig.Team) *Vault {
 func (v *Vault) launch() {
 	cmd := exec.Command(rig.Program(v.team.TB, programs.Vault), "server", "-config=vault.hcl")
 	// Without the second, one of its libraries starts a D-Bus daemon.
-	cmd.Dir, cmd.Env = v.dir, []string{"HOME=" + v.dir, "DBUS_SESSION_BUS_ADDRESS=/dev/null"}
+	cmd.Dir, cmd.Env = v.dir, []string{"HOME=" + v.dir, "DBUS_SESSION_BUS_ADDRESS=/dev/null", "AWS_EC2_METADATA_DISABLED=true"}
 	v.Process = rig.Must(programs.Start(cmd, filepath.Join(v.dir, "vault.log")))
 	v.team.Cleanup(v.Kill)
 	v.team.Eventually(func() error {

@@ -66,6 +66,7 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 	if err != nil {
 		return err
 	}
+	o.ambient.Apply()
 	klog.InfoS("Starting certlet", "version", release(), "namespace", p.Namespace, "controllers", p.Controllers)
 	if err := awaitPermissions(ctx, o, p, server); ctx.Err() != nil && o.once.enabled {
 		return errInterrupted

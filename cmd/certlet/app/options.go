@@ -20,6 +20,7 @@ import (
 	"github.com/certlet/certlet/internal/cli/permissions"
 	"github.com/certlet/certlet/internal/controllers/identities"
 	"github.com/certlet/certlet/internal/controllers/listener"
+	"github.com/certlet/certlet/internal/issuer/ambient"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
 )
@@ -36,6 +37,7 @@ type options struct {
 	later      []string
 	listener   listener.Config
 	identities identities.Options
+	ambient    ambient.Options
 
 	name              string
 	selection         []string
@@ -80,6 +82,7 @@ func newOptions(outside []controllers.Descriptor) *options {
 	o.flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
 		"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. The Role names just these.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
+	o.ambient.AddFlags(o.flags)
 	o.once.addFlags(o.flags)
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{

@@ -3,13 +3,14 @@ package spec
 import (
 	"cmp"
 	"crypto/x509"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
 // ACME gets certificates from a CA such as Let's Encrypt.
 type ACME struct {
-	// Server is the URL of the CA's directory.
+	// Server is the URL of the CA's directory. It must be https, unless it is on the loopback address.
 	Server string `json:"server"`
 	// Email is the address at which the CA can reach the account's holder.
 	Email string `json:"email,omitempty"`
@@ -32,6 +33,7 @@ type ACME struct {
 	Solvers []Solver `json:"solvers,omitempty"`
 
 	host  string
+	plain bool
 	roots []*x509.Certificate
 }
 
@@ -48,6 +50,18 @@ type ExternalAccountBinding struct {
 
 // Host is the server's name.
 func (a *ACME) Host() string { return a.host }
+
+// PlainLoopback reports whether the server is in certlet's own pod and has no TLS. Nothing can come between the two.
+func (a *ACME) PlainLoopback() bool { return a.plain && isLoopback(a.host) }
+
+// CheckTLS returns why certlet will not talk to the server, although the spec is valid.
+func (a *ACME) CheckTLS() error {
+	if !a.plain || a.PlainLoopback() {
+		return nil
+	}
+	return fieldError("acme.server", "has no TLS, so anyone on the way could answer for the CA; "+
+		"give its https URL, with caBundle if its root is private")
+}
 
 // Roots are those of CABundle.
 func (a *ACME) Roots() []*x509.Certificate { return a.roots }
@@ -76,7 +90,10 @@ func (a *ACME) serviceAccounts() (all []string) {
 }
 
 func (a *ACME) check() (err error) {
-	if a.host, err = httpsHost("acme.server", a.Server, "https://acme-v02.api.letsencrypt.org/directory"); err != nil {
+	// cert-manager admits http, so that is for the Issuer's status to refuse.
+	if server, err := uri(a.Server); err == nil && server.Scheme == "http" && server.User == nil && server.Hostname() != "" {
+		a.host, a.plain = strings.ToLower(server.Hostname()), true
+	} else if a.host, err = httpsHost("acme.server", a.Server, "https://acme-v02.api.letsencrypt.org/directory"); err != nil {
 		return err
 	}
 	if _, err := emailAddress(a.Email); err != nil && a.Email != "" {

@@ -55,8 +55,8 @@ type IngressSolver struct {
 type RouteSolver struct {
 	// Labels are the labels of the HTTPRoute.
 	Labels map[string]string `json:"labels,omitempty"`
-	// ParentRefs are the Gateways that take HTTP on port 80.
-	ParentRefs []ParentRef `json:"parentRefs"`
+	// ParentRefs are the Gateways that take HTTP on port 80. Without one, the solver can answer no challenge.
+	ParentRefs []ParentRef `json:"parentRefs,omitempty"`
 }
 
 // ParentRef names a Gateway, as an HTTPRoute does.
@@ -127,9 +127,6 @@ func (s *IngressSolver) check(path string) error {
 }
 
 func (s *RouteSolver) check(path string) error {
-	if len(s.ParentRefs) == 0 {
-		return fieldError(child(path, "parentRefs"), "is required; name the Gateway that takes HTTP on port 80")
-	}
 	errs := []error{(&Metadata{Labels: s.Labels}).check(path)}
 	for i, parent := range s.ParentRefs {
 		errs = append(errs, objectName(index(child(path, "parentRefs"), i)+".name", parent.Name))

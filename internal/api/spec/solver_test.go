@@ -30,7 +30,7 @@ func TestTheMostSpecificSolverWins(t *testing.T) {
 
 func TestACMEMistakes(t *testing.T) {
 	for text, want := range map[string]string{
-		"acme: {server: 'http://ca.example'}": "must be " +
+		"acme: {server: 'ftp://ca.example'}": "must be " +
 			"an https URL",
 		"acme: {server: 'https://ca.example'}": "privateKeySecretRef.name: is required",
 		acmeIssuer +
@@ -38,7 +38,7 @@ func TestACMEMistakes(t *testing.T) {
 		acmeIssuer + "  solvers: [http01: {ingress: {class: a, name: b}}]": "only one of",
 		acmeIssuer + "  solvers: [http01: {ingress: {podTemplate: {}}}]":   "no solver pod",
 		acmeIssuer +
-			"  solvers: [http01: {gatewayHTTPRoute: {labels: {}}}]": "parentRefs: is required",
+			"  solvers: [http01: {gatewayHTTPRoute: {parentRefs: [{}]}}]": "parentRefs[0].name",
 		acmeIssuer + "  solvers: [http01: {ingress: {ingressTemplate: {metadata: {annotations: {a/server-snippet: x}}}}}]": "configure the " +
 			"ingress controller",
 	} {

@@ -18,7 +18,7 @@ import (
 
 // Vault gets certificates from Vault's PKI secrets engine.
 type Vault struct {
-	// Server is Vault's URL, such as https://vault.example.com:8200.
+	// Server is Vault's URL, such as https://vault.example.com:8200. Behind a reverse proxy it may have a path.
 	Server string `json:"server"`
 	// ServerName is the name to expect in Vault's certificate. The default is the host of server.
 	ServerName string `json:"serverName,omitempty"`
@@ -43,7 +43,7 @@ type Vault struct {
 
 // VaultTransit is a CA's key in Vault's transit secrets engine.
 type VaultTransit struct {
-	// Server is Vault's URL, such as https://vault.example.com:8200.
+	// Server is Vault's URL, such as https://vault.example.com:8200. Behind a reverse proxy it may have a path.
 	Server string `json:"server"`
 	// ServerName is the name to expect in Vault's certificate. The default is the host of server.
 	ServerName string `json:"serverName,omitempty"`
@@ -73,8 +73,9 @@ type VaultConnection struct {
 	CABundleSecretRef, ClientCertSecretRef, ClientKeySecretRef *KeyRef
 	Auth                                                       VaultAuth
 
-	field, host string
-	roots       []*x509.Certificate
+	// origin is the scheme, host and port of Server, and prefix its path, with no final slash.
+	field, host, origin, prefix string
+	roots                       []*x509.Certificate
 }
 
 // Mount is the path of the secrets engine.
@@ -85,7 +86,9 @@ func (v *Vault) IssuerRef() string { return v.issuerRef }
 
 var (
 	// vaultName leaves out all that means something in a URL.
-	vaultName   = regexp.MustCompile(`^\w[\w.@-]*$`)
+	vaultName = regexp.MustCompile(`^\w[\w.@-]*$`)
+	// prefixPart leaves out what a proxy may decode or resolve, and so lead to another path than the one that was allowed.
+	prefixPart  = regexp.MustCompile(`^\.?[\w~@:=+-][\w~@:=+.-]*$`)
 	signingPath = regexp.MustCompile(`^(.+?)(?:/issuer/([^/]+))?/(?:sign/[^/]+|sign-verbatim(?:/[^/]+)?|(?:root/)?sign-intermediate)$`)
 )
 
@@ -149,13 +152,29 @@ func enginePath(path string, value *string) error {
 	return nil
 }
 
-func (c *VaultConnection) check(path string) (err error) {
+func (c *VaultConnection) checkServer(path string) error {
 	server, err := uri(c.Server)
 	if err != nil || server.Scheme != "https" && server.Scheme != "http" || server.Hostname() == "" ||
-		!strings.EqualFold(strings.TrimSuffix(c.Server, "/"), server.Scheme+"://"+server.Host) {
-		return fieldError(child(path, "server"), "must be a URL with no user, path or query, such as https://vault.example.com:8200")
+		server.User != nil || strings.ContainsAny(c.Server, "?#") {
+		return fieldError(path, "must be a URL with no user or query, such as https://vault.example.com:8200")
 	}
-	c.field, c.host = path, strings.TrimSuffix(strings.ToLower(server.Hostname()), ".")
+	c.origin, c.host = server.Scheme+"://"+server.Host, strings.TrimSuffix(strings.ToLower(server.Hostname()), ".")
+	for part := range strings.FieldsFuncSeq(server.EscapedPath(), func(r rune) bool { return r == '/' }) {
+		if c.prefix += "/" + part; !prefixPart.MatchString(part) || len(c.prefix) > maxShaped {
+			return fieldError(path, "its path must be short and plain, such as /vault, with no '..' and no escapes")
+		}
+	}
+	return nil
+}
+
+// URL is that of a path in Vault's API.
+func (c *VaultConnection) URL(path string) string { return c.origin + c.prefix + "/v1/" + path }
+
+func (c *VaultConnection) check(path string) (err error) {
+	if err := c.checkServer(child(path, "server")); err != nil {
+		return err
+	}
+	c.field = path
 	if c.ServerName != "" && net.ParseIP(c.ServerName) == nil {
 		if c.ServerName, err = DNSName(c.ServerName); err != nil {
 			return at(child(path, "serverName"), err)
@@ -224,16 +243,17 @@ func (c *VaultConnection) Credentials() (all Credentials) {
 }
 
 // SendTo returns what certlet.io/send-to must list on each credential. Beside the host, that is
-// whatever in the spec would let another server pass for it.
+// whatever in the spec would let another server pass for it. A host is listed with the server's path, since a
+// proxy can lead each path to another server, and Vault itself would take one for a part of the endpoint.
 func (c *VaultConnection) SendTo() []string {
 	switch {
-	case c.host == "localhost" || net.ParseIP(c.host).IsLoopback():
+	case isLoopback(c.host):
 		// Nothing can come between.
-		return []string{c.host}
+		return []string{c.host + c.prefix}
 	case c.plain():
-		return []string{"http://" + c.host}
+		return []string{"http://" + c.host + c.prefix}
 	}
-	entries := slices.Compact([]string{c.host, cmp.Or(c.ServerName, c.host)})
+	entries := slices.Compact([]string{c.host + c.prefix, cmp.Or(c.ServerName, c.host) + c.prefix})
 	if ref := c.CABundleSecretRef; ref != nil {
 		entries = append(entries, "ca-secret:"+ref.Name+"/"+ref.Key)
 	}
@@ -244,9 +264,15 @@ func (c *VaultConnection) SendTo() []string {
 	return entries
 }
 
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
 // SendTokenTo is SendTo for the ServiceAccount, which must also list the spec's audiences: one could be the API server's.
 func (c *VaultConnection) SendTokenTo() []string {
 	entries := c.SendTo()
+	if login := c.Auth.AWS; login != nil {
+		// AWS gets the token, and Vault a request that is signed with what the token bought.
+		return append(entries, SendToSTS(login.ServiceAccountRef.Audiences)...)
+	}
 	for _, audience := range c.Auth.ServiceAccount().Audiences {
 		entries = append(entries, "audience:"+audience)
 	}

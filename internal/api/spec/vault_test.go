@@ -42,13 +42,13 @@ func TestVaultRefusals(t *testing.T) {
 	for fields, want := range map[string]string{
 		"server: vault.test, " + vaultToken:                                  "vault.server",
 		"server: 'https://a:b@vault.test', " + vaultToken:                    "vault.server",
-		"server: 'https://vault.test/v1/sys', " + vaultToken:                 "vault.server",
+		"server: 'https://vault.test/a/../b', " + vaultToken:                 "vault.server",
 		"server: 'https://vault.test?', " + vaultToken:                       "vault.server",
 		"server: 'http://a.test', auth: {clientCertificate: {name: a}}":      "must be an https URL",
 		vaultServer + ", namespace: ../a, " + vaultToken:                     "vault.namespace",
 		vaultServer + ", clientKeySecretRef: {name: a}, " + vaultToken:       "give both",
 		vaultServer + ", auth: {}":                                           "exactly one of tokenSecretRef",
-		vaultServer + ", auth: {aws: {role: a}}":                             "vault.auth.aws: is not supported",
+		vaultServer + ", auth: {aws: {}}":                                    "vault.auth.aws.role: is required",
 		vaultServer + ", auth: {clientCertificate: {}}":                      "secretName: is required",
 		vaultServer + ", auth: {kubernetes: {role: a}}":                      "exactly one of serviceAccountRef",
 		vaultServer + ", auth: {appRole: {path: ../sys, roleId: a}}":         "vault.auth.appRole.path",
@@ -63,6 +63,7 @@ func TestVaultRefusals(t *testing.T) {
 func TestWhatAVaultCredentialMustList(t *testing.T) {
 	for fields, want := range map[string]string{
 		"server: 'HTTPS://Vault.Test.:8200/'":              "vault.test",
+		"server: 'https://vault.test/a/B/'":                "vault.test/a/B",
 		"server: 'http://vault.test'":                      "http://vault.test",
 		"server: 'http://127.0.0.1:8200'":                  "127.0.0.1",
 		vaultServer + ", serverName: Other.test":           "vault.test other.test",

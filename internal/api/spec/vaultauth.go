@@ -15,10 +15,8 @@ type VaultAuth struct {
 	ClientCertificate *VaultClientCertificate `json:"clientCertificate,omitempty"`
 	// Kubernetes logs in with a ServiceAccount's token.
 	Kubernetes *VaultKubernetes `json:"kubernetes,omitempty"`
-}
-
-func (VaultAuth) refused() map[string]string {
-	return map[string]string{"aws": "log in with kubernetes or appRole"}
+	// AWS logs in as an IAM role.
+	AWS *VaultAWS `json:"aws,omitempty"`
 }
 
 // VaultAppRole logs in with a role ID and a secret ID.
@@ -74,16 +72,22 @@ func (a *VaultAuth) Secret() *KeyRef {
 
 // ServiceAccount is the one to log in as, or nil.
 func (a *VaultAuth) ServiceAccount() *VaultTokenRequest {
-	if a.Kubernetes == nil {
-		return nil
+	switch {
+	case a.Kubernetes != nil:
+		return a.Kubernetes.ServiceAccountRef
+	case a.AWS != nil:
+		return a.AWS.ServiceAccountRef
 	}
-	return a.Kubernetes.ServiceAccountRef
+	return nil
 }
+
+// Ambient reports whether it logs in with the identity of certlet's pod.
+func (a *VaultAuth) Ambient() bool { return a.AWS != nil && a.AWS.ServiceAccountRef == nil }
 
 func (a *VaultAuth) check(path string) error {
 	switch a.TokenSecretRef = unlessEmpty(a.TokenSecretRef); {
-	case count(a.TokenSecretRef != nil, a.AppRole != nil, a.ClientCertificate != nil, a.Kubernetes != nil) != 1:
-		return fieldError(path, "give exactly one of tokenSecretRef, appRole, clientCertificate and kubernetes")
+	case count(a.TokenSecretRef != nil, a.AppRole != nil, a.ClientCertificate != nil, a.Kubernetes != nil, a.AWS != nil) != 1:
+		return fieldError(path, "give exactly one of tokenSecretRef, appRole, clientCertificate, kubernetes and aws")
 	case a.AppRole != nil:
 		return cmp.Or(
 			authMount(child(path, "appRole.path"), &a.AppRole.Path, "approle"),
@@ -93,6 +97,8 @@ func (a *VaultAuth) check(path string) error {
 		return a.ClientCertificate.check(child(path, "clientCertificate"))
 	case a.Kubernetes != nil:
 		return a.Kubernetes.check(child(path, "kubernetes"))
+	case a.AWS != nil:
+		return a.AWS.check(child(path, "aws"))
 	}
 	return a.TokenSecretRef.check(child(path, "tokenSecretRef"), "token")
 }
@@ -115,12 +121,16 @@ func (k *VaultKubernetes) check(path string) error {
 	if err != nil || k.ServiceAccountRef == nil {
 		return err
 	}
-	for i, audience := range k.ServiceAccountRef.Audiences {
+	return k.ServiceAccountRef.check(child(path, "serviceAccountRef"))
+}
+
+func (r *VaultTokenRequest) check(path string) error {
+	for i, audience := range r.Audiences {
 		if !IsWord(audience) || strings.Contains(audience, ",") {
-			return fieldError(index(child(path, "serviceAccountRef.audiences"), i), "must be ASCII with no space or comma")
+			return fieldError(index(child(path, "audiences"), i), "must be ASCII with no space or comma")
 		}
 	}
-	return objectName(child(path, "serviceAccountRef.name"), k.ServiceAccountRef.Name)
+	return objectName(child(path, "name"), r.Name)
 }
 
 // authMount leaves the name of an auth method's mount. cert-manager has some as "name" and some as "/v1/auth/name".

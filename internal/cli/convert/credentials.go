@@ -43,6 +43,10 @@ func sendTo(issuer *spec.Issuer) (notes []string) {
 			note("serviceaccount", account, vault.SendTokenTo()...)
 			notes = append(notes, "it logs in as a ServiceAccount: install certlet with --issuer-service-accounts="+account)
 		}
+		if vault.Auth.Ambient() {
+			notes = append(notes, "it logs in as certlet's pod: give that the IAM role, and run certlet with --issuer-ambient-credentials "+
+				diag.ShellQuote("--issuer-ambient-send-to="+strings.Join(vault.SendTo(), ",")))
+		}
 	}
 	if issuer.ACME == nil {
 		return notes

@@ -23,7 +23,7 @@ const maxRepairs = 50
 var (
 	// dispensable are the fields that cert-manager does not check, and in which a value that certlet refuses was of no use.
 	dispensable = regexp.MustCompile(`^(dnsNames|uris|\w+\.(crlDistributionPoints|ocspServers|issuingCertificateURLs))\[\d+\]$|` +
-		`^(keystores\.jks\.alias|acme\.email)$|\.dns01\.(cloudflare\.email|route53\.region)$`)
+		`^(keystores\.jks\.alias|acme\.email)$|\.dns01\.(cloudflare\.email|route53\.region)$|^vault\.auth\.aws\.region$`)
 	// metadataKey matches the path of a label or annotation that certlet is asked to set.
 	metadataKey = regexp.MustCompile(`(^secretTemplate|\.ingressTemplate\.metadata|\.gatewayHTTPRoute)\.(?:labels|annotations)\.(.+)$`)
 	subjectItem = regexp.MustCompile(`^subject\.\w+\[\d+\]$`)

@@ -66,7 +66,14 @@ func (c *Converter) issuer(obj documents.Node) (Result, error) {
 		result.notef("once its variables are substituted, convert it again, for what its credentials need")
 		return result, nil
 	}
-	if vault := parsed.Issuer.VaultConnection(); wasCluster && vault != nil && vault.Auth.ServiceAccount() != nil {
+	if config := parsed.Issuer.ACME; config != nil && config.CheckTLS() != nil {
+		result.notef("it will not be Ready, since %v", config.CheckTLS())
+	}
+	switch vault := parsed.Issuer.VaultConnection(); {
+	case !wasCluster || vault == nil || vault.Auth.ServiceAccount() == nil:
+	case vault.Auth.AWS != nil:
+		result.notef("its ServiceAccount must now be in your namespace; change the IAM role's trust policy to match")
+	default:
 		result.notef("its ServiceAccount must now be in your namespace, and its token's audience is "+
 			"vault://NAMESPACE/%s; change the role in Vault to match", id.Name)
 	}
@@ -79,7 +86,12 @@ func (c *Converter) addParentRefs(issuer string, spec documents.Node) (notes []s
 	parents := c.issuers.parents[issuer]
 	for i, solver := range spec.Get("acme", "solvers").Items() {
 		route := solver.Get("http01", "gatewayHTTPRoute")
-		if !route.IsMapping() || len(route.Get("parentRefs").Items()) > 0 || len(parents) == 0 {
+		if !route.IsMapping() || len(route.Get("parentRefs").Items()) > 0 {
+			continue
+		}
+		if len(parents) == 0 {
+			notes = append(notes, fmt.Sprintf("acme.solvers[%d] has no parentRefs, and this input uses it with no Gateway; "+
+				"it can answer no challenge until you add the Gateway that takes HTTP on port 80", i))
 			continue
 		}
 		var refs []documents.Node

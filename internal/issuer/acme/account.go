@@ -48,6 +48,9 @@ func (t *Type) Account(ctx context.Context, name string) (*Account, error) {
 
 func (t *Type) account(ctx context.Context, obj *objects.Object) (*Account, error) {
 	name, config := obj.ID.Name, obj.Issuer.ACME
+	if err := checkTLS(config); err != nil {
+		return nil, issuer.NotReady(name, err)
+	}
 	state, err := t.states.Get(ctx, storage.StateName(name))
 	if err != nil {
 		return nil, err
@@ -62,6 +65,13 @@ func (t *Type) account(ctx context.Context, obj *objects.Object) (*Account, erro
 		return nil, issuer.NotReady(name, state.Backoff.Err())
 	}
 	return nil, issuer.NotReconciled(name)
+}
+
+func checkTLS(config *spec.ACME) error {
+	if err := config.CheckTLS(); err != nil {
+		return controllers.Problemf("InsecureServer", "%v", err)
+	}
+	return nil
 }
 
 // accountKeys parses each key of a Secret that is not empty, when that is first asked for.

@@ -18,6 +18,9 @@ var accountKeyType = pki.KeyType{Algorithm: pki.RSA, Size: 2048}
 
 // Reconcile registers the account. It asks the CA nothing while the stored registration fits.
 func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objects.Report) error {
+	if err := checkTLS(obj.Issuer.ACME); err != nil {
+		return err
+	}
 	record, err := t.secrets.Get(ctx, storage.StateName(obj.ID.Name))
 	if err != nil {
 		return err

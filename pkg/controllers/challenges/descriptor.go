@@ -19,7 +19,6 @@ type options struct {
 	address         string
 	resolver        dns01.Resolver
 	httpNameservers []string
-	ambient         bool
 	gatewayAPI      bool
 	webhookGroups   []string
 }
@@ -39,7 +38,6 @@ func Descriptor() controllers.Descriptor {
 				"Check DNS-01 records with those resolvers, and never ask the authoritative servers.")
 			f.StringSliceVar(&o.httpNameservers, "acme-http01-solver-nameservers", nil,
 				"The resolvers for the HTTP-01 self-check, as host:port. The default is resolv.conf's.")
-			f.BoolVar(&o.ambient, "issuer-ambient-credentials", false, "Let Issuers use the cloud credentials of certlet's pod.")
 			f.BoolVar(&o.gatewayAPI, "enable-gateway-api", false, "Let HTTP-01 use HTTPRoutes. On by default with the gateways controller.")
 			f.StringSliceVar(&o.webhookGroups, "dns01-webhook-groups", nil,
 				"The API groups of the DNS-01 webhook solvers that Issuers may use. Takes a cluster grant.")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/issuer/acme/dns01"
+	"github.com/certlet/certlet/internal/issuer/ambient"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -39,7 +40,7 @@ func (r *run) dnsSolver(ctx context.Context) (solver, error) {
 		HTTP:      &http.Client{Timeout: providerTimeout},
 		Metadata:  metadataClient,
 		State:     &r.providerState,
-		Ambient:   r.ambient,
+		Ambient:   ambient.Enabled(),
 		Namespace: r.env.Namespace,
 		Check:     r.resolver.Check,
 		Webhook:   r.callWebhook,

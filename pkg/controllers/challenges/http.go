@@ -34,6 +34,9 @@ func (r *run) httpSolver() (solver, error) {
 		return existingIngress{route{r}}, nil
 	case config.Ingress != nil:
 		return ownIngress{route{r}}, nil
+	case len(config.GatewayHTTPRoute.ParentRefs) == 0:
+		return nil, controllers.Problemf("NoParentRefs", "the Issuer's gatewayHTTPRoute solver names no Gateway; "+
+			"add parentRefs: [{name: GATEWAY}] to it, with the Gateway that takes HTTP on port 80")
 	case !r.gatewayAPI:
 		return nil, controllers.Problemf("GatewayAPIDisabled",
 			"the solver needs HTTPRoutes; run certlet with --enable-gateway-api, and apply what certlet rbac then prints")

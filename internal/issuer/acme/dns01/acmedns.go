@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 )
 
 type acmeDNS struct {
@@ -100,5 +101,6 @@ func (p acmeDNS) update(ctx context.Context, account acmeDNSAccount, value strin
 	if json.Unmarshal(got.body, &answer) == nil && got.status == http.StatusOK && answer.TXT == value {
 		return nil
 	}
-	return &refusal{status: got.status, message: sanitize(answer.Error, account.Password, account.Username, account.Subdomain)}
+	message := cloudapi.Sanitize(answer.Error, account.Password, account.Username, account.Subdomain)
+	return &cloudapi.Refusal{Status: got.status, Message: message}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -71,7 +72,7 @@ func (p azureDNS) Present(ctx context.Context, record Record) error {
 		return append(records, azureTXT{[]string{record.Value}})
 	})
 	if notFound(err) {
-		err = fmt.Errorf("%w (%s); check subscriptionID, resourceGroupName and zoneType", errNoZone, refusalIn(err).message)
+		err = fmt.Errorf("%w (%s); check subscriptionID, resourceGroupName and zoneType", errNoZone, cloudapi.RefusalIn(err).Message)
 	}
 	if err != nil {
 		return fmt.Errorf("adding %s to the zone %s at Azure DNS: %w", record.FQDN, zone, err)

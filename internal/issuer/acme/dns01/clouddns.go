@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 )
 
 const cloudDNSAPI = "https://dns.googleapis.com/dns/v1"
@@ -82,7 +83,7 @@ func (p cloudDNS) edit(ctx context.Context, record Record, edit func(values []st
 	return retryOnConflict(ctx, isConflict, func() error {
 		found, err := p.list(ctx, zone+"/rrsets", url.Values{"name": {name}, "type": {"TXT"}})
 		if notFound(err) {
-			return fmt.Errorf("%w (%s); check project and hostedZoneName", errNoZone, refusalIn(err).message)
+			return fmt.Errorf("%w (%s); check project and hostedZoneName", errNoZone, cloudapi.RefusalIn(err).Message)
 		} else if err != nil {
 			return err
 		}
@@ -128,7 +129,7 @@ func (p cloudDNS) findZone(ctx context.Context, zone string) (string, error) {
 	case 1:
 		return names[0], nil
 	}
-	return "", fmt.Errorf("several zones have that name (%s); choose one with hostedZoneName", sanitize(strings.Join(names, ", ")))
+	return "", fmt.Errorf("several zones have that name (%s); choose one with hostedZoneName", cloudapi.Sanitize(strings.Join(names, ", ")))
 }
 
 func (p cloudDNS) list(ctx context.Context, address string, query url.Values) (all cloudDNSList, _ error) {

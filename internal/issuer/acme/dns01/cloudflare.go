@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 )
 
 const (
@@ -81,7 +82,7 @@ func (p cloudflare) Present(ctx context.Context, record Record) error {
 		return err
 	}
 	_, err = p.call(ctx, http.MethodPost, path, body)
-	if code := refusalIn(err).code; err != nil && code != cloudflareRecordExists && code != cloudflareIdenticalRecord {
+	if code := cloudapi.RefusalIn(err).Code; err != nil && code != cloudflareRecordExists && code != cloudflareIdenticalRecord {
 		return fmt.Errorf("adding %s at Cloudflare: %w", record.FQDN, err)
 	}
 	return nil
@@ -104,7 +105,7 @@ func (p cloudflare) CleanUp(ctx context.Context, record Record) error {
 			continue
 		}
 		_, err := p.call(ctx, http.MethodDelete, path+"/"+url.PathEscape(item.ID), nil)
-		if err != nil && refusalIn(err).code != cloudflareNoRecord {
+		if err != nil && cloudapi.RefusalIn(err).Code != cloudflareNoRecord {
 			return fmt.Errorf("removing %s at Cloudflare: %w", record.FQDN, err)
 		}
 	}
@@ -162,9 +163,10 @@ func (p cloudflare) call(ctx context.Context, method, path string, body []byte) 
 	if json.Unmarshal(got.body, &answer) == nil && answer.Success {
 		return &answer, nil
 	}
-	refused := &refusal{status: got.status, message: sanitize(strings.Join(cloudflareMessages(answer.Errors), "; "), p.credential)}
+	message := cloudapi.Sanitize(strings.Join(cloudflareMessages(answer.Errors), "; "), p.credential)
+	refused := &cloudapi.Refusal{Status: got.status, Message: message}
 	if len(answer.Errors) > 0 {
-		refused.code = strconv.Itoa(answer.Errors[0].Code)
+		refused.Code = strconv.Itoa(answer.Errors[0].Code)
 	}
 	return nil, refused
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 )
 
 const dnsTimeout = 5 * time.Second
@@ -15,7 +17,7 @@ func exchange(ctx context.Context, client dns.Client, server string, message *dn
 	client.Timeout = dnsTimeout
 	conn, err := client.DialContext(ctx, server)
 	if err != nil {
-		return nil, networkCause(err)
+		return nil, cloudapi.NetworkCause(err)
 	}
 	defer func() { _ = conn.Close() }()
 	// The library heeds a deadline, but not cancellation.
@@ -32,5 +34,5 @@ func exchange(ctx context.Context, client dns.Client, server string, message *dn
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	}
-	return answer, networkCause(err)
+	return answer, cloudapi.NetworkCause(err)
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/oauth2/google"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -46,7 +47,7 @@ func googleClient(ctx context.Context, ref *spec.KeyRef, env Env) (*restClient, 
 		// Whatever the file says, the signed assertion is for Google alone.
 		config.TokenURL, config.Audience = google.JWTTokenURL, ""
 		source := config.TokenSource(oauthContext(env.HTTP))
-		logIn := func(context.Context) (string, error) { return googleToken(source, sanitize(config.Email)) }
+		logIn := func(context.Context) (string, error) { return googleToken(source, cloudapi.Sanitize(config.Email)) }
 		return &restClient{http: env.HTTP, logIn: logIn, readError: googleError}, nil
 	})
 }

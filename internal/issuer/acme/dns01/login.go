@@ -6,20 +6,19 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 )
 
-// credentialsError is already fit to show, and is no answer of the service that was to be called.
-type credentialsError struct{ error }
-
-// forLibrary returns a client that holds a library's requests to the rules of do.
+// forLibrary returns a client that holds a library's requests to the rules of cloudapi.Do.
 func forLibrary(client *http.Client) *http.Client {
-	return &http.Client{Transport: libraryTransport{client}, CheckRedirect: noRedirect}
+	return &http.Client{Transport: libraryTransport{client}, CheckRedirect: cloudapi.NoRedirect}
 }
 
 type libraryTransport struct{ client *http.Client }
 
 func (t libraryTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	return do(t.client, request)
+	return cloudapi.Do(t.client, request)
 }
 
 // bearerToken matches an access token or an assertion, which a library holds and an answer may echo.
@@ -32,15 +31,16 @@ func loginRefusal(status int, body []byte, credentials ...string) error {
 		Description string `json:"error_description"`
 	}
 	if json.Unmarshal(body, &answer) != nil || answer.Code == "" {
-		return &refusal{status: status}
+		return &cloudapi.Refusal{Status: status}
 	}
 	// What follows differs between tries.
 	description, _, _ := strings.Cut(answer.Description, "Trace ID:")
-	return &refusal{status: status, message: sanitize(bearerToken.ReplaceAllString(answer.Code+": "+description, hidden), credentials...)}
+	message := bearerToken.ReplaceAllString(answer.Code+": "+description, cloudapi.Hidden)
+	return &cloudapi.Refusal{Status: status, Message: cloudapi.Sanitize(message, credentials...)}
 }
 
 // loginFailure keeps the first line of a library's error. Below that they quote whole answers.
 func loginFailure(err error, credentials ...string) error {
 	line, _, _ := strings.Cut(err.Error(), "\n")
-	return errors.New(sanitize(bearerToken.ReplaceAllString(line, hidden), credentials...))
+	return errors.New(cloudapi.Sanitize(bearerToken.ReplaceAllString(line, cloudapi.Hidden), credentials...))
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 )
 
 const (
@@ -55,7 +56,7 @@ func sharedClient[ID comparable](env Env, identity ID, build func() (*restClient
 
 // throttledError is a refusal that asked for a pause.
 type throttledError struct {
-	cause *refusal
+	cause *cloudapi.Refusal
 	until time.Time
 }
 
@@ -86,7 +87,7 @@ func (c *restClient) call(ctx context.Context, r restRequest) (err error) {
 	}
 	token, err := c.token(ctx)
 	if err != nil {
-		return credentialsError{err}
+		return cloudapi.CredentialsError{Err: err}
 	}
 	maps.Copy(request.Header, r.header)
 	request.Header.Set("Authorization", "Bearer "+token)
@@ -99,7 +100,7 @@ func (c *restClient) call(ctx context.Context, r restRequest) (err error) {
 	}
 
 	code, message := c.readError(answer.body)
-	refused := &refusal{status: answer.status, code: code, message: sanitize(message, token)}
+	refused := &cloudapi.Refusal{Status: answer.status, Code: code, Message: cloudapi.Sanitize(message, token)}
 	seconds, err := strconv.ParseUint(answer.header.Get("Retry-After"), 10, 32)
 	if err != nil || answer.status != http.StatusTooManyRequests {
 		return refused
@@ -121,13 +122,13 @@ func (c *restClient) token(ctx context.Context) (string, error) {
 
 // notFound reports whether the API itself, and no proxy on the way, said so.
 func notFound(err error) bool {
-	refused := refusalIn(err)
-	return refused.status == http.StatusNotFound && refused.code != ""
+	refused := cloudapi.RefusalIn(err)
+	return refused.Status == http.StatusNotFound && refused.Code != ""
 }
 
 // conflicted reports whether another writer got in the way of a conditional write.
 func conflicted(err error) bool {
-	status := refusalIn(err).status
+	status := cloudapi.RefusalIn(err).Status
 	return status == http.StatusConflict || status == http.StatusPreconditionFailed
 }
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -37,7 +38,7 @@ var (
 type route53 struct {
 	*route53State
 	client   *sdk.Client
-	identity awsIdentity
+	identity cloudapi.AWSIdentity
 	zoneID   string
 }
 
@@ -45,7 +46,7 @@ type route53 struct {
 type route53State struct {
 	limiter *rate.Limiter
 	slots   chan struct{}
-	// clients has one for each awsIdentity, with its credentials. changes has the last of each Record, until that is in sync.
+	// clients has one for each cloudapi.AWSIdentity, with its credentials. changes has the last of each Record, until that is in sync.
 	clients, changes *lru.Cache
 }
 
@@ -53,7 +54,7 @@ type route53State struct {
 func route53Traits(config *spec.Route53) Traits {
 	traits := Traits{build: func(ctx context.Context, env Env) (Provider, error) { return newRoute53(ctx, config, env) }}
 	if account := config.ServiceAccount(); account != nil {
-		traits.ServiceAccount, traits.SendTokenTo = account.Name, sendTokenTo(account)
+		traits.ServiceAccount, traits.SendTokenTo = account.Name, spec.SendToSTS(account.Audiences)
 	}
 	return traits
 }
@@ -65,8 +66,15 @@ func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, e
 	state := shared.(*route53State)
 	if account := config.ServiceAccount(); account != nil {
 		// This client is not kept, so that each sync sees whether the ServiceAccount still allows it.
-		identity := awsIdentity{role: config.Role, region: config.Region}
-		return route53{state, sdk.NewFromConfig(identity.webIdentityConfig(env, account)), identity, config.HostedZoneID}, nil
+		identity := cloudapi.AWSIdentity{Role: config.Role, Region: config.Region}
+		audiences := account.Audiences
+		if len(audiences) == 0 {
+			audiences = []string{spec.STSAudience}
+		}
+		cfg := identity.WebIdentityConfig(env.HTTP, account.Name, func(ctx context.Context) (string, error) {
+			return env.Token(ctx, account.Name, spec.SendToSTS(account.Audiences), audiences)
+		})
+		return route53{state, sdk.NewFromConfig(cfg), identity, config.HostedZoneID}, nil
 	}
 	identity, err := route53Identity(ctx, config, env)
 	if err != nil {
@@ -74,7 +82,7 @@ func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, e
 	}
 	client, ok := state.clients.Get(identity)
 	if !ok {
-		cfg, err := identity.config(ctx, env.HTTP)
+		cfg, err := identity.Config(ctx, env.HTTP)
 		if err != nil {
 			return nil, err
 		}
@@ -84,8 +92,8 @@ func newRoute53(ctx context.Context, config *spec.Route53, env Env) (Provider, e
 	return route53{state, client.(*sdk.Client), identity, config.HostedZoneID}, nil
 }
 
-func route53Identity(ctx context.Context, config *spec.Route53, env Env) (id awsIdentity, err error) {
-	id = awsIdentity{accessKeyID: config.AccessKeyID, role: config.Role, region: config.Region}
+func route53Identity(ctx context.Context, config *spec.Route53, env Env) (id cloudapi.AWSIdentity, err error) {
+	id = cloudapi.AWSIdentity{AccessKeyID: config.AccessKeyID, Role: config.Role, Region: config.Region}
 	if config.SecretAccessKey == nil {
 		if config.Auth != nil {
 			err = controllers.Problemf("NoCredential", "the route53 solver has auth and no role; give the role that the ServiceAccount may assume")
@@ -96,15 +104,15 @@ func route53Identity(ctx context.Context, config *spec.Route53, env Env) (id aws
 		return id, err
 	}
 	if ref := config.AccessKeyIDRef; ref != nil {
-		if id.accessKeyID, err = env.credential(ctx, *ref, ""); err != nil {
+		if id.AccessKeyID, err = env.credential(ctx, *ref, ""); err != nil {
 			return id, err
 		}
 		// AWS would quote the pieces of a header that it cannot parse.
-		if !plainValue.MatchString(id.accessKeyID) {
+		if !plainValue.MatchString(id.AccessKeyID) {
 			return id, invalidCredential(*ref, "is not an access key ID; store the ID alone, which starts with AKIA")
 		}
 	}
-	id.secretAccessKey, err = env.credential(ctx, *config.SecretAccessKey, "")
+	id.SecretAccessKey, err = env.credential(ctx, *config.SecretAccessKey, "")
 	return id, err
 }
 
@@ -118,7 +126,7 @@ func (p route53) Present(ctx context.Context, record Record) error {
 			}
 		}
 		// The next try waits for the same change, or a slow one would begin anew for ever.
-		if err = p.awaitSync(ctx, change); err != nil && refusalIn(err).code != "NoSuchChange" {
+		if err = p.awaitSync(ctx, change); err != nil && cloudapi.RefusalIn(err).Code != "NoSuchChange" {
 			p.changes.Add(record, change)
 		} else {
 			p.changes.Remove(record)
@@ -145,11 +153,11 @@ func (p route53) CleanUp(ctx context.Context, record Record) error {
 
 // nothingToDelete has to read the message, since one code serves for every fault in a change.
 func nothingToDelete(err error) bool {
-	refused := refusalIn(err)
-	if refused.code == "InvalidChangeBatch" {
-		return strings.Contains(refused.message, "not found") || strings.Contains(refused.message, "not permitted in zone")
+	refused := cloudapi.RefusalIn(err)
+	if refused.Code == "InvalidChangeBatch" {
+		return strings.Contains(refused.Message, "not found") || strings.Contains(refused.Message, "not permitted in zone")
 	}
-	return refused.code == "NoSuchHostedZone" || errors.Is(err, errNoZone)
+	return refused.Code == "NoSuchHostedZone" || errors.Is(err, errNoZone)
 }
 
 // change gives each value a multivalue record set of its own, so that writers
@@ -187,7 +195,7 @@ func (p route53) awaitSync(ctx context.Context, change *types.ChangeInfo) error 
 		case <-time.After(pause):
 		}
 		answer, err := callRoute53(ctx, p, p.client.GetChange, &sdk.GetChangeInput{Id: change.Id})
-		if refusalIn(err).status == http.StatusForbidden {
+		if cloudapi.RefusalIn(err).Status == http.StatusForbidden {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("asking whether the change has reached every site: %w", err)
@@ -225,7 +233,7 @@ func (p route53) findZone(ctx context.Context, zone string) (string, error) {
 	case 1:
 		return ids[0], nil
 	}
-	return "", fmt.Errorf("several public zones have that name (%s); choose one with hostedZoneID", sanitize(strings.Join(ids, ", ")))
+	return "", fmt.Errorf("several public zones have that name (%s); choose one with hostedZoneID", cloudapi.Sanitize(strings.Join(ids, ", ")))
 }
 
 // inTurn runs the calls for one record. Were all records let in at once, each would get its first call, and none its last.
@@ -247,5 +255,5 @@ func callRoute53[In, Out any](
 		return nil, errQueued
 	}
 	output, err := operation(ctx, input)
-	return output, p.identity.explain(err)
+	return output, p.identity.Explain(err)
 }

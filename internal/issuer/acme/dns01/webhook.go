@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 )
 
 // webhook speaks the protocol of cert-manager's out-of-tree solvers.
@@ -83,10 +84,10 @@ func webhookResult(body []byte) error {
 		}
 	}
 	switch {
-	case len(body) > maxBody || json.Unmarshal(body, &answer) != nil || answer.Response == nil:
+	case len(body) > cloudapi.MaxBody || json.Unmarshal(body, &answer) != nil || answer.Response == nil:
 		return errors.New("its answer is not a ChallengePayload with a response")
 	case !answer.Response.Success:
-		return errors.New(cmp.Or(sanitize(answer.Response.Status.Message), "it failed and gave no reason; see its log"))
+		return errors.New(cmp.Or(cloudapi.Sanitize(answer.Response.Status.Message), "it failed and gave no reason; see its log"))
 	}
 	return nil
 }

@@ -56,7 +56,11 @@ func (s Servers) get(config *spec.ACME) *server {
 	if roots := config.Roots(); len(roots) > 0 {
 		base.TLSClientConfig.RootCAs = pki.Pool(roots)
 	}
-	made := &server{slots: make(chan struct{}, maxSessions), client: &http.Client{Transport: transport{base}}}
+	guarded := transport{next: base}
+	if config.PlainLoopback() {
+		guarded.plainHost = config.Host()
+	}
+	made := &server{slots: make(chan struct{}, maxSessions), client: &http.Client{Transport: guarded}}
 	s.known.Add(key, made)
 	return made
 }

@@ -128,10 +128,14 @@ func (s *Session) send(ctx context.Context, method, address string, body []byte)
 }
 
 // transport counts requests and keeps them to HTTPS, redirected ones too.
-type transport struct{ next http.RoundTripper }
+type transport struct {
+	next http.RoundTripper
+	// plainHost, if set, is a loopback host that needs no TLS.
+	plainHost string
+}
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.URL.Scheme != "https" {
+	if req.URL.Scheme != "https" && (t.plainHost == "" || !strings.EqualFold(req.URL.Hostname(), t.plainHost)) {
 		return nil, fmt.Errorf("the CA named a URL with the scheme %q, and ACME needs https", req.URL.Scheme)
 	}
 	answer, err := t.next.RoundTrip(req)

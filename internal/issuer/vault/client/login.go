@@ -97,6 +97,7 @@ func (c *Client) lookUp(ctx context.Context, token string) (session, error) {
 func (c *Client) logIn(ctx context.Context) (_ session, err error) {
 	var mount string
 	var params Params
+	var secrets []string
 	switch auth := c.config.Auth; {
 	case auth.AppRole != nil:
 		mount, params = auth.AppRole.Path, Params{"role_id": auth.AppRole.RoleID, "secret_id": c.credential}
@@ -109,11 +110,16 @@ func (c *Client) logIn(ctx context.Context) (_ session, err error) {
 				return session{}, err
 			}
 		}
+	case auth.AWS != nil:
+		mount = auth.AWS.MountPath
+		if params, secrets, err = c.awsLogin(ctx); err != nil {
+			return session{}, err
+		}
 	default:
 		return c.lookUp(ctx, c.credential)
 	}
 	path := "auth/" + mount + "/login"
-	answer, err := send[struct{}](ctx, c, request{method: http.MethodPost, path: path, params: params})
+	answer, err := send[struct{}](ctx, c, request{method: http.MethodPost, path: path, params: params, secrets: secrets})
 	if err == nil && !spec.IsWord(answer.Auth.Token) {
 		err = &Refusal{Path: path, Message: "it holds no token, as when a second factor is required"}
 	}

@@ -77,6 +77,8 @@ type request struct {
 	params       Params
 	public       bool
 	token        string
+	// secrets are what else an answer may echo, and no message may.
+	secrets []string
 }
 
 type response[T any] struct {
@@ -122,7 +124,7 @@ func send[T any](ctx context.Context, c *Client, r request) (answer response[T],
 			return answer, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, r.method, strings.TrimSuffix(c.config.Server, "/")+"/v1/"+r.path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, r.method, c.config.URL(r.path), bytes.NewReader(body))
 	if err != nil {
 		return answer, err
 	}
@@ -178,12 +180,12 @@ func (c *Client) failure(r request, status int, body []byte) error {
 	if json.Unmarshal(body, &answer) == nil && len(answer.Errors) > 0 {
 		message = strings.Join(strings.Fields(strings.Join(answer.Errors, "; ")), " ")
 	}
-	for _, secret := range []string{r.token, r.params["jwt"], c.credential} {
+	for _, secret := range append([]string{r.token, r.params["jwt"], c.credential}, r.secrets...) {
 		if secret != "" {
 			message = strings.ReplaceAll(message, secret, "[redacted]")
 		}
 	}
-	switch message = diag.Truncate(message, maxMessage); {
+	switch message = diag.Truncate(stsRequestID.ReplaceAllString(message, ""), maxMessage); {
 	case status < http.StatusBadRequest:
 		return controllers.Problemf("VaultUnavailable",
 			"Vault at %s answered with a redirect, and certlet sends credentials to no other address; set server to that of the active node",
