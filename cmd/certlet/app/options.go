@@ -21,6 +21,7 @@ import (
 	"github.com/certlet/certlet/internal/cli/permissions"
 	"github.com/certlet/certlet/internal/controllers/identities"
 	"github.com/certlet/certlet/internal/controllers/listener"
+	"github.com/certlet/certlet/internal/issuer/ambient"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
 )
@@ -37,6 +38,7 @@ type options struct {
 	later      []string
 	listener   listener.Config
 	identities identities.Options
+	ambient    ambient.Options
 
 	name              string
 	selection         []string
@@ -84,6 +86,7 @@ func newOptions(outside []controllers.Descriptor) *options {
 	o.flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
 		"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. The Role names just these.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
+	o.ambient.AddFlags(o.flags)
 	// An outside controller keeps a flag of the same name.
 	o.flags.AddFlagSet(o.once.newFlags())
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
