@@ -63,9 +63,10 @@ func identity(team *rig.Team, caller signing.Caller) (leaf *x509.Certificate) {
 func refusedFor(team *rig.Team, reason string, ask func() error) {
 	team.Helper()
 	team.Eventually(func() error {
-		if refusal, ok := errors.AsType[*signing.Refusal](ask()); !ok || refusal.Reason != reason {
+		err := ask()
+		if refusal, ok := errors.AsType[*signing.Refusal](err); !ok || refusal.Reason != reason {
 			time.Sleep(time.Second / 2)
-			return fmt.Errorf("want %s, got %v", reason, refusal)
+			return errors.Join(errors.New("no refusal for "+reason), err)
 		}
 		return nil
 	})
