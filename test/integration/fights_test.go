@@ -70,6 +70,8 @@ func TestASecretThatIsWipedEachTimeIsPutBack(t *testing.T) {
 			}
 			stop := fight(team, undo)
 			team.AwaitEvent("Warning WriteConflict ConfigMap/web.certificate", writer, "certlet writes again at")
+			// That Event can be about the status, and come before the losses are on record.
+			team.Secret("certlet-backoff.web")
 			certlet.Stop()
 			certlet = certlet.Start()
 			certlet.AwaitLog("certlet writes again at")
