@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/controllers/signer"
 	"github.com/certlet/certlet/internal/daemon"
 	"github.com/certlet/certlet/internal/daemon/standby"
 	"github.com/certlet/certlet/internal/daemon/workloop"
@@ -49,10 +50,6 @@ type replica struct {
 }
 
 func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
-	if os.Getenv("GOGC") == "" {
-		// The heap is small, so collecting it more often costs little and saves much of it.
-		debug.SetGCPercent(40)
-	}
 	gates := featuregate.NewFeatureGate()
 	if err := logsapi.AddFeatureGates(gates); err != nil {
 		return err
@@ -69,6 +66,7 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 		return err
 	}
 	o.ambient.Apply()
+	tuneCollector(o.runsLater(p, signer.Name))
 	klog.InfoS("Starting certlet", "version", release(), "namespace", p.Namespace, "controllers", p.Controllers)
 	if err := awaitPermissions(ctx, o, p, server); ctx.Err() != nil && o.once.enabled {
 		return errInterrupted
@@ -89,6 +87,19 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 		return newOnce(r, o).run(ctx, listener, os.Stdout)
 	}
 	return r.run(ctx, listener)
+}
+
+// tuneCollector trades processor time for memory, unless the user has.
+func tuneCollector(signs bool) {
+	switch {
+	case os.Getenv("GOGC") != "":
+	case signs:
+		// Requests leave much garbage beside a small heap. At 40, collecting it takes a third of the time.
+		debug.SetGCPercent(200)
+	default:
+		// The heap is small, so collecting it more often costs little and saves much of it.
+		debug.SetGCPercent(40)
+	}
 }
 
 func newReplica(o *options, p *plan, server *rest.Config, clock clock.WithTicker) (*replica, error) {
