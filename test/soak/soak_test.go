@@ -78,6 +78,8 @@ func start(t *testing.T) *campaign {
 	for _, team := range c.teams() {
 		// checkRefusals takes the place of the usual check for a 403. The race detector would sleep for a second at each exit.
 		team.Binary, team.Refusals, team.Env = binary, true, append(team.Env, "GORACE=atexit_sleep_ms=0")
+		// The check for leaks reads the heap's goal, which a signer's own GOGC would triple, noise and all.
+		team.Env = append(team.Env, "GOGC=40")
 	}
 	c.clock, c.signer = newClock(c.teams()), newRelay(c.team)
 	c.internet, c.vault = c.team.Internet(pebble.Config{}), vault.Start(c.team)
