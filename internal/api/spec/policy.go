@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 )
 
@@ -66,6 +67,9 @@ func ParsePolicy(text string) (rules []PolicyRule, err error) {
 func (r *PolicyRule) check(path string) error {
 	if r.MaxDuration != nil && *r.MaxDuration < Duration(minLifetime) {
 		return fieldError(child(path, "maxDuration"), "must be at least 1h")
+	}
+	if i := slices.IndexFunc(r.Namespaces, func(name string) bool { return strings.Contains(name, "{namespace}") }); i >= 0 {
+		return fieldError(index(child(path, "namespaces"), i), "{namespace} is whoever asks, so here it would admit all; write the name")
 	}
 	var badRange, badUsage error
 	r.networks, badRange = convertAll(child(path, "ipRanges"), r.IPRanges, ipRange)

@@ -157,6 +157,14 @@ func TestAMisspeltAnnotationRefuses(t *testing.T) {
 	}
 }
 
+func TestARuleCannotListWhoeverAsks(t *testing.T) {
+	for _, list := range []string{"['{namespace}']", "[shop, '{namespace}*']"} {
+		if _, err := read("[{namespaces: " + list + "}]"); !Refused(err) || !strings.Contains(err.Error(), "would admit all") {
+			t.Errorf("%s: %v", list, err)
+		}
+	}
+}
+
 func TestAsIssuedAcceptsWhatAPolicyChanged(t *testing.T) {
 	asked := Request{Issuer: caIssuer, Request: request("commonName: CA, isCA: true, dnsNames: [a.test, a], privateKey: {algorithm: ECDSA}"),
 		Optional: []string{"a"}}
