@@ -159,6 +159,7 @@ func TestTenantsFollowRotationsWithNoEdit(t *testing.T) {
 	tenant.Put("trust.bundle", "sources: [{issuer: shared}]\ntarget: {configMap: {name: trust, key: ca.crt}}")
 	tenantLeaf(tenant, "web")
 	tenant.Ready("web.certificate", "trust.bundle")
+	pasted := service.Remote("corp")
 	bundle := func() []byte { return []byte(tenant.ConfigMap("trust").Data["ca.crt"]) }
 
 	for web, round := tenant.Pair("web"), 0; round < 5; round++ {
@@ -184,6 +185,18 @@ func TestTenantsFollowRotationsWithNoEdit(t *testing.T) {
 			}
 			return nil
 		})
+	}
+
+	// A copy of the first manifest has only the roots that were pasted, and harms no other.
+	tenant.Put("copy.issuer", pasted)
+	tenant.NotReady("copy.issuer", "SignerNotTrusted")
+	tenant.Advance(30 * time.Second)
+	tenantLeaf(tenant, "api")
+	tenant.Ready("api.certificate")
+	if events := tenant.Events(); slices.ContainsFunc(events, func(e string) bool {
+		return strings.Contains(e, "SignerNotTrusted") && !strings.Contains(e, "copy.issuer")
+	}) {
+		t.Errorf("the copy has failed others:\n%s", strings.Join(events, "\n"))
 	}
 
 	platform.Certlet("rotate-ca", "--compromised")

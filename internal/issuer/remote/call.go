@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/utils/lru"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/api/spec"
@@ -45,7 +46,8 @@ func call[Answer, Request any](
 	if err != nil {
 		return answer, err
 	}
-	server := audience + pasted(config)
+	// An Issuer with stale roots must not fail the others of its signer.
+	server := audience + names.Hash(pki.EncodeCertificates(roots...))
 	if err := t.outages.check(server); err != nil {
 		return answer, err
 	}
@@ -103,11 +105,12 @@ func (t *Type) explain(ctx context.Context, config *spec.Remote, err error) erro
 	case !errors.As(err, new(unreachable)):
 		return err
 	}
-	retry(retryUnreachable)
 	if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		retry(followEvery)
 		return controllers.Problemf("SignerNotTrusted", "%s does not show a certificate that certlet can trust (%v); "+
 			"check remote.server, and paste the present certlet-ca-bundle of that namespace into remote.caBundle", config.URL(), cause.Err)
 	}
+	retry(retryUnreachable)
 	return controllers.Problemf("SignerUnreachable", "the signer at %s cannot be reached (%s); certlet keeps trying. "+
 		"Check remote.server, NetworkPolicies, and that its certlet runs the signer controller", config.URL(), withoutPorts(err))
 }
