@@ -137,6 +137,9 @@ func TestABackupHasCertManagersResources(t *testing.T) {
 		return err
 	})
 
+	// The namespace's admin may not list them.
+	lost.Contains(lost.Shell("certlet backup 2>&1 >partial.yaml"), "that you may not list: Certificate/web")
+
 	team := rig.New(t)
 	team.Apply(lost.Certlet("backup", lost.AsClusterAdmin()), team.AsClusterAdmin())
 	team.InstallAsClusterAdmin(compat).Start()

@@ -66,7 +66,8 @@ kubectl label serviceaccount copied certlet.io/managed=true`)
 	team.Certlet("purge", "--yes")
 	team.NoConfigMap("db.certificate")
 	team.Kept(db)
-	team.Contains(everything(), "secret/certlet-ca\n", "secret/certlet-ledger\n", "secret/certlet-crl.", "secret/web\n", "secret/ci\n")
+	team.Contains(everything(), "secret/certlet-ca\n", "secret/certlet-ledger\n", "secret/certlet-crl.", "secret/web\n", "secret/ci\n",
+		"secret/certlet-issuer.certlet-ca\n")
 	team.Contains(team.Certlet("purge", "--yes", "--keys"), "certlet-ca")
 
 	var left []string

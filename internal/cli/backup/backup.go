@@ -17,6 +17,7 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 )
 
 // Backup is one of a namespace.
@@ -55,16 +56,25 @@ func Take(ctx context.Context, n *status.Namespace) (*Backup, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, used := new(Backup), newReferences(all)
+	b, used, absent := new(Backup), newReferences(all), sets.New[string]()
 	if err := n.EachSecret(ctx, "", func(secret *corev1.Secret) {
 		if !inProgress(secret) && (used.secrets.Has(secret.Name) || isManaged(secret) || isCredential(secret)) {
 			b.addSecret(secret, all)
+			for _, writer := range storage.Owners(secret) {
+				if all[writer] == nil && !names.Reserved(secret.Name) {
+					absent.Insert(writer.String())
+				}
+			}
 			if secret.Type == corev1.SecretTypeServiceAccountToken {
 				used.accounts.Insert(secret.Annotations[corev1.ServiceAccountNameKey])
 			}
 		}
 	}); err != nil {
 		return nil, err
+	}
+	if len(absent) > 0 {
+		b.notef("it has the Secrets of these, which were deleted, or else are cert-manager's resources that you may not list: %s",
+			pki.Summary(sets.List(absent)))
 	}
 	if err := b.addAccounts(ctx, n, used); err != nil {
 		return nil, err

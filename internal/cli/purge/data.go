@@ -26,6 +26,8 @@ func stepForSecret(secret *corev1.Secret, keys bool) step {
 	switch isRecord := names.Reserved(secret.Name) && secret.Name != names.BuiltinCA; {
 	case isRecord && strings.HasPrefix(secret.Name, names.CRLPrefix):
 		s.what = "the revocations of a CA"
+	case isRecord && strings.HasPrefix(secret.Name, names.IssuerStatePrefix):
+		s.what = "the roots or the account of an Issuer"
 	case isRecord:
 	case holdsUsersKey(secret):
 		s = stepForTarget(secrets, secret.ObjectMeta, nil, false, false)
@@ -48,7 +50,7 @@ func holdsUsersKey(secret *corev1.Secret) bool {
 
 // goesWithKeys is true of all but the Secrets that are known to hold nothing that a certlet installed later would miss.
 func goesWithKeys(secret *corev1.Secret) bool {
-	if strings.HasPrefix(secret.Name, names.IssuerStatePrefix) || strings.HasPrefix(secret.Name, names.ChallengePrefix) {
+	if strings.HasPrefix(secret.Name, names.ChallengePrefix) {
 		return false
 	}
 	writers := slices.Collect(maps.Values(storage.Owners(secret)))
