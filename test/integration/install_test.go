@@ -224,6 +224,7 @@ func TestChartRefusals(t *testing.T) {
 		"extraArgs: [--controllers=rollouts]":                  "the value controllers",
 		"extraArgs: [--cert-manager-compat]":                   "the value certManagerCompat",
 		"extraArgs: [--http-address=:80]":                      "certlet manifests",
+		"extraArgs: [--once]":                                  "certlet manifests --once",
 		"extraArgs: [-n, other]":                               "--flag=value",
 		"controllers: [certificate]":                           "choose from",
 		"controllers: [bundles, -bundles]":                     "names both",

@@ -78,6 +78,10 @@ func (w Workload) Objects() ([]runtime.Object, error) {
 		objects = append(objects, networkPolicy(meta, container.Ports))
 	}
 	if w.SignerAddress != "" {
+		// Callers reach a pod until kube-proxy has learnt that it is stopping.
+		deployment.Spec.Template.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{
+			PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 5}},
+		}
 		objects = append(objects, signerService(meta))
 	}
 	if w.HTTP01Address != "" {

@@ -57,6 +57,9 @@ spec:
         {{- end }}
         {{- if $plan.signs }}
         - {name: signer, containerPort: 9443}
+        {{- /* Callers reach a pod until kube-proxy has learnt that it is stopping. */}}
+        lifecycle:
+          preStop: {sleep: {seconds: 5}}
         {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: http}

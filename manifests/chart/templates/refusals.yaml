@@ -22,6 +22,8 @@
     {{- fail (printf "extraArgs: set the value %s instead of --%s, so that the chart can follow it as certlet rbac does" (get $valueFor $flag) $flag) -}}
   {{- else if has $flag (list "namespace" "http-address" "http01-address" "signer-address") -}}
     {{- fail (printf "extraArgs: the chart settles --%s; remove it, or use certlet manifests" $flag) -}}
+  {{- else if has $flag (list "once" "schedule") -}}
+    {{- fail (printf "extraArgs: the chart installs a Deployment, whose pods must not exit; use certlet manifests --%s" $flag) -}}
   {{- else if and $.Values.rbac.create (has $flag (list "dns01-webhook-groups" "leader-elect-resource-name")) -}}
     {{- fail (printf "--%s takes permissions that this chart does not grant. %s" $flag $remedy) -}}
   {{- end -}}
