@@ -20,8 +20,8 @@ type Confinement struct {
 	MayWrite func() error
 }
 
-// Apply returns a copy of config whose clients obey the policy.
-func (p Confinement) Apply(config *rest.Config) (*rest.Config, error) {
+// Apply returns a copy of config whose clients are confined.
+func (c Confinement) Apply(config *rest.Config) (*rest.Config, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (p Confinement) Apply(config *rest.Config) (*rest.Config, error) {
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		// A proxy in front of the API server may add a prefix to every path.
-		return &transport{Confinement: p, prefix: strings.TrimSuffix(server.Path, "/"), next: next}
+		return &transport{Confinement: c, prefix: strings.TrimSuffix(server.Path, "/"), next: next}
 	})
 	return config, nil
 }
@@ -63,26 +63,34 @@ func OnAnyReplica(ctx context.Context) context.Context {
 	return context.WithValue(ctx, anyReplica{}, true)
 }
 
+// MayWrite returns the error of asLeader, unless ctx is from OnAnyReplica.
+func MayWrite(ctx context.Context, asLeader func() error) error {
+	if ctx.Value(anyReplica{}) != nil {
+		return nil
+	}
+	return asLeader()
+}
+
 var selfReviews = []string{
 	"/apis/authentication.k8s.io/v1/selfsubjectreviews",
 	"/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
 	"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
 }
 
-func (p Confinement) check(ctx context.Context, method, path string) error {
+func (c Confinement) check(ctx context.Context, method, path string) error {
 	if slices.Contains(selfReviews, path) || method == http.MethodGet && path == TokenKeysPath {
 		return nil
 	}
-	if !p.reaches(method, strings.Split(strings.Trim(path, "/"), "/")) {
-		return fmt.Errorf("certlet is confined to namespace %q, and did not send this request", p.Namespace)
+	if !c.reaches(method, strings.Split(strings.Trim(path, "/"), "/")) {
+		return fmt.Errorf("certlet is confined to namespace %q, and did not send this request", c.Namespace)
 	}
-	if method != http.MethodGet && p.MayWrite != nil && ctx.Value(anyReplica{}) == nil {
-		return p.MayWrite()
+	if method != http.MethodGet && c.MayWrite != nil {
+		return MayWrite(ctx, c.MayWrite)
 	}
 	return nil
 }
 
-func (p Confinement) reaches(method string, path []string) bool {
+func (c Confinement) reaches(method string, path []string) bool {
 	if slices.ContainsFunc(path, func(part string) bool { return part == "" || part == "." || part == ".." }) {
 		return false
 	}
@@ -97,13 +105,13 @@ func (p Confinement) reaches(method string, path []string) bool {
 	}
 	if path[0] == "namespaces" {
 		// The Namespace object and its subresources are cluster-scoped.
-		return len(path) > 2 && path[1] == p.Namespace && path[2] != "status" && path[2] != "finalize"
+		return len(path) > 2 && path[1] == c.Namespace && path[2] != "status" && path[2] != "finalize"
 	}
 	resource := path[0]
 	if len(path) > 2 {
 		resource += "/" + path[2]
 	}
-	return slices.ContainsFunc(p.ClusterRules, func(rule rbacv1.PolicyRule) bool {
+	return slices.ContainsFunc(c.ClusterRules, func(rule rbacv1.PolicyRule) bool {
 		return slices.Contains(rule.APIGroups, group) && (slices.Contains(rule.Resources, resource) || slices.Contains(rule.Resources, "*"))
 	})
 }

@@ -22,7 +22,7 @@ import (
 )
 
 // Gate is the one way to a signature, whoever asks. It applies the policies (policies.go, trustdomain.go), keeps the private key
-// from the Issuer, stores and limits the orders that are pending (orders.go, tenants.go), and writes the audit line.
+// from the Issuer, stores and limits the orders that are pending (orders.go, orderlimits.go), and writes the audit line.
 type Gate struct {
 	instance controllers.Instance
 	issuers  *Registry
@@ -61,6 +61,32 @@ func (g *Gate) Issue(ctx context.Context, from *Named, request Request, key cryp
 	request.PublicKey = key.Public()
 	request.CSR = func(template *pki.Request, form pki.CSRForm) ([]byte, error) { return template.CSRIn(form, key) }
 	return g.sign(ctx, from, request, key)
+}
+
+// Narrowed is the error for a CSR that is true to a request, of which a policy allows less.
+type Narrowed struct{ Allowed *pki.Request }
+
+func (Narrowed) Error() string {
+	return "a policy allows less than the CSR asks for; make one for that"
+}
+
+// IssueFor is Issue for a caller that keeps its key. The CSR has passed pki.ParseCSR.
+func (g *Gate) IssueFor(ctx context.Context, from *Named, request Request, csr *x509.CertificateRequest) (Response, error) {
+	asked, form := *request.Template, from.Spec.CSRForm()
+	asked.Key, asked.Holder = pki.TypeOf(csr.PublicKey), TenantOf(request.Requester.ID.Name)
+	allowed, err := g.admit(ctx, from, request.Requester, &asked)
+	switch {
+	case err != nil:
+		return Response{}, err
+	case allowed.Implies(csr, form):
+	case asked.Implies(csr, form):
+		return Response{}, Narrowed{allowed}
+	default:
+		return Response{}, controllers.Problemf(InvalidCSR, "the CSR has extensions or a subject of its own; leave those to the request")
+	}
+	request.Template, request.PublicKey = allowed, csr.PublicKey
+	request.CSR = func(*pki.Request, pki.CSRForm) ([]byte, error) { return csr.Raw, nil }
+	return g.sign(ctx, from, request, nil)
 }
 
 // admit is Preview, which also ends an order that a policy has come to forbid.

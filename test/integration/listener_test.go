@@ -9,6 +9,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -120,4 +121,19 @@ func TestTheListenerRefuses(t *testing.T) {
 	rig.Must(askIdentity(team, other, bare))
 	team.Public(certlet.Log())
 	team.Confidential(theirs)
+}
+
+func TestTokenKeysThatCannotBeReadAreReported(t *testing.T) {
+	team := rig.Parallel(t)
+	instance := team.Install("--controllers=*,signer")
+	instance.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		// Taking the binding away would fail the other tests.
+		if r.URL.Path == "/openid/v1/jwks" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		apiServer.ServeHTTP(w, r)
+	})
+	instance.Start()
+	team.AwaitEvent("Warning TokenKeysUnavailable", "system:service-account-issuer-discovery")
 }

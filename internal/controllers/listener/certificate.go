@@ -64,18 +64,21 @@ func (c *certificate) get(hello *tls.ClientHelloInfo) (*tls.Certificate, error) 
 	return pair, err
 }
 
-func (c *certificate) loop() controllers.Loop {
-	atStart := func(add func(string)) error {
-		add(c.id.Name)
+func atStart(key string) informers.Source {
+	return func(add func(string)) error {
+		add(key)
 		return nil
 	}
+}
+
+func (c *certificate) loop() controllers.Loop {
 	onChange := c.store.Keys(func(obj *objects.Object) []string {
 		if obj.ID != c.id {
 			return nil
 		}
 		return []string{c.id.Name}
 	})
-	return controllers.Loop{Name: "signer-certificate", Sources: []informers.Source{atStart, onChange},
+	return controllers.Loop{Name: "signer-certificate", Sources: []informers.Source{atStart(c.id.Name), onChange},
 		Sync: func(ctx context.Context, _ string) error {
 			return c.env.Events.Outcome(ctx, daemon.AboutInstance(c.env.Instance), c.sync(ctx))
 		}}

@@ -3,12 +3,8 @@ package listener
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
-	"math"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,36 +14,12 @@ import (
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/daemon"
 	"github.com/certlet/certlet/internal/daemon/metrics"
-	"github.com/certlet/certlet/internal/daemon/quota"
-	"github.com/certlet/certlet/internal/daemon/workloop"
 	"github.com/certlet/certlet/internal/issuer"
-	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/pkg/controllers"
 )
 
-const (
-	// handleTimeout ends before the caller gives up, so that it learns why.
-	handleTimeout = 10 * time.Second
-	// retrySoon is for what is under way.
-	retrySoon = 2 * time.Second
-)
-
-// Limit holds each caller, on each replica, to a rate and to so many requests at once.
-type Limit struct {
-	key   func(Caller) string
-	rates *quota.Rates
-	slots *quota.Slots
-	text  string
-}
-
-// NewLimit returns a Limit for the callers that have the same key, which a message can show.
-func NewLimit(key func(Caller) string, perSecond, burst, atOnce int) *Limit {
-	return &Limit{
-		key: key, rates: quota.NewRates(time.Second/time.Duration(perSecond), burst), slots: quota.NewSlots(atOnce),
-		text: fmt.Sprintf("%d requests a second, after a burst of %d, and %d at once", perSecond, burst, atOnce),
-	}
-}
+// handleTimeout ends before the caller gives up, so that it learns why.
+const handleTimeout = 10 * time.Second
 
 // Call is a request whose token has been verified.
 type Call[Body any] struct {
@@ -100,15 +72,11 @@ func (r Route[Body, Answer]) AddTo(l *Listener) {
 }
 
 func (r Route[Body, Answer]) serve(ctx context.Context, caller Caller, req *http.Request) (none Answer, _ error) {
-	key := r.Limit.key(caller)
-	release := r.Limit.slots.Take(key)
-	if release != nil {
-		defer release()
+	release, err := r.Limit.take(caller)
+	if err != nil {
+		return none, err
 	}
-	if release == nil || !r.Limit.rates.Take(key) {
-		return none, &signing.Refusal{Status: http.StatusTooManyRequests, Reason: "TooManyRequests", RetryAfter: time.Second,
-			Message: fmt.Sprintf("%s is past its limit of %s; try again in a moment", key, r.Limit.text)}
-	}
+	defer release()
 
 	call := Call[Body]{Caller: caller, Issuer: req.PathValue("issuer")}
 	body, err := io.ReadAll(io.LimitReader(req.Body, signing.MaxRequest+1))
@@ -122,17 +90,6 @@ func (r Route[Body, Answer]) serve(ctx context.Context, caller Caller, req *http
 	return r.Serve(ctx, call)
 }
 
-// InvalidRequest is the reason for what no certlet would send.
-const InvalidRequest = "InvalidRequest"
-
-// Refusef returns a Refusal.
-func Refusef(status int, reason, format string, args ...any) error {
-	return &signing.Refusal{Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
-
-// InvalidCSR is the Refusal for an error of pki.ParseCSR.
-func InvalidCSR(err error) error { return Refusef(http.StatusBadRequest, issuer.InvalidCSR, "%v", err) }
-
 // Answer returns what the Gate has signed, as it is sent.
 func Answer(ctx context.Context, kind objects.Kind, response issuer.Response) signing.Certificate {
 	metrics.Issued.WithLabelValues(string(kind), response.Issuer).Inc()
@@ -142,41 +99,6 @@ func Answer(ctx context.Context, kind objects.Kind, response issuer.Response) si
 	return signing.Certificate{
 		Chain: string(pki.EncodeCertificates(response.FullChain()...)), Roots: string(pki.EncodeCertificates(response.Roots...)),
 	}
-}
-
-func asRefusal(err error) *signing.Refusal {
-	if refusal, ok := errors.AsType[*signing.Refusal](err); ok {
-		return refusal
-	}
-	problem := controllers.AsProblem(err)
-	switch {
-	case controllers.Stale(err):
-		return &signing.Refusal{Status: http.StatusServiceUnavailable, Reason: workloop.WriteConflict, RetryAfter: time.Second,
-			Message: "another replica wrote at the same time; try again"}
-	case problem == nil:
-		return &signing.Refusal{Status: http.StatusInternalServerError, Reason: workloop.RequestFailed, RetryAfter: retrySoon,
-			Message: "a request to the API server or to the CA failed; if this lasts, see the log of the certlet that signs"}
-	}
-	refusal := &signing.Refusal{Status: http.StatusUnprocessableEntity, Reason: problem.Reason, Message: problem.Message}
-	switch {
-	case errors.As(err, &objects.Waiting{}):
-		refusal.Status, refusal.RetryAfter = http.StatusServiceUnavailable, retrySoon
-	case policy.Refused(err):
-		refusal.Status = http.StatusForbidden
-	}
-	return refusal
-}
-
-func notServed(w http.ResponseWriter, _ *http.Request) {
-	refuse(w, &signing.Refusal{Status: http.StatusNotFound, Reason: "NotServed",
-		Message: "this certlet does not serve that; remote Issuers need its controller signer, and pods identities"})
-}
-
-func refuse(w http.ResponseWriter, refusal *signing.Refusal) {
-	if refusal.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds()))))
-	}
-	reply(w, refusal.Status, refusal)
 }
 
 func reply[T any](w http.ResponseWriter, status int, body T) {

@@ -3,15 +3,19 @@ package listener
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
+
+	"github.com/certlet/certlet/internal/daemon"
+	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
 )
 
 const (
@@ -24,6 +28,8 @@ const (
 	rememberedTokens = 1024
 )
 
+const keysUnavailable = "TokenKeysUnavailable"
+
 // keySet is one answer of the API server.
 type keySet struct {
 	jose.JSONWebKeySet
@@ -32,7 +38,7 @@ type keySet struct {
 	verified *lru.Cache
 }
 
-// keys follows the API server's keys for tokens. It fetches only for a caller, so an idle certlet asks nothing.
+// keys follows the API server's keys for tokens. Once it has some, it fetches only for a caller, so an idle certlet asks nothing.
 type keys struct {
 	fetch func(context.Context) ([]byte, error)
 	clock clock.PassiveClock
@@ -81,11 +87,25 @@ func (k *keys) update(ctx context.Context) {
 		err = json.Unmarshal(text, &set.JSONWebKeySet)
 	}
 	if k.tried = k.clock.Now(); err != nil {
-		k.err = fmt.Errorf("the API server's keys for tokens cannot be read: %w; "+
-			"a cluster admin must bind system:service-account-issuer-discovery to certlet's ServiceAccount, as Kubernetes does by default", err)
+		remedy := "see that the API server is in reach"
+		if apierrors.IsForbidden(err) {
+			remedy = "a cluster admin must bind system:service-account-issuer-discovery to certlet's ServiceAccount, as Kubernetes does by default"
+		}
+		k.err = controllers.Problemf(keysUnavailable, "the API server's keys for tokens cannot be read: %v; %s", err, remedy)
 		klog.FromContext(ctx).Error(k.err, "Tokens are verified by the keys that were last read, if any")
 		return
 	}
 	set.fetched = k.tried
 	k.set.Store(set)
+}
+
+// loop warns for as long as there are no keys, since every caller is then refused.
+func (k *keys) loop(env controllers.Env) controllers.Loop {
+	return controllers.Loop{Name: "token-keys", Sources: []informers.Source{atStart("keys")}, Sync: func(ctx context.Context, _ string) error {
+		_, err := k.current(ctx)
+		if err != nil {
+			controllers.WakeAt(ctx, env.Clock.Now().Add(3*refetchAfter))
+		}
+		return env.Events.Outcome(ctx, daemon.AboutInstance(env.Instance), err)
+	}}
 }

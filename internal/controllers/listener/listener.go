@@ -1,6 +1,6 @@
 // Package listener is the TLS endpoint that the signer and identities controllers share, on every replica. It listens (this file),
 // keeps its own certificate (certificate.go), verifies ServiceAccount tokens (tokens.go, keys.go), and reads and answers
-// requests (handle.go).
+// requests (handle.go, limit.go, refusal.go).
 package listener
 
 import (
@@ -103,8 +103,6 @@ func (c *Config) Build(env controllers.Env) (*Listener, controllers.Controller, 
 	if err != nil {
 		return nil, controllers.Controller{}, err
 	}
-	// A caller cannot choose the replica.
-	env.MayWrite = func() error { return nil }
 	store := objects.NewStore(env)
 	issuers := all.NewRegistry(issuer.Env{Env: env, Objects: store})
 	c.built = &Listener{Objects: store, Issuers: issuers, Gate: issuer.NewGate(env, issuers), mux: http.NewServeMux(), tokens: tokens}
@@ -119,5 +117,5 @@ func (c *Config) Build(env controllers.Env) (*Listener, controllers.Controller, 
 		klog.InfoS("Serving signatures", "address", socket.Addr().String())
 		return daemon.Serve(ctx, tls.NewListener(socket, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: own.get}), c.built.mux)
 	}
-	return c.built, controllers.Controller{Loops: []controllers.Loop{own.loop()}, Serve: serve}, nil
+	return c.built, controllers.Controller{Loops: []controllers.Loop{own.loop(), tokens.keys.loop(env)}, Serve: serve}, nil
 }

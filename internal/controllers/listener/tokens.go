@@ -50,31 +50,49 @@ type claims struct {
 
 // verifier checks tokens offline, since TokenReview takes a ClusterRole.
 type verifier struct {
-	keys      *keys
+	keys *keys
+	// issuer is the cluster's when certlet started. issuerNow is for one that has changed since.
 	issuer    string
+	issuerNow func() (string, error)
 	audiences []string
 }
 
 func newVerifier(env controllers.Env, own *rest.Config, audiences []string) (*verifier, error) {
-	token := []byte(own.BearerToken)
-	if own.BearerTokenFile != "" {
-		var err error
-		if token, err = os.ReadFile(own.BearerTokenFile); err != nil {
-			return nil, err
-		}
-	}
-	var self claims
-	parsed, err := jwt.ParseSigned(string(token), algorithms)
-	if err != nil || parsed.UnsafeClaimsWithoutVerification(&self) != nil || self.Issuer == "" || self.Caller.Namespace == "" {
-		return nil, errors.New("it learns from its own token who issues the cluster's, and certlet has none of that kind; " +
-			"run certlet in a pod, or with a token from kubectl create token")
+	issuer, err := issuerOf(own)
+	if err != nil {
+		return nil, err
 	}
 	fetch := func(ctx context.Context) ([]byte, error) {
 		// Not by way of the discovery document, which may point outside the cluster.
 		return env.Client.CoreV1().RESTClient().Get().AbsPath(daemon.TokenKeysPath).SetHeader("Accept", "*/*").DoRaw(ctx)
 	}
 	// Tokens are dated by the API server, whatever clock dates certificates.
-	return &verifier{&keys{fetch: fetch, clock: clock.RealClock{}}, self.Issuer, audiences}, nil
+	return &verifier{&keys{fetch: fetch, clock: clock.RealClock{}}, issuer, func() (string, error) { return issuerOf(own) }, audiences}, nil
+}
+
+// issuerOf returns who has issued certlet's own token, which the kubelet keeps fresh.
+func issuerOf(own *rest.Config) (_ string, err error) {
+	token := []byte(own.BearerToken)
+	if own.BearerTokenFile != "" {
+		if token, err = os.ReadFile(own.BearerTokenFile); err != nil {
+			return "", err
+		}
+	}
+	var self claims
+	parsed, err := jwt.ParseSigned(string(token), algorithms)
+	if err != nil || parsed.UnsafeClaimsWithoutVerification(&self) != nil || self.Issuer == "" || self.Caller.Namespace == "" {
+		return "", errors.New("it learns from its own token who issues the cluster's, and certlet has none of that kind; " +
+			"run certlet in a pod, or with a token from kubectl create token")
+	}
+	return self.Issuer, nil
+}
+
+func (v *verifier) isClusters(issuer string) bool {
+	if issuer == v.issuer {
+		return true
+	}
+	now, err := v.issuerNow()
+	return err == nil && issuer == now
 }
 
 func unauthorized(reason, format string, args ...any) error {
@@ -91,9 +109,10 @@ func (v *verifier) verify(ctx context.Context, token string) (Caller, error) {
 	if err != nil {
 		return Caller{}, err
 	}
-	switch err := c.Validate(jwt.Expected{Issuer: v.issuer, AnyAudience: v.audiences, Time: v.keys.clock.Now()}); {
-	case errors.Is(err, jwt.ErrInvalidIssuer):
-		return Caller{}, unauthorized("TokenWrongIssuer", "the token is not from %s; ask from within the signer's cluster", v.issuer)
+	switch err := c.Validate(jwt.Expected{AnyAudience: v.audiences, Time: v.keys.clock.Now()}); {
+	case !v.isClusters(c.Issuer):
+		return Caller{}, unauthorized("TokenWrongIssuer", "the token is not from %s; ask from within the signer's cluster or, "+
+			"if that has a new --service-account-issuer, restart the signer's certlet", v.issuer)
 	case errors.Is(err, jwt.ErrInvalidAudience):
 		return Caller{}, unauthorized("TokenWrongAudience",
 			"the token is not for the audience %s; use that host as the server, or have yours added to --signer-hosts", v.audiences[0])
@@ -110,9 +129,9 @@ func (v *verifier) verify(ctx context.Context, token string) (Caller, error) {
 func (v *verifier) signed(ctx context.Context, token string) (*claims, error) {
 	set, err := v.keys.current(ctx)
 	if err != nil {
-		return nil, &signing.Refusal{
-			Status: http.StatusServiceUnavailable, Reason: "TokenKeysUnavailable", Message: err.Error(), RetryAfter: refetchAfter,
-		}
+		// The cause is not for a caller who is still unknown.
+		return nil, &signing.Refusal{Status: http.StatusServiceUnavailable, Reason: keysUnavailable, RetryAfter: refetchAfter,
+			Message: "the API server's keys for tokens cannot be read; the Events of the signer's namespace say why"}
 	}
 	digest := sha256.Sum256([]byte(token))
 	if known, ok := set.verified.Get(digest); ok {

@@ -40,7 +40,8 @@ func newKey(id string) jose.JSONWebKey {
 
 func newCluster(key jose.JSONWebKey) (*cluster, *verifier) {
 	c := &cluster{clock: clocktesting.NewFakePassiveClock(time.Now()), published: []jose.JSONWebKey{key.Public()}}
-	return c, &verifier{issuer: "https://cluster", audiences: []string{"certlet://signer"}, keys: &keys{clock: c.clock,
+	issuerNow := func() (string, error) { return "https://renamed", nil }
+	return c, &verifier{issuer: "https://cluster", issuerNow: issuerNow, audiences: []string{"certlet://signer"}, keys: &keys{clock: c.clock,
 		fetch: func(context.Context) ([]byte, error) {
 			if c.fetches++; c.away {
 				return nil, errors.New("connection refused")
@@ -84,6 +85,7 @@ func TestTokens(t *testing.T) {
 		"another key, one ID": {c.token(jose.ES256, newKey("one"), nil), "TokenWrongKey"},
 		"another key":         {c.token(jose.ES256, newKey("two"), nil), "TokenWrongKey"},
 		"issuer":              {with(func(c *claims) { c.Issuer = "https://other" }), "TokenWrongIssuer"},
+		"a new issuer":        {with(func(c *claims) { c.Issuer = "https://renamed" }), "OK"},
 		"no issuer":           {with(func(c *claims) { c.Issuer = "" }), "TokenWrongIssuer"},
 		"audience":            {with(func(c *claims) { c.Audience = c.Audience[:1] }), "TokenWrongAudience"},
 		"no audience":         {with(func(c *claims) { c.Audience = nil }), "TokenWrongAudience"},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon"
 	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -100,8 +101,8 @@ func (c *Client) Watch(ctx context.Context) {
 // Sign runs sign, which asks Vault for a signature, unless there is an outage, too many workers wait on
 // Vault already, or a request with the same key was refused a moment ago. A *Refusal becomes a Problem.
 func (c *Client) Sign(ctx context.Context, key string, sign func() error) error {
-	// A replica that does not lead does not even log in.
-	if err := c.env.MayWrite(); err != nil {
+	// A replica that does not lead does not even log in, but to answer a caller.
+	if err := daemon.MayWrite(ctx, c.env.MayWrite); err != nil {
 		return err
 	}
 	now := c.env.Clock.Now()

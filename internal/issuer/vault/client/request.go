@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/certlet/certlet/internal/daemon"
 	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -64,9 +65,9 @@ func ReadPublic[T any](ctx context.Context, c *Client, path string) (T, error) {
 	return call[T](ctx, c, request{method: http.MethodGet, path: path, public: true})
 }
 
-// Write posts params, if this replica leads, and returns the data of the answer.
+// Write posts params, if this replica may write, and returns the data of the answer.
 func Write[T any](ctx context.Context, c *Client, path string, params Params) (data T, err error) {
-	if err := c.env.MayWrite(); err != nil {
+	if err := daemon.MayWrite(ctx, c.env.MayWrite); err != nil {
 		return data, err
 	}
 	return call[T](ctx, c, request{method: http.MethodPost, path: path, params: params})

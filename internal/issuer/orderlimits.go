@@ -1,0 +1,90 @@
+package issuer
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/daemon/quota"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// These limits on each tenant keep it from using up what all share at a CA.
+const (
+	maxPendingOrders = 10
+	// countedFor keeps orders that fail, or that the tenant has given up, from blocking its others for long.
+	countedFor       = time.Hour
+	newOrderBurst    = 50
+	newOrderInterval = 30 * time.Minute
+)
+
+// TenantOrders returns the tenant of an order's Secret, or nothing. It suits an index.
+func TenantOrders(secret *corev1.Secret) []string {
+	if order := ReadOrder(secret); order != nil && TenantOf(order.Certificate) != "" {
+		return []string{TenantOf(order.Certificate)}
+	}
+	return nil
+}
+
+// orderLimits holds tenants to the limits above.
+type orderLimits struct {
+	of  func(ctx context.Context, tenant string) []*corev1.Secret
+	new *quota.Rates
+
+	mu sync.Mutex
+	// unseen holds the orders that were allowed a moment ago, and that the cache may not show yet.
+	unseen map[string]unseenOrder
+}
+
+type unseenOrder struct {
+	tenant string
+	until  time.Time
+}
+
+const cacheLag = 10 * time.Second
+
+func newOrderLimits(env controllers.Env) *orderLimits {
+	return &orderLimits{
+		of:  env.Informers.Secrets().Own().Index(names.Prefix+"tenantOrders", TenantOrders),
+		new: quota.NewRates(newOrderInterval, newOrderBurst), unseen: map[string]unseenOrder{},
+	}
+}
+
+// OrderedAt is when a tenant's order began, or the zero time if that is not known.
+func OrderedAt(order *corev1.Secret) time.Time {
+	began, _ := time.Parse(time.RFC3339, order.Annotations[names.OrderedAtAnnotation])
+	return began
+}
+
+// begin counts the order with this name, or returns why a tenant may not begin it.
+func (l *orderLimits) begin(ctx context.Context, tenant, name string, now time.Time) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.unseen, func(_ string, order unseenOrder) bool { return now.After(order.until) })
+	others := sets.New[string]()
+	for other, order := range l.unseen {
+		if order.tenant == tenant {
+			others.Insert(other)
+		}
+	}
+	for _, order := range l.of(ctx, tenant) {
+		if others.Delete(order.Name); len(ReadOrder(order).Chain) == 0 && now.Sub(OrderedAt(order)) < countedFor {
+			others.Insert(order.Name)
+		}
+	}
+	if others.Delete(name); len(others) >= maxPendingOrders {
+		return controllers.Problemf(TooManyOrders, "namespace %s has %d orders pending, which is the limit; this one begins when one has ended",
+			tenant, maxPendingOrders)
+	}
+	if !l.new.Take(tenant) {
+		return controllers.Problemf(TooManyOrders, "namespace %s may begin %d orders, and then one in %s; this one waits for its turn",
+			tenant, newOrderBurst, newOrderInterval)
+	}
+	l.unseen[name] = unseenOrder{tenant, now.Add(cacheLag)}
+	return nil
+}
