@@ -65,7 +65,8 @@ linters:
           - *controllers
           - {pkg: github.com/certlet/certlet/internal, desc: it is in a higher layer}
         bottom:
-          files: ["**/internal/pki/**", "**/internal/diag/**", "**/internal/dates/**", "**/internal/api/names/**", "**/internal/daemon/observe/**"]
+          files: ["**/internal/pki/**", "**/internal/diag/**", "**/internal/dates/**", "**/internal/api/names/**",
+            "**/internal/daemon/observe/**", "**/internal/daemon/standby/**"]
           list-mode: lax
           allow:
           - github.com/certlet/certlet/internal/api/names
@@ -92,7 +93,7 @@ linters:
           - {pkg: google.golang.org/grpc, desc: only the sidecar links gRPC}
           - {pkg: github.com/certlet/certlet/internal/agent, desc: only the sidecar links gRPC}
         issuer-types:
-          files: ["**/pkg/controllers/**", "**/cmd/**", "!**/pkg/controllers/orders/**", "!**/pkg/controllers/challenges/**", "!$test"]
+          files: ["**/pkg/controllers/**", "**/internal/controllers/**", "**/cmd/**", "!**/pkg/controllers/orders/**", "!**/pkg/controllers/challenges/**", "!$test"]
           deny:
           - {pkg: github.com/certlet/certlet/internal/issuer/ca, desc: use the issuer interface}
           - {pkg: github.com/certlet/certlet/internal/issuer/selfsigned, desc: use the issuer interface}

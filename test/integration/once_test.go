@@ -82,6 +82,24 @@ func TestOnceRespectsTheLease(t *testing.T) {
 	team.Contains(finish(team, waiting, 2), `"Leading"`, "Ready: 2 of 3")
 }
 
+func TestOnceWaitsForAFallbackButNotForASignerThatRefuses(t *testing.T) {
+	platform := rig.Parallel(t)
+	service := platform.SignerService()
+	platform.Run("--controllers=*,signer", service.Flag)
+	caIssuer(platform, "corp", platform.CA("corp"))
+	platform.Annotate("corp", "certlet.io/policy", everyTenant)
+	tenant, certlet := newTenant(platform, service, "corp")
+	untilFollowed(tenant, func() error {
+		return rig.Holds(tenant.Kubectl("get", "cm", "-l", "certlet.io/ready=true"), "shared.issuer")
+	})
+	certlet.Stop()
+
+	tenant.Put("denied.certificate", leaf("denied", "issuerRef: {name: shared}"))
+	tenant.Put("spare.certificate", leaf("spare", "issuerRef: {name: nonesuch}", "fallbackIssuerRef: {name: certlet-ca}"))
+	tenant.Contains(finish(tenant, certlet.Launch("--once"), 2), "Certificate/denied is not ready (PolicyDenied)",
+		"Certificate/spare is ready (FallbackInUse)")
+}
+
 func TestTheCronJobIsAccepted(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Shell(`certlet manifests --schedule='17 */6 * * *' | kubectl apply -f -

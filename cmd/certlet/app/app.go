@@ -19,18 +19,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/pkg/controllers"
-	"github.com/certlet/certlet/pkg/controllers/bundles"
-	"github.com/certlet/certlet/pkg/controllers/cainjector"
-	"github.com/certlet/certlet/pkg/controllers/certificates"
-	"github.com/certlet/certlet/pkg/controllers/challenges"
-	"github.com/certlet/certlet/pkg/controllers/csrapprover"
-	"github.com/certlet/certlet/pkg/controllers/gateways"
-	"github.com/certlet/certlet/pkg/controllers/ingresses"
-	"github.com/certlet/certlet/pkg/controllers/issuers"
-	"github.com/certlet/certlet/pkg/controllers/kubeconfigs"
-	"github.com/certlet/certlet/pkg/controllers/orders"
-	"github.com/certlet/certlet/pkg/controllers/rollouts"
-	"github.com/certlet/certlet/pkg/controllers/services"
 )
 
 // Config is what a main can change. The zero value is certlet as released.
@@ -39,23 +27,6 @@ type Config struct {
 	Controllers []controllers.Descriptor
 	// Clock dates certificates and times their renewal. The default is the real one.
 	Clock clock.WithTicker
-}
-
-func builtinControllers() []controllers.Descriptor {
-	return []controllers.Descriptor{
-		issuers.Descriptor(),
-		certificates.Descriptor(),
-		services.Descriptor(),
-		ingresses.Descriptor(),
-		orders.Descriptor(),
-		challenges.Descriptor(),
-		bundles.Descriptor(),
-		rollouts.Descriptor(),
-		kubeconfigs.Descriptor(),
-		gateways.Descriptor(),
-		cainjector.Descriptor(),
-		csrapprover.Descriptor(),
-	}
 }
 
 // Main runs the process's command line, and returns its exit status.

@@ -66,7 +66,7 @@ func runDaemon(ctx context.Context, o *options, clock clock.WithTicker) error {
 		return err
 	}
 	o.ambient.Apply()
-	tuneCollector(o.runsLater(p, signer.Name))
+	tuneCollector(o.runsBuiltin(p, signer.Name))
 	klog.InfoS("Starting certlet", "version", release(), "namespace", p.Namespace, "controllers", p.Controllers)
 	if err := awaitPermissions(ctx, o, p, server); ctx.Err() != nil && o.once.enabled {
 		return errInterrupted
@@ -153,12 +153,12 @@ type clients struct {
 
 // connect returns clients that reach the namespace and these cluster resources, and write only as leader.
 func (r *replica) connect(instance controllers.Instance, server *rest.Config, clusterRules []rbacv1.PolicyRule) (c clients, err error) {
-	policy := daemon.Confinement{Namespace: instance.Namespace, ClusterRules: clusterRules, MayWrite: r.election.MayWrite}
-	c.Instance, c.MayWrite = instance, policy.MayWrite
-	if c.config, err = policy.Apply(server); err != nil {
+	confinement := daemon.Confinement{Namespace: instance.Namespace, ClusterRules: clusterRules, MayWrite: r.election.MayWrite}
+	c.Instance, c.MayWrite = instance, confinement.MayWrite
+	if c.config, err = confinement.Apply(server); err != nil {
 		return c, err
 	}
-	if c.Server, err = policy.Apply(rest.AnonymousClientConfig(server)); err != nil {
+	if c.Server, err = confinement.Apply(rest.AnonymousClientConfig(server)); err != nil {
 		return c, err
 	}
 	if c.Client, err = kubernetes.NewForConfig(c.config); err != nil {

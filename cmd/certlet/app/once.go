@@ -1,80 +1,29 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/daemon/observe"
-	"github.com/certlet/certlet/internal/daemon/workloop"
 )
 
 const (
 	checkSettledEvery = 250 * time.Millisecond
 	// quietSpell is how long no sync may have run, for a deletion to come back through its watch.
 	quietSpell = time.Second
-	// shortWait is the longest timer that a run waits for. Those of periodic checks are longer.
-	shortWait = 20 * time.Second
 )
 
-// longerWaits replace shortWait for some loops.
-var longerWaits = map[string]time.Duration{
-	// A CA, or DNS, can take minutes.
-	"orders": workloop.LongestWait, "challenges": workloop.LongestWait,
-	// The turn of a fallback Issuer comes after this long, which only the running process counts.
-	"certificates": 30 * time.Second,
-}
-
 var errInterrupted = errors.New("stopped before all was settled; the next run goes on from here")
-
-// onceOptions are the flags for a certlet that exits when its work is done.
-type onceOptions struct {
-	flags        *pflag.FlagSet
-	enabled      bool
-	timeout      time.Duration
-	scheduleText string
-	// schedule is nil unless one was given.
-	schedule *objects.Schedule
-}
-
-func (o *onceOptions) newFlags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("once", pflag.ContinueOnError)
-	flags.BoolVar(&o.enabled, "once", false,
-		"Work until all is settled, print a summary, and exit: with 0 if every object is Ready, and else with 2.")
-	flags.DurationVar(&o.timeout, "once-timeout", 10*time.Minute, "The longest that --once works, or waits for the Lease.")
-	flags.StringVar(&o.scheduleText, "schedule", "",
-		"When a CronJob runs certlet --once, in UTC. A status then says if a certificate would expire between runs.")
-	o.flags = flags
-	return flags
-}
-
-func (o *onceOptions) check() (err error) {
-	if o.flags.Changed("schedule") {
-		if o.schedule, err = objects.ParseSchedule(o.scheduleText); err != nil {
-			return fmt.Errorf("--schedule: %w", err)
-		}
-	}
-	switch {
-	case o.timeout <= 0:
-		return errors.New("--once-timeout must be more than 0")
-	case !o.enabled && (o.schedule != nil || o.flags.Changed("once-timeout")):
-		return errors.New("--schedule and --once-timeout are for --once; add that")
-	}
-	return nil
-}
 
 // once is a replica that stops when all is settled.
 type once struct {
@@ -157,21 +106,20 @@ func (o *once) await(ctx context.Context) (unsettled string) {
 // workLeft names something that this replica, as the leader, is still at.
 func (o *once) workLeft() string {
 	for _, loop := range o.loops {
-		if progress := loop.Progress(); !progress.Idle || time.Since(progress.LastSync) < quietSpell {
-			return "the queue " + progress.Loop
-		} else if i := slices.IndexFunc(progress.Unfinished, func(u workloop.Unfinished) bool { return underWay(progress.Loop, u) }); i >= 0 {
-			return fmt.Sprintf("%s, in the queue %s", progress.Unfinished[i].Key, progress.Loop)
+		progress := loop.Progress()
+		if !progress.Idle || time.Since(progress.LastSync) < quietSpell {
+			return "certlet's work on " + progress.Loop
+		}
+		for _, u := range progress.Unfinished {
+			if u.UnderWay || objects.IsBusy(u.Err) {
+				return fmt.Sprintf("certlet's work on %s, such as %s", progress.Loop, u.Key)
+			}
 		}
 	}
 	if o.lags.Any() || o.events.Backlog() > 0 {
 		return "the API server"
 	}
 	return ""
-}
-
-// underWay reports whether a key is worth waiting for. If not, it takes a user, or the next run.
-func underWay(loop string, u workloop.Unfinished) bool {
-	return objects.IsBusy(u.Err) || u.Wait > 0 && u.Wait <= cmp.Or(longerWaits[loop], shortWait)
 }
 
 // workLeftForOther is workLeft for a standby. It has nothing to wait for if a leader is alive, and has left nothing to do.
@@ -197,50 +145,4 @@ func (o *once) workLeftForOther(ctx context.Context) string {
 		return waiting
 	}
 	return ""
-}
-
-// entries are the objects, and each Service, Ingress or the like that could not be given its Certificates.
-func (o *once) entries() (entries []status.Entry) {
-	if o.ready() != nil {
-		return nil
-	}
-	for _, obj := range o.all() {
-		entries = append(entries, status.FromStatus(obj, o.clock.Now()))
-	}
-	for _, loop := range o.loops {
-		for _, u := range loop.Progress().Unfinished {
-			if u.Err == nil || !slices.Contains([]string{"Service", "Ingress", "Gateway", "Route"}, u.Subject.Kind) {
-				continue
-			}
-			if problem := workloop.Explain(u.Err); problem.Reason != "IdleAnnotation" {
-				entries = append(entries, status.Entry{Kind: u.Subject.Kind, Name: u.Subject.Name, Reason: problem.Reason, Message: problem.Message})
-			}
-		}
-	}
-	slices.SortFunc(entries, func(a, b status.Entry) int { return strings.Compare(a.Kind+"/"+a.Name, b.Kind+"/"+b.Name) })
-	return entries
-}
-
-func (o *once) summarize(out io.Writer, entries []status.Entry, unsettled string) error {
-	var text strings.Builder
-	if err := status.WriteTable(&text, entries, o.clock.Now()); err != nil {
-		return err
-	}
-	var ready int
-	for _, e := range entries {
-		if e.Ready {
-			ready++
-		}
-		if e.Reason != objects.Ready {
-			fmt.Fprintln(&text, e.Summary())
-		}
-	}
-	if unsettled != "" {
-		fmt.Fprintf(&text, "stopped after --once-timeout=%s, still waiting for %s; the next run goes on from here\n", o.timeout, unsettled)
-	}
-	fmt.Fprintf(&text, "Ready: %d of %d\n", ready, len(entries))
-	if _, err := io.WriteString(out, text.String()); err != nil || ready == len(entries) {
-		return err
-	}
-	return checkFailed(firstNotReady(entries))
 }

@@ -34,8 +34,8 @@ type options struct {
 	*connection
 	flags *pflag.FlagSet
 	known []controllers.Descriptor
-	// later are the names of those that came from laterControllers.
-	later      []string
+	// builtin are the names of the yieldingControllers that no outside one has displaced.
+	builtin    []string
 	listener   listener.Config
 	identities identities.Options
 	ambient    ambient.Options
@@ -83,12 +83,13 @@ func newOptions(outside []controllers.Descriptor) *options {
 	o.flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
 	o.flags.BoolVar(&o.compat, "cert-manager-compat", false,
 		"Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
-	o.flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
-		"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. The Role names just these.")
 	o.flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
-	o.ambient.AddFlags(o.flags)
-	// An outside controller keeps a flag of the same name.
-	o.flags.AddFlagSet(o.once.newFlags())
+	o.addYielding(o.once.addFlags)
+	o.addYielding(o.ambient.AddFlags)
+	o.addYielding(func(flags *pflag.FlagSet) {
+		flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
+			"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. The Role names just these.")
+	})
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{
 		"leader-election-namespace":      "leader-elect-resource-namespace",

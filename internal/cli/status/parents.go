@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -29,7 +30,12 @@ var parentKinds = []parentKind{
 	{"Route", "route", schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}},
 }
 
-// parent is a Service, Ingress or Gateway, and the Certificates that stand for it.
+// IsParentKind reports whether certlet makes Certificates for resources of this kind.
+func IsParentKind(kind string) bool {
+	return slices.ContainsFunc(parentKinds, func(k parentKind) bool { return k.kind == kind })
+}
+
+// parent is a Service, Ingress, Gateway or Route, and the Certificates that stand for it.
 type parent struct {
 	parentKind
 	namespace, name string

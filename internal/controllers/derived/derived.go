@@ -27,6 +27,9 @@ import (
 // Written is the reason of the Event on a parent whose Certificate was made or changed.
 const Written = "CertificateWritten"
 
+// IdleAnnotation is the reason for annotations that have no effect, on a parent that has its Certificates all the same.
+const IdleAnnotation = "IdleAnnotation"
+
 // Needs is the grant of a Loop, given list and watch on its own resource.
 func Needs(instance controllers.Instance, own rbacv1.PolicyRule) rbac.Grant {
 	return objects.ReaderGrant(instance, own, rbac.Rule("configmaps", "create", "patch", "delete"))
@@ -134,7 +137,7 @@ func (p Parents[T]) sync(ctx context.Context, w writer, ref corev1.ObjectReferen
 		err = cmp.Or(w.prune(ctx, children, wanted), skipped, misspelt, misplaced)
 	}
 	if err == nil && len(notes) > 0 {
-		return controllers.Problemf("IdleAnnotation", "%s", strings.Join(notes, "; "))
+		return controllers.Problemf(IdleAnnotation, "%s", strings.Join(notes, "; "))
 	}
 	return err
 }

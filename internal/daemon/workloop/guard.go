@@ -39,6 +39,7 @@ type attempt struct {
 	runner   *Runner
 	key      string
 	retries  int
+	patience time.Duration
 	subject  atomic.Pointer[corev1.ObjectReference]
 	reported atomic.Bool
 }

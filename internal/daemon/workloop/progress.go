@@ -1,6 +1,7 @@
 package workloop
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -11,16 +12,23 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// LongestWait is the longest timer that leaves a key Unfinished. It is less than the pause after an ACME CA's refusal.
-const LongestWait = 4 * time.Minute
+const (
+	// shortWait is the longest timer that counts as work under way. Those of periodic checks are longer.
+	shortWait = 20 * time.Second
+	// ForCA suits a wait for a CA or for DNS. It is less than the pause after an ACME CA's refusal.
+	ForCA = 4 * time.Minute
+)
 
-// Unfinished is a key whose last sync failed, or asked to run again before long.
+// BePatient has the current sync's timer, or its back-off, count as work under way if it is no longer than this.
+func BePatient(ctx context.Context, longest time.Duration) { attemptIn(ctx).patience = longest }
+
+// Unfinished is a key whose last sync failed, or whose work is under way.
 type Unfinished struct {
 	Key     string
 	Subject corev1.ObjectReference
 	Err     error
-	// Wait is the length of its timer or back-off, or 0 if only a change will bring it back soon.
-	Wait time.Duration
+	// UnderWay means that it will be synced again before long. If not, it takes a user, or a long wait.
+	UnderWay bool
 }
 
 // Progress is how a loop stands.
@@ -63,17 +71,9 @@ func (p *progress) begin() {
 
 // end notes how a sync ended, and when it asked to run again.
 func (p *progress) end(a *attempt, err error, wake time.Time) {
-	u := Unfinished{Key: a.key, Err: err}
+	u := Unfinished{Key: a.key, Err: err, UnderWay: a.underWay(err, wake)}
 	if subject := a.subject.Load(); subject != nil {
 		u.Subject = *subject
-	}
-	if wait := wake.Sub(a.runner.Clock.Now()); !wake.IsZero() && wait <= LongestWait {
-		u.Wait = max(wait, firstRetry)
-	}
-	if backoff := min(firstRetry<<min(a.retries, 16), lastRetry); err != nil && controllers.AsProblem(err) == nil {
-		if u.Wait == 0 || backoff < u.Wait {
-			u.Wait = backoff
-		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -81,7 +81,13 @@ func (p *progress) end(a *attempt, err error, wake time.Time) {
 	if p.unfinished == nil {
 		p.unfinished = map[string]Unfinished{}
 	}
-	if delete(p.unfinished, a.key); err != nil || u.Wait > 0 {
+	if delete(p.unfinished, a.key); err != nil || u.UnderWay {
 		p.unfinished[a.key] = u
 	}
+}
+
+func (a *attempt) underWay(err error, wake time.Time) bool {
+	patience := max(a.patience, shortWait)
+	retried := err != nil && controllers.AsProblem(err) == nil
+	return !wake.IsZero() && wake.Sub(a.runner.Clock.Now()) <= patience || retried && min(firstRetry<<min(a.retries, 16), lastRetry) <= patience
 }

@@ -101,6 +101,10 @@ func (c *controller) fallsBack(ctx context.Context, obj *objects.Object, s state
 	due := dates.Latest(c.failures.note(obj, s.now).Add(patience), s.fallbackDue())
 	if s.now.Before(due) {
 		controllers.WakeAt(ctx, due)
+		if due.Sub(s.now) <= failingAfter {
+			// Only this process counts that time, so the next run would begin again.
+			workloop.BePatient(ctx, failingAfter)
+		}
 	}
 	return !s.now.Before(due)
 }

@@ -78,6 +78,7 @@ type run struct {
 }
 
 func (c *controller) sync(ctx context.Context, name string) error {
+	workloop.BePatient(ctx, workloop.ForCA)
 	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name), config: "present"}
 	if r.record == nil {
 		return nil

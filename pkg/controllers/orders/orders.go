@@ -100,6 +100,7 @@ type run struct {
 }
 
 func (c *controller) sync(ctx context.Context, name string) error {
+	workloop.BePatient(ctx, workloop.ForCA)
 	r := &run{controller: c, record: c.secrets.Own().Get(ctx, name), authorizations: protocol.Authorizations{}}
 	if r.Order = acme.ReadOrder(r.record); r.Order == nil || len(r.Chain) > 0 {
 		return nil

@@ -1,0 +1,59 @@
+package app
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/cli/status"
+	"github.com/certlet/certlet/internal/controllers/derived"
+	"github.com/certlet/certlet/internal/daemon/workloop"
+)
+
+// entries are the objects, and each Service, Ingress or the like that could not be given its Certificates.
+func (o *once) entries() (entries []status.Entry) {
+	if o.ready() != nil {
+		return nil
+	}
+	for _, obj := range o.all() {
+		entries = append(entries, status.FromStatus(obj, o.clock.Now()))
+	}
+	for _, loop := range o.loops {
+		for _, u := range loop.Progress().Unfinished {
+			if u.Err == nil || !status.IsParentKind(u.Subject.Kind) {
+				continue
+			}
+			if problem := workloop.Explain(u.Err); problem.Reason != derived.IdleAnnotation {
+				entries = append(entries, status.Entry{Kind: u.Subject.Kind, Name: u.Subject.Name, Reason: problem.Reason, Message: problem.Message})
+			}
+		}
+	}
+	slices.SortFunc(entries, func(a, b status.Entry) int { return strings.Compare(a.Kind+"/"+a.Name, b.Kind+"/"+b.Name) })
+	return entries
+}
+
+func (o *once) summarize(out io.Writer, entries []status.Entry, unsettled string) error {
+	var text strings.Builder
+	if err := status.WriteTable(&text, entries, o.clock.Now()); err != nil {
+		return err
+	}
+	var ready int
+	for _, e := range entries {
+		if e.Ready {
+			ready++
+		}
+		if e.Reason != objects.Ready {
+			fmt.Fprintln(&text, e.Summary())
+		}
+	}
+	if unsettled != "" {
+		fmt.Fprintf(&text, "stopped after --once-timeout=%s, still waiting for %s; the next run goes on from here\n", o.timeout, unsettled)
+	}
+	fmt.Fprintf(&text, "Ready: %d of %d\n", ready, len(entries))
+	if _, err := io.WriteString(out, text.String()); err != nil || ready == len(entries) {
+		return err
+	}
+	return checkFailed(firstNotReady(entries))
+}
