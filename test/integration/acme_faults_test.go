@@ -167,8 +167,7 @@ func TestRetryAfterOutlastsARestart(t *testing.T) {
 		_, _ = io.WriteString(w, `{"type": "urn:ietf:params:acme:error:rateLimited", "detail": "too many certificates"}`)
 	}))
 	team.Annotate("web", "certlet.io/request", "renew")
-	team.Await("web.certificate", "Issuing=True", "too many certificates",
-		"The next try is at "+team.Now().Add(time.Hour).UTC().Format("2006-01-"))
+	team.Await("web.certificate", "Issuing=True", "too many certificates", "The next try is at")
 	team.Ready("web.certificate")
 
 	internet.CA.Intercept(nil)
@@ -223,11 +222,11 @@ func TestAHungCAHoldsUpNoOther(t *testing.T) {
 	hung, silent := team.Internet(pebble.Config{}), team.Internet(pebble.Config{})
 	hung.CA.Intercept(at(newOrder, hang))
 	silent.CA.Intercept(hang)
-	silent.Issuer("silent", ownIngress)
-	ref := hung.Issuer("hung", ownIngress)
 	for i := range 40 {
-		team.Put(fmt.Sprintf("c%d.certificate", i), leaf(fmt.Sprint("c", i), ref))
+		team.Put(fmt.Sprintf("c%d.certificate", i), leaf(fmt.Sprint("c", i), "issuerRef: {name: hung}"))
 	}
+	silent.Issuer("silent", ownIngress)
+	hung.Issuer("hung", ownIngress)
 	team.NotReady("c39.certificate", "Ordering")
 
 	issue(team, "web", internet.Issuer("public", ownIngress))

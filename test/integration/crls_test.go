@@ -93,7 +93,7 @@ func TestARevocationSurvivesAKillAfterEachWrite(t *testing.T) {
 	old := keepsItsKey(team, "web")
 	crlBundle(team, "certlet-ca")
 	certlet.Stop()
-	team.Contains(team.Fails("revoke", "web", "--timeout=2s"), "stopped waiting")
+	team.Contains(team.Fails("revoke", "web", "--timeout=8s"), "stopped waiting")
 	killAfterEachWrite(team, certlet.Instance, func() bool {
 		return !sameKey(old, team.Pair("web")) && len(published(team).lists()[0].RevokedCertificateEntries) == 1 &&
 			!strings.Contains(team.Kubectl("get", "secrets", "-o", "name"), "certlet-revoke.")

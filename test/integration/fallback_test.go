@@ -16,6 +16,7 @@ func TestTheFallbackSignsInTheLastTenthAndTheNextRenewalGoesBack(t *testing.T) {
 	first := issue(team, "web", caIssuer(team, "corp", corp), toBuiltin, "duration: 10d")
 
 	team.DeleteSecret("corp")
+	team.NotReady("corp.issuer", "Secret corp does not exist")
 	team.Advance(8 * 24 * time.Hour)
 	team.Await("web.certificate", "Issuing=True", "Secret corp does not exist")
 	team.Ready("web.certificate")

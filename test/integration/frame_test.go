@@ -15,7 +15,7 @@ import (
 	"github.com/certlet/certlet/test/rig"
 )
 
-var quickElection = []string{"--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=300ms"}
+var quickElection = []string{"--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=6s", "--leader-elect-retry-period=300ms"}
 
 func TestCertManagersArgumentsWork(t *testing.T) {
 	team := rig.Parallel(t)

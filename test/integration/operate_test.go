@@ -26,6 +26,7 @@ func TestStatusFollowsTheChainToTheCause(t *testing.T) {
 	team := rig.Parallel(t)
 	internet, certlet := withACME(team)
 	issue(team, "good")
+	team.Ready("certlet-ca.issuer")
 	team.Contains(strings.Join(strings.Fields(team.Certlet("status")), " "), "Certificate good true 89d 5",
 		"certlet-ca Ready Issuer certlet-ca true")
 
@@ -50,7 +51,7 @@ func TestStatusFollowsTheChainToTheCause(t *testing.T) {
 
 	certlet.Stop()
 	team.Put("good.certificate", leaf("good", "commonName: changed"))
-	team.Contains(team.Fails("status", "good", "--wait", "--timeout=2s"), "no certlet has reported on this spec")
+	team.Contains(team.Fails("status", "good", "--wait", "--timeout=8s"), "no certlet has reported on this spec")
 	certlet.Start()
 	team.Certlet("status", "good", "--wait")
 	team.Contains(team.Pair("good").Leaf.Subject.CommonName, "changed")

@@ -41,8 +41,9 @@ func duties() []duty {
 		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useHTTPRoutes, clusterAdmin: true},
 		{controller: "challenges", beside: "issuers,certificates,orders", prepare: useWebhookSolver, clusterAdmin: true},
 		{controller: "bundles", prepare: plain(useBundles)},
-		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
+		// Before rollouts, which moves the clock beyond where the API server accepts a new client certificate.
 		{controller: "kubeconfigs", prepare: useKubeconfigs},
+		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
 		{controller: "signer", beside: "issuers,certificates,orders,challenges", prepare: useSigner, alone: true},
 		{controller: "identities", beside: "issuers,certificates", prepare: useIdentities, alone: true},
 		{controller: "expiries", prepare: plain(useExpiries)},

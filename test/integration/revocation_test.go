@@ -125,7 +125,7 @@ func TestRevokeReissuesWithANewKey(t *testing.T) {
 
 	// A request waits for a certlet, and needs no command to wait with it.
 	certlet.Stop()
-	team.Contains(team.Fails("revoke", "web", "--timeout=2s"), "stopped waiting", "until a running certlet", "BEGIN CERTIFICATE")
+	team.Contains(team.Fails("revoke", "web", "--timeout=8s"), "stopped waiting", "until a running certlet", "BEGIN CERTIFICATE")
 	certlet.Start()
 	awaitCRLs(team, 1, 2).refuses(team, old, next)
 	if sameKey(next, team.Reissued(next)) {
@@ -254,7 +254,7 @@ func TestRevokeAtAnACMEServer(t *testing.T) {
 
 		// While the CA cannot revoke, the key is replaced and the request is kept.
 		internet.Proxy.Intercept(at(path, unavailable))
-		team.Contains(team.Fails("revoke", "web", "--timeout=2s"), "stopped waiting")
+		team.Contains(team.Fails("revoke", "web", "--timeout=8s"), "stopped waiting")
 		team.AwaitEvent("Warning", "is not revoked", "503")
 		team.Reissued(next)
 		internet.Proxy.Intercept(relay)

@@ -71,8 +71,9 @@ func TestRootsArePruned(t *testing.T) {
 	awaitRoots(team, 1)
 
 	team.Certlet("rotate-ca")
+	due := team.Pair("web")
 	team.Advance(89 * day)
-	team.Reissued(team.Pair("web"))
+	team.Reissued(due)
 	awaitRoots(team, 2)
 	team.Advance(2 * day)
 	awaitRoots(team, 1)
@@ -319,7 +320,7 @@ func TestRenewWaitsForTheResult(t *testing.T) {
 	}
 
 	certlet.Stop()
-	team.Contains(team.Fails("renew", "web", "--timeout=2s"), "stopped waiting", "until a running certlet")
+	team.Contains(team.Fails("renew", "web", "--timeout=8s"), "stopped waiting", "until a running certlet")
 	certlet.Start()
 	team.Reissued(renewed)
 }

@@ -112,7 +112,7 @@ func TestAStandbyGoesByTheHoldersLeaseDuration(t *testing.T) {
 	long.AwaitLog(`"Leading"`)
 
 	// The long one renews no more in this test, and not even deleting its Lease ends its term.
-	short = instance.Start(quickElection...)
+	short = instance.Start("--leader-elect-lease-duration=3s", "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=300ms")
 	awaitWatches(team, instance, 10)
 	team.Kubectl("delete", "lease", "certlet")
 	issue(team, "web")

@@ -13,7 +13,7 @@ func TestStatusTakesNoOldAnnotationAtItsWord(t *testing.T) {
 	team := rig.Parallel(t)
 	// As certlet's ServiceAccount, status tries more than it may.
 	team.Refusals = true
-	team.Contains(team.Fails("status", "--wait", "--timeout=3s"), "no certlet leads")
+	team.Contains(team.Fails("status", "--wait", "--timeout=8s"), "no certlet leads")
 
 	certlet := team.Run()
 	issue(team, "web")
@@ -28,7 +28,7 @@ func TestStatusTakesNoOldAnnotationAtItsWord(t *testing.T) {
 	team.DeleteSecret("web")
 	team.EditSecret("blank", func(s *corev1.Secret) { s.Data["tls.key"] = nil })
 	team.Delete("trust")
-	team.Contains(team.Fails("status", "web", "--wait", "--timeout=3s"), "Secret web does not exist", "no certlet leads")
+	team.Contains(team.Fails("status", "web", "--wait", "--timeout=8s"), "Secret web does not exist", "no certlet leads")
 	team.Contains(team.Fails("status", "blank"), "ResultMissing", "tls.key")
 	team.Contains(team.Fails("status", "trust"), "ConfigMap trust does not exist")
 

@@ -3,6 +3,7 @@ package integration
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -133,10 +134,26 @@ func TestTransitSignsCRLsOfPreviousRoots(t *testing.T) {
 	team.Check(verify(team.Reissued(safe)))
 }
 
+func TestAStandbySignsAnEmptyCRLAtVault(t *testing.T) {
+	team := rig.Parallel(t)
+	v := vault.Start(team)
+	leader := team.Run()
+	v.Transit("corp", "ed25519")
+	team.Ready("corp.issuer")
+	standby := leader.Start()
+	team.Eventually(func() error {
+		der, err := standby.Get("/crl/corp.crl")
+		if err != nil {
+			return err
+		}
+		return rig.Must(x509.ParseRevocationList([]byte(der))).CheckSignatureFrom(rig.Certificates(team.Secret("corp").Data["tls.crt"])[0])
+	})
+}
+
 func TestTransitOutagesAndMistakes(t *testing.T) {
 	team := rig.Parallel(t)
 	v := vault.Start(team)
-	team.Run()
+	certlet := team.Run("--leader-elect=false")
 	ref := v.Transit("corp", "ecdsa-p256")
 	putFrom(team, "early", ref)
 	team.Ready("early.certificate")
@@ -172,12 +189,14 @@ func TestTransitOutagesAndMistakes(t *testing.T) {
 	v.Unseal()
 	team.Ready("corp.issuer", "sealed.certificate")
 
-	team.Check(v.Signal(syscall.SIGSTOP))
+	// certlet too, so that its time-out does not run while the test is still writing.
+	team.Check(errors.Join(certlet.Signal(syscall.SIGSTOP), v.Signal(syscall.SIGSTOP)))
 	var slow []string
 	for i := range 40 {
 		putFrom(team, fmt.Sprint("slow-", i), ref)
 		slow = append(slow, fmt.Sprint("slow-", i, ".certificate"))
 	}
+	team.Check(certlet.Signal(syscall.SIGCONT))
 	putFrom(team, "local", "")
 	team.Ready("local.certificate")
 	if strings.Contains(strings.Join(team.Events(), "\n"), "did not answer") {

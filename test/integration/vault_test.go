@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -200,7 +201,7 @@ func TestVaultLoginEndsWithItsPermission(t *testing.T) {
 func TestVaultOutagesHarmNoOtherIssuer(t *testing.T) {
 	team := rig.Parallel(t)
 	v, second := vault.Start(team), vault.Start(team)
-	team.Run()
+	certlet := team.Run("--leader-elect=false")
 	ref, secondRef := v.Issuer("corp"), second.Issuer("second")
 	putFrom(team, "early", ref)
 	team.Ready("early.certificate")
@@ -221,12 +222,14 @@ func TestVaultOutagesHarmNoOtherIssuer(t *testing.T) {
 	v.Unseal()
 	team.Ready("corp.issuer", "absent.certificate")
 
-	team.Check(v.Signal(syscall.SIGSTOP))
+	// certlet too, so that its time-out does not run while the test is still writing.
+	team.Check(errors.Join(certlet.Signal(syscall.SIGSTOP), v.Signal(syscall.SIGSTOP)))
 	var slow []string
 	for i := range 40 {
 		putFrom(team, fmt.Sprint("slow-", i), ref)
 		slow = append(slow, fmt.Sprint("slow-", i, ".certificate"))
 	}
+	team.Check(certlet.Signal(syscall.SIGCONT))
 	putFrom(team, "local", "")
 	putFrom(team, "elsewhere", secondRef)
 	team.Ready("local.certificate", "elsewhere.certificate")

@@ -3,6 +3,7 @@ package rig
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/yaml"
 
@@ -139,7 +141,7 @@ func (t *Team) PutSecret(name string, data Data) {
 // EditSecret changes a Secret.
 func (t *Team) EditSecret(name string, edit func(*corev1.Secret)) {
 	t.Helper()
-	t.Check(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	t.Check(retry.RetryOnConflict(wait.Backoff{Steps: 100, Duration: 20 * time.Millisecond, Jitter: 1}, func() error {
 		secret := t.Secret(name)
 		edit(secret)
 		_, err := t.Client.CoreV1().Secrets(t.Namespace).Update(t.Context(), secret, metav1.UpdateOptions{})

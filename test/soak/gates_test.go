@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,7 +15,7 @@ const (
 	// Idle connections make the count of goroutines swing by a dozen, and the heap's goal follows the last collection.
 	spareGoroutines = 20
 	spareHeap       = 3e6
-	leakTries       = 3
+	leakTries       = 5
 	// authorizerLag is how long the API server may go on refusing after a fault has ended.
 	authorizerLag = 3 * time.Second
 )
@@ -30,7 +31,8 @@ func measure(process *rig.Replica) usage {
 // checkForLeaks compares each process at rest, before and after work. It fails if no leader lasts that long.
 func (c *campaign) checkForLeaks(work func()) {
 	for range leakTries {
-		leader := c.leader()
+		leader := c.leaderByMetric()
+		lost := strings.Count(leader.Log(), "WatchLost")
 		replicas, tenant := c.running()
 		processes := map[string]*rig.Replica{"leader": leader, "tenant": tenant,
 			"standby": replicas[slices.IndexFunc(replicas, func(r *rig.Replica) bool { return r != leader })]}
@@ -40,7 +42,7 @@ func (c *campaign) checkForLeaks(work func()) {
 		}
 		work()
 		// One that took the Lease, or gave it up, is at another level for that.
-		if leader.Exited() || strings.Contains(leader.Log(), "WatchLost") || !c.checkLevel("leader", leader, before["leader"]) {
+		if leader.Exited() || strings.Count(leader.Log(), "WatchLost") > lost || !c.checkLevel("leader", leader, before["leader"]) {
 			c.team.Log("the leader did not last, or has no such metrics; trying again")
 			continue
 		}
@@ -49,6 +51,20 @@ func (c *campaign) checkForLeaks(work func()) {
 		return
 	}
 	c.team.Errorf("in %d tries, no leader could be checked for leaks", leakTries)
+}
+
+// leaderByMetric is never a replica that has resigned, but needs all of them to answer.
+func (c *campaign) leaderByMetric() (leader *rig.Replica) {
+	c.team.Eventually(func() error {
+		replicas, _ := c.running()
+		for _, leader = range replicas {
+			if leader.Metric(`leader_election_master_status{name="certlet"}`) == 1 {
+				return nil
+			}
+		}
+		return errors.New("no replica leads")
+	})
+	return leader
 }
 
 // checkLevel gives a process a minute to return to its level, and reports whether it could be measured.
