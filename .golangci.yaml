@@ -60,18 +60,20 @@ linters:
           - github.com/certlet/certlet/internal/daemon/observe
           - github.com/certlet/certlet/internal/daemon/standby
           - github.com/certlet/certlet/internal/diag
+          - github.com/certlet/certlet/internal/multimap
           deny:
           - *app
           - *controllers
           - {pkg: github.com/certlet/certlet/internal, desc: it is in a higher layer}
         bottom:
-          files: ["**/internal/pki/**", "**/internal/diag/**", "**/internal/dates/**", "**/internal/api/names/**",
+          files: ["**/internal/pki/**", "**/internal/diag/**", "**/internal/dates/**", "**/internal/multimap/**", "**/internal/api/names/**",
             "**/internal/daemon/observe/**", "**/internal/daemon/standby/**"]
           list-mode: lax
           allow:
           - github.com/certlet/certlet/internal/api/names
           - github.com/certlet/certlet/internal/dates
           - github.com/certlet/certlet/internal/diag
+          - github.com/certlet/certlet/internal/multimap
           deny:
           - {pkg: github.com/certlet/certlet, desc: it is in a higher layer}
         pki:

@@ -8,31 +8,49 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/certlet/certlet/internal/daemon/observe"
+	"github.com/certlet/certlet/internal/multimap"
 )
 
 // Cache holds the namespace's objects of one resource. They are shared: copy
 // one before changing it.
 type Cache[T metav1.Object] struct {
 	*watcher
-	store    cache.ThreadSafeStore
-	indexes  map[string]func(T) []string
 	readers  observe.Readers
 	repeated repeated
 
 	// delivering keeps a new handler from missing a change.
 	delivering sync.Mutex
 	handlers   []func(T)
+	indexes    map[string]*index[T]
 
 	mu sync.Mutex
+	// Whoever changes objects holds delivering too, so either lock serves to read them.
+	objects map[string]T
 	// version is the last resource version that the watch has delivered.
 	version string
 	// This process's writes, until the watch has delivered them.
 	written map[string]write[T]
 	deleted map[string]types.UID
+}
+
+// index holds the names of the objects that yield each value.
+type index[T metav1.Object] struct {
+	values func(T) []string
+	names  multimap.Map[string, string]
+}
+
+func (i *index[T]) add(obj T) {
+	for _, value := range i.values(obj) {
+		i.names.Add(value, obj.GetName())
+	}
+}
+
+func (i *index[T]) remove(obj T) {
+	for _, value := range i.values(obj) {
+		i.names.Remove(value, obj.GetName())
+	}
 }
 
 type write[T metav1.Object] struct {
@@ -55,7 +73,7 @@ func (c *Cache[T]) lookup(ctx context.Context, name string) (T, bool) {
 	written, ok := c.written[name]
 	obj := written.object
 	if !ok {
-		obj, ok = c.stored(name)
+		obj, ok = c.objects[name]
 	}
 	if uid, gone := c.deleted[name]; ok && gone && uid == obj.GetUID() {
 		var none T
@@ -65,18 +83,12 @@ func (c *Cache[T]) lookup(ctx context.Context, name string) (T, bool) {
 	return obj, ok
 }
 
-func (c *Cache[T]) stored(name string) (T, bool) {
-	item, _ := c.store.Get(name)
-	obj, ok := item.(T)
-	return obj, ok
-}
-
 // Deleted tells the cache that obj was deleted, so that Get no longer returns it.
 // It comes back if the watch shows that a finalizer holds it.
 func (c *Cache[T]) Deleted(obj T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stored, ok := c.stored(obj.GetName()); ok && stored.GetDeletionTimestamp() == nil || older(c.version, obj.GetResourceVersion()) {
+	if stored, ok := c.objects[obj.GetName()]; ok && stored.GetDeletionTimestamp() == nil || older(c.version, obj.GetResourceVersion()) {
 		c.deleted[obj.GetName()] = obj.GetUID()
 	}
 }
@@ -116,20 +128,24 @@ func older(version, than string) bool {
 // Call it before the factory runs. Callers that give the same name share an index,
 // so choose one that is your own. certlet's begin with "certlet.io/".
 func (c *Cache[T]) Index(name string, values func(T) []string) func(ctx context.Context, value string) []T {
+	c.delivering.Lock()
+	defer c.delivering.Unlock()
 	if c.indexes[name] == nil {
-		c.indexes[name] = values
-		utilruntime.Must(c.store.AddIndexers(cache.Indexers{
-			name: func(obj any) ([]string, error) { return values(obj.(T)), nil },
-		}))
+		c.indexes[name] = &index[T]{values: values}
+		for _, obj := range c.objects {
+			c.indexes[name].add(obj)
+		}
 	}
+	indexed := &c.indexes[name].names
 	return func(ctx context.Context, value string) []T {
 		observer := c.readers.Subscribe(ctx, observe.Query{Index: name, Value: value})
-		items, err := c.store.ByIndex(name, value)
-		utilruntime.Must(err) // The index was added above.
-		observer.Saw(len(items) > 0)
-		objects := make([]T, len(items))
-		for i, item := range items {
-			objects[i] = item.(T)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		names := indexed.Values(value)
+		observer.Saw(len(names) > 0)
+		objects := make([]T, len(names))
+		for i, name := range names {
+			objects[i] = c.objects[name]
 		}
 		return objects
 	}
@@ -149,8 +165,8 @@ func (c *Cache[T]) Keys(keysOf func(T) []string) Source {
 		c.delivering.Lock()
 		defer c.delivering.Unlock()
 		c.handlers = append(c.handlers, handler)
-		for _, item := range c.store.List() {
-			handler(item.(T))
+		for _, obj := range c.objects {
+			handler(obj)
 		}
 		return nil
 	}

@@ -115,8 +115,8 @@ func TestReadersLearnOfChangesToWhatTheyRead(t *testing.T) {
 			observers[1].Forget()
 			observers[2].Forget()
 		}
-		if f.readers.Len() > 0 {
-			t.Errorf("subscriptions are left: %d", f.readers.Len())
+		if !f.readers.Empty() {
+			t.Error("subscriptions are left")
 		}
 	})
 }

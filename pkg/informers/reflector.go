@@ -1,7 +1,9 @@
 package informers
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +18,8 @@ import (
 // what it receives, and tells how far its store has come only behind a feature gate.
 func newCache[In Object, Out metav1.Object](resource string, lw *cache.ListWatch, convert func(In) Out) *Cache[Out] {
 	c := &Cache[Out]{
-		store:   cache.NewThreadSafeStore(cache.Indexers{}, cache.Indices{}),
-		indexes: map[string]func(Out) []string{},
+		objects: map[string]Out{},
+		indexes: map[string]*index[Out]{},
 		written: map[string]write[Out]{},
 		deleted: map[string]types.UID{},
 	}
@@ -73,22 +75,28 @@ func (s reflectorStore[In, Out]) Delete(item any) error {
 func (s reflectorStore[In, Out]) Replace(items []any, version string) error {
 	clear(s.traces)
 	var changed []Out
-	var gone []string
-	listed := map[string]bool{}
+	versions := s.cache.versions()
 	for _, item := range items {
 		obj := item.(In)
-		listed[obj.GetName()] = true
-		if known, ok := s.cache.stored(obj.GetName()); !ok || known.GetResourceVersion() != obj.GetResourceVersion() {
+		if known, ok := versions[obj.GetName()]; !ok || known != obj.GetResourceVersion() {
 			changed = append(changed, s.compact(obj))
 		}
+		delete(versions, obj.GetName())
 	}
-	for _, name := range s.cache.store.ListKeys() {
-		if !listed[name] {
-			gone = append(gone, name)
-		}
-	}
+	gone := slices.Collect(maps.Keys(versions))
 	s.cache.apply(version, "", changed, gone)
 	return nil
+}
+
+// versions returns that of each object, by name.
+func (c *Cache[T]) versions() map[string]string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	versions := make(map[string]string, len(c.objects))
+	for name, obj := range c.objects {
+		versions[name] = obj.GetResourceVersion()
+	}
+	return versions
 }
 
 // apply brings the cache to a version, and then tells of each object as it was and as it is.
@@ -101,9 +109,9 @@ func (c *Cache[T]) apply(version, writer string, changed []T, gone []string) {
 			notified = obj.GetName()
 			c.readers.Notify(observe.Query{Value: notified}, writer)
 		}
-		for index, values := range c.indexes {
-			for _, value := range values(obj) {
-				c.readers.Notify(observe.Query{Index: index, Value: value}, "")
+		for name, index := range c.indexes {
+			for _, value := range index.values(obj) {
+				c.readers.Notify(observe.Query{Index: name, Value: value}, "")
 			}
 		}
 		for _, handler := range c.handlers {
@@ -116,30 +124,36 @@ func (c *Cache[T]) replace(version string, changed []T, gone []string) (affected
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.version = version
-	for _, name := range gone {
-		if before, ok := c.stored(name); ok {
+	remove := func(name string) {
+		if before, ok := c.objects[name]; ok {
 			affected = append(affected, before)
+			for _, index := range c.indexes {
+				index.remove(before)
+			}
+			delete(c.objects, name)
 		}
-		c.store.Delete(name)
+	}
+	for _, name := range gone {
+		remove(name)
 	}
 	for _, obj := range changed {
-		if before, ok := c.stored(obj.GetName()); ok {
-			affected = append(affected, before)
+		remove(obj.GetName())
+		affected, c.objects[obj.GetName()] = append(affected, obj), obj
+		for _, index := range c.indexes {
+			index.add(obj)
 		}
-		affected = append(affected, obj)
-		c.store.Update(obj.GetName(), obj)
 	}
 	for name, written := range c.written {
 		if !older(version, written.object.GetResourceVersion()) {
 			delete(c.written, name)
 			// It was deleted again while the watch was down.
-			if _, ok := c.stored(name); !ok {
+			if _, ok := c.objects[name]; !ok {
 				affected = append(affected, written.object)
 			}
 		}
 	}
 	for name, uid := range c.deleted {
-		stored, ok := c.stored(name)
+		stored, ok := c.objects[name]
 		if _, pending := c.written[name]; !pending && (!ok || stored.GetUID() != uid || stored.GetDeletionTimestamp() != nil) {
 			delete(c.deleted, name)
 		}

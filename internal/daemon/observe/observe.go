@@ -4,11 +4,13 @@ package observe
 import (
 	"context"
 	"hash/maphash"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/multimap"
 )
 
 // An Observer learns of changes to whatever was read from a Cache or Store
@@ -86,6 +88,13 @@ func (o *Observer) LastWriter(name string) string {
 // Found reports whether any read since Observe found an object.
 func (o *Observer) Found() bool { return o.found }
 
+// Trim gives up spare memory, for an Observer that is kept until the next sync.
+func (o *Observer) Trim() {
+	if spare := cap(o.reads) - len(o.reads); spare > len(o.reads)/8 {
+		o.reads = slices.Clone(o.reads)
+	}
+}
+
 // Forget ends all subscriptions.
 func (o *Observer) Forget() {
 	for _, r := range o.reads {
@@ -104,9 +113,7 @@ func (o *Observer) Saw(found bool) {
 // Readers records who asked a cache what.
 type Readers struct {
 	mu sync.Mutex
-	// Most queries have one reader, and a map for each would double certlet's memory.
-	first map[digest]*Observer
-	rest  map[digest]map[*Observer]struct{}
+	of multimap.Map[digest, *Observer]
 }
 
 // Subscribe returns the Observer of ctx, or nil. It must precede the read, or a change between the two would be lost.
@@ -117,47 +124,23 @@ func (r *Readers) Subscribe(ctx context.Context, query Query) *Observer {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.first == nil {
-		r.first, r.rest = map[digest]*Observer{}, map[digest]map[*Observer]struct{}{}
+	if r.of.Add(q, o) {
+		o.reads = append(o.reads, read{r, q})
 	}
-	switch _, among := r.rest[q][o]; {
-	case among || r.first[q] == o:
-		return o
-	case r.first[q] == nil:
-		r.first[q] = o
-	case r.rest[q] == nil:
-		r.rest[q] = map[*Observer]struct{}{o: {}}
-	default:
-		r.rest[q][o] = struct{}{}
-	}
-	o.reads = append(o.reads, read{r, q})
 	return o
 }
 
 func (r *Readers) unsubscribe(o *Observer, q digest) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.first[q] == o {
-		delete(r.first, q)
-		return
-	}
-	delete(r.rest[q], o)
-	if len(r.rest[q]) == 0 {
-		delete(r.rest, q)
-	}
+	r.of.Remove(q, o)
 }
 
 // Notify tells those who asked this that the answer may have changed. The writer may be unknown.
 func (r *Readers) Notify(query Query, writer string) {
 	q := maphash.Comparable(seed, query)
 	r.mu.Lock()
-	observers := make([]*Observer, 0, 1+len(r.rest[q]))
-	if o := r.first[q]; o != nil {
-		observers = append(observers, o)
-	}
-	for o := range r.rest[q] {
-		observers = append(observers, o)
-	}
+	observers := r.of.Values(q)
 	r.mu.Unlock()
 	// Outside the lock, since changed may itself read a cache.
 	for _, o := range observers {
@@ -174,9 +157,9 @@ func (r *Readers) Notify(query Query, writer string) {
 	}
 }
 
-// Len is the number of queries that have a reader.
-func (r *Readers) Len() int {
+// Empty reports whether no query has a reader.
+func (r *Readers) Empty() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.first) + len(r.rest)
+	return r.of.Empty()
 }

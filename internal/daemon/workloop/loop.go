@@ -164,6 +164,7 @@ func (r *Runner) keepObserver(key string, observer *observe.Observer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if observer.Found() {
+		observer.Trim()
 		r.observers[key] = observer
 		return
 	}
