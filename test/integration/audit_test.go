@@ -41,6 +41,11 @@ func TestEverySignatureIsInTheLogTheEventAndTheStatus(t *testing.T) {
 		line, _, _ = strings.Cut(line, "\n")
 		team.Contains(line, facts[1:]...)
 	}
+
+	db := team.Pair("db")
+	team.Certlet("rotate-ca")
+	cross := rig.Certificates(team.Reissued(db).Secret.Data["tls.crt"])[1]
+	team.Contains(certlet.Log(), fmt.Sprintf(`fingerprint="%x"`, sha256.Sum256(cross.Raw)))
 }
 
 func TestARootOutlastsLeavesThatAreStoredNoMore(t *testing.T) {
