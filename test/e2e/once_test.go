@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/certlet/certlet/test/programs"
+	"github.com/certlet/certlet/test/rig"
 )
 
 func TestOnceAsAChartsHook(t *testing.T) {
@@ -51,4 +52,17 @@ data:
 	}
 	team.Contains(team.logs("certlet"), "Certificate/web is not ready (InvalidSpec)")
 	team.Kept(pair)
+}
+
+func TestOnceOnASchedule(t *testing.T) {
+	team := newTenant(t)
+	team.Put("web.certificate", "secretName: web-tls\ndnsNames: [web.example.test]")
+	team.Apply(team.Certlet("manifests", "--schedule=* * * * *", "--image="+current.Name, "--controllers=issuers,certificates"))
+	for _, field := range []string{"lastScheduleTime", "lastSuccessfulTime"} {
+		team.Eventually(func() error {
+			return rig.Holds(team.Kubectl("get", "cronjob", "certlet", "-o", "jsonpath={.status}"), field)
+		})
+	}
+	team.Check(team.Pair("web-tls").Verify(team.Roots(), team.Now()))
+	team.Certlet("status")
 }

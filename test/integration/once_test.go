@@ -100,6 +100,17 @@ func TestOnceWaitsForAFallbackButNotForASignerThatRefuses(t *testing.T) {
 		"Certificate/spare is ready (FallbackInUse)")
 }
 
+func TestARunThatIsCutShortFailsThoughAllIsReady(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, certlet := withACME(team)
+	issue(team, "web", internet.Issuer("public", internet.RFC2136))
+	certlet.Stop()
+
+	internet.CA.Intercept(at(newOrder, hang))
+	team.Annotate("web", "certlet.io/request", "renew")
+	team.Contains(finish(team, certlet.Launch("--once", "--once-timeout=15s"), 2), "Ready: 2 of 2", "stopped after --once-timeout=15s")
+}
+
 func TestTheCronJobIsAccepted(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Shell(`certlet manifests --schedule='17 */6 * * *' | kubectl apply -f -

@@ -42,7 +42,8 @@ func newCheckCommand(o *options) *cobra.Command {
 			report = fmt.Sprintf("certlet also holds these, some or all through --grantable-roles:\n%s", permissions.List(*surplus))
 		} else if surplus != nil {
 			report, result = fmt.Sprintf("these permissions are surplus:\n%s", permissions.List(*surplus)), checkFailed(
-				"certlet holds more than it needs; apply what certlet rbac prints, and remove its other bindings")
+				"certlet holds more than these flags need; if they are those that it runs with, "+
+					"apply what certlet rbac prints for them, and remove its other bindings")
 		} else if missing != nil {
 			report = ""
 		}

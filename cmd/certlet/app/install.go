@@ -60,7 +60,7 @@ func newManifestsCommand(o *options) *cobra.Command {
 		}
 		objects, err := workload.Objects()
 		if o.once.enabled {
-			objects, err = workload.JobObjects(o.once.schedule.String())
+			objects, err = workload.JobObjects(o.once.schedule.String(), o.once.timeout)
 		}
 		if err != nil {
 			return err

@@ -91,7 +91,7 @@ func TestEveryReasonIsInTheManual(t *testing.T) {
 	var page string
 	eachFile(t, "troubleshooting.md", func(_, text string) { page = text }, "docs")
 	reason := regexp.MustCompile(
-		`(?:Problemf\(|Waitingf\(|Busyf\(|Degraded\(|[wW]arn\(ctx, |Warning\(ctx, [\w.()]+, |\), |err, |Reason: )"([A-Z][a-z]*[A-Z]\w+)", `)
+		`(?:Problemf\(|Waitingf\(|Busyf\(|Degraded\(|[wW]arn\((?:ctx, )?|Warning\(ctx, [\w.()]+, |\), |err, |Reason: )"([A-Z][a-z]*[A-Z]\w+)", `)
 	eachFile(t, ".go", func(path, text string) {
 		for _, match := range reason.FindAllStringSubmatch(text, -1) {
 			if !strings.Contains(page, "`"+match[1]+"`") && match[1] != "CertletApproved" && match[1] != "CertManagerCompat" {

@@ -71,8 +71,10 @@ func (o *once) run(ctx context.Context, listener net.Listener, out io.Writer) er
 	// Before the stop, which fails the syncs that it cuts short.
 	entries, unready := o.entries(), o.ready()
 	stop()
-	if err := errors.Join(<-stopped, unready); err != nil {
+	if err := <-stopped; err != nil {
 		return err
+	} else if unready != nil {
+		return fmt.Errorf("%s: %w", o.timedOut("the caches"), unready)
 	}
 	return o.summarize(out, entries, unsettled)
 }

@@ -22,7 +22,7 @@ type onceOptions struct {
 
 func (o *onceOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.enabled, "once", false,
-		"Work until all is settled, print a summary, and exit: with 0 if every object is Ready, and else with 2.")
+		"Work until all is settled, print a summary, and exit: with 0 if every object is Ready by then, and else with 2.")
 	flags.DurationVar(&o.timeout, "once-timeout", 10*time.Minute, "The longest that --once works, or waits for the Lease.")
 	flags.StringVar(&o.scheduleText, "schedule", "",
 		"When a CronJob runs certlet --once, in UTC. A status then says if a certificate would expire between runs.")

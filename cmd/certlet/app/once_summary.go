@@ -48,12 +48,18 @@ func (o *once) summarize(out io.Writer, entries []status.Entry, unsettled string
 			fmt.Fprintln(&text, e.Summary())
 		}
 	}
-	if unsettled != "" {
-		fmt.Fprintf(&text, "stopped after --once-timeout=%s, still waiting for %s; the next run goes on from here\n", o.timeout, unsettled)
-	}
 	fmt.Fprintf(&text, "Ready: %d of %d\n", ready, len(entries))
-	if _, err := io.WriteString(out, text.String()); err != nil || ready == len(entries) {
+	switch _, err := io.WriteString(out, text.String()); {
+	case err != nil:
 		return err
+	case unsettled != "":
+		return checkFailed(o.timedOut(unsettled) + "; the next run goes on from here")
+	case ready < len(entries):
+		return checkFailed(firstNotReady(entries))
 	}
-	return checkFailed(firstNotReady(entries))
+	return nil
+}
+
+func (o *once) timedOut(unsettled string) string {
+	return fmt.Sprintf("stopped after --once-timeout=%s, still waiting for %s", o.timeout, unsettled)
 }

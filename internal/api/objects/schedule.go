@@ -26,7 +26,8 @@ func ParseSchedule(text string) (*Schedule, error) {
 			return &Schedule{text, parsed}, nil
 		}
 	}
-	return nil, fmt.Errorf(`%.60q is not a minute, hour, day, month and weekday that exist, such as "17 */6 * * *", or @daily`, text)
+	return nil, fmt.Errorf(`%.60q is not a minute, hour, day, month and weekday (0 to 6) that exist, such as "17 */6 * * *", or @daily`,
+		text)
 }
 
 // String is "" for a nil Schedule.

@@ -3,6 +3,7 @@ package manifests
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -16,21 +17,24 @@ import (
 // maxCronJobName is the API server's limit, which leaves room for the suffix of a Job.
 const maxCronJobName = 52
 
+// toStart is how long a run's pod may take to be scheduled, and its image to be pulled.
+const toStart = 10 * time.Minute
+
 // JobObjects is Objects for --once: with a Job for the Deployment or, given a schedule, a CronJob.
-func (w Workload) JobObjects(schedule string) ([]runtime.Object, error) {
+func (w Workload) JobObjects(schedule string, timeout time.Duration) ([]runtime.Object, error) {
 	if schedule != "" && len(w.Name) > maxCronJobName {
 		return nil, fmt.Errorf("--name: that of a CronJob holds at most %d characters", maxCronJobName)
 	}
 	objects, err := w.Objects()
 	for i, obj := range objects {
 		if deployment, ok := obj.(*appsv1.Deployment); ok {
-			objects[i] = job(deployment, schedule)
+			objects[i] = job(deployment, schedule, timeout)
 		}
 	}
 	return slices.DeleteFunc(objects, func(obj runtime.Object) bool { _, ok := obj.(*policyv1.PodDisruptionBudget); return ok }), err
 }
 
-func job(deployment *appsv1.Deployment, schedule string) runtime.Object {
+func job(deployment *appsv1.Deployment, schedule string, timeout time.Duration) runtime.Object {
 	pod := deployment.Spec.Template
 	pod.Spec.RestartPolicy, pod.Spec.TopologySpreadConstraints = corev1.RestartPolicyNever, nil
 	// An HTTP-01 challenge reaches the pod only once that is ready.
@@ -47,6 +51,8 @@ func job(deployment *appsv1.Deployment, schedule string) runtime.Object {
 	if schedule == "" {
 		return &batchv1.Job{ObjectMeta: deployment.ObjectMeta, Spec: spec}
 	}
+	// Else a pod that never starts would hold up every later run, and fail none.
+	spec.ActiveDeadlineSeconds = new(int64((timeout + toStart).Seconds()))
 	return &batchv1.CronJob{ObjectMeta: deployment.ObjectMeta, Spec: batchv1.CronJobSpec{
 		Schedule: schedule, TimeZone: new("Etc/UTC"), ConcurrencyPolicy: batchv1.ForbidConcurrent,
 		JobTemplate: batchv1.JobTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: deployment.Labels}, Spec: spec},
