@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -179,14 +180,21 @@ func (d *decoder) decodeStruct(node *yaml.Node, into reflect.Value, path string)
 	return nil
 }
 
+// knownFields holds the results of fieldsOf, since the signer reads a spec for each request.
+var knownFields sync.Map
+
 // fieldsOf returns the names of the exported fields, which come first in each struct.
 func fieldsOf(t reflect.Type) []string {
+	if names, known := knownFields.Load(t); known {
+		return names.([]string)
+	}
 	var names []string
 	for field := range t.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
 			names = append(names, name)
 		}
 	}
+	knownFields.Store(t, names)
 	return names
 }
 
