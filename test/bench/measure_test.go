@@ -138,6 +138,7 @@ func median(run func() []figure) []figure {
 		}
 		result[row].certlet = middle(func(f figure) float64 { return f.certlet })
 		result[row].floor = middle(func(f figure) float64 { return f.floor })
+		result[row].peer = middle(func(f figure) float64 { return f.peer })
 	}
 	return result
 }

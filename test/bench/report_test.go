@@ -90,7 +90,7 @@ func chart() string {
 		for _, bar := range []struct {
 			label, colour string
 			value         float64
-		}{{"certlet", "#1f6feb", f.certlet}, {"floor", "#c9d1d9", f.floor}, {"cert-manager", "#6e7781", f.peer}} {
+		}{{"certlet", "#1f6feb", f.certlet}, {"floor", "#c9d1d9", f.floor}, {"peer", "#6e7781", f.peer}} {
 			if length := width * bar.value / max(f.certlet, f.floor, f.peer); length > 0 {
 				y += row
 				fmt.Fprintf(&body,

@@ -11,6 +11,8 @@ import (
 	"github.com/certlet/certlet/test/rig"
 )
 
+// These run last, by the name of this file, since they leave the API server with much to hold.
+
 func putUnrelated(team *rig.Team) {
 	each(team, 2000, func(i int) error {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "unrelated-" + name(i)}, Data: rig.Data{"blob": make([]byte, 50_000)}}
@@ -55,7 +57,6 @@ func BenchmarkTenThousand(b *testing.B) {
 	record(b, figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
 }
 
-// Last, since it leaves the API server with much to hold.
 func BenchmarkBesideUnrelatedSecrets(b *testing.B) {
 	team := rig.New(b)
 	putUnrelated(team)
