@@ -88,7 +88,8 @@ func newOptions(outside []controllers.Descriptor) *options {
 	o.addYielding(o.ambient.AddFlags)
 	o.addYielding(func(flags *pflag.FlagSet) {
 		flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
-			"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. The Role names just these.")
+			"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. "+
+				"The Role names just these.")
 	})
 	configoptions.BindLeaderElectionFlags(&o.election, o.flags)
 	for alias, flag := range map[string]string{

@@ -88,6 +88,9 @@ func (p *progress) end(a *attempt, err error, wake time.Time) {
 
 func (a *attempt) underWay(err error, wake time.Time) bool {
 	patience := max(a.patience, shortWait)
-	retried := err != nil && controllers.AsProblem(err) == nil
-	return !wake.IsZero() && wake.Sub(a.runner.Clock.Now()) <= patience || retried && min(firstRetry<<min(a.retries, 16), lastRetry) <= patience
+	if !wake.IsZero() && wake.Sub(a.runner.Clock.Now()) <= patience {
+		return true
+	}
+	backoff := min(firstRetry<<min(a.retries, 16), lastRetry)
+	return err != nil && controllers.AsProblem(err) == nil && backoff <= patience
 }
