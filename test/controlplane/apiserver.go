@@ -5,7 +5,9 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/client-go/util/keyutil"
 
@@ -24,7 +26,7 @@ func (cp *ControlPlane) newAPIServer(port int, etcdURL string) (*component, erro
 	return &component{
 		program: programs.KubeAPIServer,
 		dir:     cp.Dir,
-		args: append(cp.networkFlags(),
+		args: append(slices.Concat(cp.networkFlags(), versionFlags()),
 			"--etcd-servers="+etcdURL,
 			"--secure-port="+strconv.Itoa(port),
 			"--tls-cert-file="+cp.path("apiserver.crt"),
@@ -61,6 +63,14 @@ func (cp *ControlPlane) newAPIServer(port int, etcdURL string) (*component, erro
 			return cp.Client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 		},
 	}, nil
+}
+
+func versionFlags() []string {
+	if strings.HasPrefix(programs.Kubernetes(), "1.30.") {
+		// With that on, the audit log has each watch end as soon as it starts.
+		return []string{"--feature-gates=APIServingWithRoutine=false"}
+	}
+	return nil
 }
 
 func (cp *ControlPlane) networkFlags() []string {

@@ -83,9 +83,14 @@ var ErrNotInstalled = errors.New("not installed")
 // A source returns the path of p, fetching it if need be.
 type source func(ctx context.Context, p Program) (string, error)
 
+// Kubernetes returns the version that the tests run against.
+func Kubernetes() string {
+	return strings.TrimPrefix(cmp.Or(os.Getenv(kubernetesEnv), defaultKubernetes), "v")
+}
+
 // origin says where p comes from, and what to install when that fails.
 func (p Program) origin() (from source, install string) {
-	kubernetes := strings.TrimPrefix(cmp.Or(os.Getenv(kubernetesEnv), defaultKubernetes), "v")
+	kubernetes := Kubernetes()
 	if kubernetes == newestKubernetes {
 		if p == KubeAPIServer || p == KubeControllerManager {
 			stamp := "-ldflags=-s -w -X k8s.io/component-base/version.gitVersion=v" + kubernetes
