@@ -119,6 +119,6 @@ func TestAThawedLeaderPresentsNothing(t *testing.T) {
 	internet.AwaitSwept("web.example.test")
 
 	team.Check(leader.Load().Signal(syscall.SIGCONT))
-	<-leader.Load().Done()
+	finish(team, leader.Load(), 1)
 	internet.AwaitSwept("web.example.test")
 }

@@ -167,7 +167,8 @@ func TestADeposedLeaderWritesNothing(t *testing.T) {
 	team := rig.Parallel(t)
 	leader := team.Run(quickElection...)
 	issue(team, "first")
-	standby := leader.Start()
+	// Else it would give up the Lease after its own freeze, and the first might take that back.
+	standby := leader.Start(endlessElection...)
 	leader.Settle()
 
 	team.Check(leader.Signal(syscall.SIGSTOP))
@@ -178,11 +179,7 @@ func TestADeposedLeaderWritesNothing(t *testing.T) {
 	leader.Quiet(func() { team.Check(leader.Signal(syscall.SIGCONT)) })
 	team.Check(standby.Signal(syscall.SIGCONT))
 
-	if leader.Wait() == nil {
-		t.Error("the deposed leader exited as if all were well")
-	}
-	team.Contains(leader.Log(), "lost the Lease")
-	leader.Start()
+	team.Contains(finish(team, leader, 1), "lost the Lease")
 	team.Ready("second.certificate")
 }
 
