@@ -24,7 +24,7 @@ func newCSRCommand(c *connection) *cobra.Command {
 		ValidArgsFunction: completeObjects(c, objects.Issuer),
 	}
 	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
-		issuer, err := w.Valid(ctx, objects.ParseID(args[0], objects.Issuer))
+		issuer, err := w.Named(ctx, args[0], objects.Issuer)
 		if err != nil {
 			return err
 		}

@@ -18,12 +18,9 @@ import (
 
 // issued returns a Certificate, and the Secret that it has written.
 func (w waiter) issued(ctx context.Context, name string) (*objects.Object, *corev1.Secret, error) {
-	obj, err := w.Valid(ctx, objects.ParseID(name, objects.Certificate))
+	obj, err := w.Named(ctx, name, objects.Certificate)
 	if err != nil {
 		return nil, nil, err
-	}
-	if obj.Certificate == nil {
-		return nil, nil, fmt.Errorf("%s is not a Certificate", obj.ID)
 	}
 
 	secret, err := w.secret(ctx, obj.Certificate.SecretName)

@@ -169,18 +169,22 @@ func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, 
 // revoker returns the name of the Issuer that a user means. An Issuer that is deleted or not valid can still revoke with the
 // keys that it has had.
 func (w waiter) revoker(ctx context.Context, name string) (string, error) {
-	issuer, unusable := w.Valid(ctx, objects.ID{Kind: objects.Issuer, Name: name})
-	if unusable == nil {
-		return issuer.ID.Name, nil
+	issuer, unusable := w.Named(ctx, name, objects.Issuer)
+	if unusable == nil && issuer.ID.Name == name {
+		return name, nil
 	}
 	book, err := w.Book(ctx)
 	if err != nil {
 		return "", err
 	}
-	if len(book.Tenures(ctx, name)) == 0 {
+	switch {
+	case len(book.Tenures(ctx, name)) > 0:
+		// A deleted Issuer's own name comes before the name of another Issuer's Secret.
+		return name, nil
+	case unusable != nil:
 		return "", unusable
 	}
-	return name, nil
+	return issuer.ID.Name, nil
 }
 
 // awaitRevocation waits until the daemon has carried out the request in the named Secret, and so has deleted the Secret.

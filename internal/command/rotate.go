@@ -56,7 +56,7 @@ func newRotateCommand(c *connection) *cobra.Command {
 
 // rotateCA has the daemon carry out a request on an Issuer's CA, and waits for all that follows from it.
 func (w waiter) rotateCA(ctx context.Context, name, request string, out io.Writer) error {
-	issuer, err := w.Valid(ctx, objects.ParseID(name, objects.Issuer))
+	issuer, err := w.Named(ctx, name, objects.Issuer)
 	if err != nil {
 		return err
 	}

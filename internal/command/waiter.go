@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/diag"
@@ -32,6 +33,8 @@ var pollBackoff = retry.Backoff{First: 50 * time.Millisecond, Longest: time.Seco
 type waiter struct {
 	*status.Namespace
 	progress io.Writer
+	// said holds what has been shown on progress, so that nothing is shown twice.
+	said sets.Set[string]
 }
 
 // withTimeout returns a subcommand that connects to the namespace, and runs within --timeout.
@@ -48,14 +51,14 @@ func withTimeout(c *connection, cmd *cobra.Command, run func(ctx context.Context
 
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
-		return run(ctx, waiter{Namespace: namespace, progress: cmd.ErrOrStderr()}, args)
+		return run(ctx, waiter{Namespace: namespace, progress: cmd.ErrOrStderr(), said: sets.New[string]()}, args)
 	}
 	return cmd
 }
 
-// await polls until pending returns "". Otherwise pending says what is still awaited, which is shown whenever it changes.
+// await polls until pending returns "". Otherwise pending says what is still awaited, and each new answer is shown once.
 func (w waiter) await(ctx context.Context, pending func(context.Context) (string, error)) error {
-	var last, shown string
+	var last string
 	start := time.Now()
 	for polls := 0; ; polls++ {
 		began := time.Now()
@@ -68,9 +71,8 @@ func (w waiter) await(ctx context.Context, pending func(context.Context) (string
 			return nil
 		}
 
-		if state != shown && time.Since(start) > explainAfter {
-			shown = state
-			if _, err := fmt.Fprintln(w.progress, state); err != nil {
+		if time.Since(start) > explainAfter {
+			if err := w.sayOnce(ctx, state); err != nil {
 				return explainStop(ctx, err, last)
 			}
 		}
@@ -80,6 +82,21 @@ func (w waiter) await(ctx context.Context, pending func(context.Context) (string
 			return explainStop(ctx, ctx.Err(), last)
 		}
 	}
+}
+
+// sayOnce shows what is awaited, on a line of its own so that it also reads well in a log. The first time, it says for how long.
+func (w waiter) sayOnce(ctx context.Context, awaited string) error {
+	if w.said.Has(awaited) {
+		return nil
+	}
+	text := awaited
+	if deadline, limited := ctx.Deadline(); limited && len(w.said) == 0 {
+		text = fmt.Sprintf("waiting up to %s more (--timeout); Ctrl-C ends the wait, and undoes nothing\n%s",
+			time.Until(deadline).Round(time.Second), awaited)
+	}
+	w.said.Insert(awaited)
+	_, err := fmt.Fprintln(w.progress, text)
+	return err
 }
 
 // explainStop returns the error of a wait that failed. After a time-out or an interrupt, the user is told what was awaited.

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,7 +64,7 @@ func (s *Survey) Entries(ctx context.Context, name string) ([]Entry, error) {
 		return s.everything(ctx)
 	}
 
-	obj, absent := s.find(name)
+	obj, absent := s.all.resolveAny(name)
 	if obj != nil {
 		entry, err := s.explain(ctx, obj)
 		return []Entry{entry}, err
@@ -134,55 +132,6 @@ func (s *Survey) cacheSecrets(ctx context.Context) {
 		s.secrets[list.Items[i].Name] = &list.Items[i]
 		s.book.Read(&list.Items[i])
 	}
-}
-
-// find returns the object that an argument names. A name without a kind is tried as the name of a Certificate, then of any
-// other object, and last of a Secret that an object uses.
-func (s *Survey) find(name string) (*objects.Object, error) {
-	obj, absent := s.all.Find(objects.ParseID(name, objects.Certificate))
-	if obj != nil {
-		return obj, nil
-	}
-	for _, kind := range objects.Kinds {
-		if obj, err := s.all.Find(objects.ParseID(name, kind)); err == nil {
-			return obj, nil
-		}
-	}
-
-	text := strings.ToLower(strings.TrimSpace(name))
-	kind, secret, qualified := strings.Cut(text, "/")
-	if qualified && kind != "secret" && kind != "secrets" {
-		return nil, absent
-	}
-	if !qualified {
-		secret = text
-	}
-
-	if user := s.userOfSecret(secret); user != nil {
-		return user, nil
-	}
-	if qualified {
-		return nil, fmt.Errorf("no object names the Secret %s; check --namespace", secret)
-	}
-	return nil, absent
-}
-
-// userOfSecret returns the oldest object that uses a Secret, or nil. It prefers an object that writes the Secret to an
-// Issuer, which only reads it.
-func (s *Survey) userOfSecret(secret string) *objects.Object {
-	var reader *objects.Object
-	for _, obj := range slices.SortedFunc(maps.Values(s.all), objects.Older) {
-		if secretOf(obj) != secret {
-			continue
-		}
-		if obj.Issuer == nil {
-			return obj
-		}
-		if reader == nil {
-			reader = obj
-		}
-	}
-	return reader
 }
 
 // describe is FromStatus with two more checks: the object's Secret or ConfigMap must be intact, and a certlet must be running.

@@ -1,0 +1,113 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/api/objects"
+)
+
+// Named returns the object of one kind that a user has named on the command line. Its spec must be valid.
+// The argument is NAME, KIND/NAME, the name of the object's ConfigMap, or its Secret's as NAME or secret/NAME.
+func (n *Namespace) Named(ctx context.Context, argument string, kind objects.Kind) (*objects.Object, error) {
+	all, err := n.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	obj, err := all.Resolve(argument, kind)
+	if err != nil {
+		return nil, err
+	}
+	if obj.Invalid != nil {
+		return nil, fmt.Errorf("%s is not valid: %w", obj.ID, obj.Invalid)
+	}
+	return obj, nil
+}
+
+// Resolve is Named for objects that are already read, and also returns one whose spec is not valid.
+// An object's own name comes before the name of another object's Secret.
+func (all Objects) Resolve(argument string, kind objects.Kind) (*objects.Object, error) {
+	obj, absent := all.Find(objects.ParseID(argument, kind))
+	if obj != nil && obj.ID.Kind == kind {
+		return obj, nil
+	}
+
+	secret, saysSecret := SecretName(argument)
+	users := slices.DeleteFunc(all.usersOfSecret(secret), func(user *objects.Object) bool { return user.ID.Kind != kind })
+	if len(users) > 1 && kind == objects.Issuer {
+		// Of several writers only the oldest has the Secret, but Issuers can share one.
+		return nil, fmt.Errorf("both %s and %s use the Secret %s; name one of them", users[0].ID, users[1].ID, secret)
+	}
+	if len(users) > 0 {
+		return users[0], nil
+	}
+
+	if other, _ := all.resolveAny(argument); other != nil {
+		return nil, fmt.Errorf("%s is not %s; see the objects with: certlet status", other.ID, withArticle(kind))
+	}
+	if saysSecret {
+		return nil, fmt.Errorf("no %s names the Secret %s; check --namespace", kind, secret)
+	}
+	return nil, absent
+}
+
+// resolveAny is Resolve for any kind. A name without a kind is tried as the name of a Certificate, then of any other object,
+// and last of a Secret. An object that writes the Secret comes before an Issuer, which only reads it.
+func (all Objects) resolveAny(argument string) (*objects.Object, error) {
+	obj, absent := all.Find(objects.ParseID(argument, objects.Certificate))
+	if obj != nil {
+		return obj, nil
+	}
+	for _, kind := range objects.Kinds {
+		if obj, err := all.Find(objects.ParseID(argument, kind)); err == nil {
+			return obj, nil
+		}
+	}
+
+	secret, saysSecret := SecretName(argument)
+	users := all.usersOfSecret(secret)
+	if i := slices.IndexFunc(users, func(user *objects.Object) bool { return user.Issuer == nil }); i >= 0 {
+		return users[i], nil
+	}
+	if len(users) > 0 {
+		return users[0], nil
+	}
+	if saysSecret {
+		return nil, fmt.Errorf("no object names the Secret %s; check --namespace", secret)
+	}
+	return nil, absent
+}
+
+// SecretName reads an argument as the name of a Secret. saysSecret reports whether it has the form secret/NAME.
+// The name is "" if the argument has another kind.
+func SecretName(argument string) (name string, saysSecret bool) {
+	text := strings.ToLower(strings.TrimSpace(argument))
+	kind, name, qualified := strings.Cut(text, "/")
+	switch {
+	case !qualified:
+		return text, false
+	case kind == "secret" || kind == "secrets":
+		return name, true
+	}
+	return "", false
+}
+
+// usersOfSecret returns the objects that write a Secret or sign with it, oldest first.
+func (all Objects) usersOfSecret(secret string) []*objects.Object {
+	if secret == "" {
+		return nil
+	}
+	byAge := slices.SortedFunc(maps.Values(all), objects.Older)
+	return slices.DeleteFunc(byAge, func(obj *objects.Object) bool { return secretOf(obj) != secret })
+}
+
+func withArticle(kind objects.Kind) string {
+	if kind == objects.Issuer {
+		return "an Issuer"
+	}
+	return "a " + string(kind)
+}
