@@ -2,6 +2,7 @@ package pki
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"crypto/x509"
 	"io"
@@ -15,6 +16,8 @@ const (
 	DefaultPKCS12Profile = "Modern2023"
 	// RC2Profile is cert-manager's default, and was that of earlier releases. OpenSSL 3 cannot read it.
 	RC2Profile = "LegacyRC2"
+	// PasswordlessProfile is for a store that opens with no password, or with the empty one.
+	PasswordlessProfile = "Passwordless"
 )
 
 // PKCS12Profiles are the sets of algorithms for a PKCS#12 file, by cert-manager's names.
@@ -23,6 +26,8 @@ var PKCS12Profiles = map[string]*pkcs12.Encoder{
 	"LegacyDES":  pkcs12.LegacyDES,
 	"Modern2023": pkcs12.Modern2023,
 	"Modern2026": pkcs12.Modern2026,
+
+	PasswordlessProfile: pkcs12.Passwordless,
 }
 
 // rc2Algorithm is the object identifier pbeWithSHAAnd40BitRC2-CBC, 1.2.840.113549.1.12.1.6, in DER.
@@ -55,15 +60,15 @@ func (p *Pair) PKCS12(profile, password string) ([]byte, error) {
 		return nil, err
 	}
 	random := salts(p.FullChain(), key, []byte(password), []byte(profile))
+	if profile == PasswordlessProfile {
+		return p.passwordlessPKCS12(random)
+	}
 	return PKCS12Profiles[profile].WithRand(random).Encode(p.Key, p.Cert, p.Chain, password)
 }
 
 // PKCS12TrustStore returns roots as a trust store. With no profile it is not encrypted.
 func PKCS12TrustStore(roots []*x509.Certificate, profile, password string) ([]byte, error) {
-	encoder := pkcs12.Passwordless
-	if profile != "" {
-		encoder = PKCS12Profiles[profile]
-	}
+	encoder := PKCS12Profiles[cmp.Or(profile, PasswordlessProfile)]
 	var entries []pkcs12.TrustStoreEntry
 	for _, root := range roots {
 		// Java keeps only one entry for each name. A renewed root has the same subject as before, so name entries by fingerprint.

@@ -20,15 +20,19 @@ func twoRootPair() *Pair {
 func TestPKCS12IsReadableAndRepeatable(t *testing.T) {
 	pair := twoRootPair()
 	for profile := range PKCS12Profiles {
-		keys, roots := must(pair.PKCS12(profile, "secret")), must(PKCS12TrustStore(pair.Roots, profile, "secret"))
-		if !bytes.Equal(keys, must(pair.PKCS12(profile, "secret"))) ||
-			!bytes.Equal(roots, must(PKCS12TrustStore(pair.Roots, profile, "secret"))) {
+		password := "secret"
+		if profile == PasswordlessProfile {
+			password = ""
+		}
+		keys, roots := must(pair.PKCS12(profile, password)), must(PKCS12TrustStore(pair.Roots, profile, password))
+		if !bytes.Equal(keys, must(pair.PKCS12(profile, password))) ||
+			!bytes.Equal(roots, must(PKCS12TrustStore(pair.Roots, profile, password))) {
 			t.Errorf("%s: the same content gave other bytes", profile)
 		}
-		if _, cert, chain, err := pkcs12.DecodeChain(keys, "secret"); err != nil || !cert.Equal(pair.Cert) || !sameCerts(chain, pair.Chain...) {
+		if _, cert, chain, err := pkcs12.DecodeChain(keys, password); err != nil || !cert.Equal(pair.Cert) || !sameCerts(chain, pair.Chain...) {
 			t.Errorf("%s: the keystore does not hold the chain: %v", profile, err)
 		}
-		if got, err := pkcs12.DecodeTrustStore(roots, "secret"); err != nil || !sameCerts(got, pair.Roots...) {
+		if got, err := pkcs12.DecodeTrustStore(roots, password); err != nil || !sameCerts(got, pair.Roots...) {
 			t.Errorf("%s: the trust store does not hold the roots: %v", profile, err)
 		}
 		if want := profile == RC2Profile; UsesRC2(keys) != want || UsesRC2(roots) != want {
@@ -83,6 +87,22 @@ func TestJKSHasTheBytesOfKeystoreGo(t *testing.T) {
 			store.SetTrustedCertificateEntry("ca", root(0)), store.SetTrustedCertificateEntry("ca-1", root(1)), store.Store(want, []byte(password)))
 		if err != nil || !bytes.Equal(must(pair.JKS("App", password)), want.Bytes()) {
 			t.Errorf("%q: other bytes, or %v", password, err)
+		}
+	}
+}
+
+func TestChainWithRoot(t *testing.T) {
+	pair := twoRootPair()
+	root, namesake := pair.Roots[0], pair.Roots[1]
+	withRoot := append(pair.FullChain(), root)
+	for name, c := range map[string]struct{ chain, roots, want []*x509.Certificate }{
+		"only the root that signed":     {pair.Chain, []*x509.Certificate{namesake, root}, withRoot},
+		"no roots, as from an ACME CA":  {pair.Chain, nil, pair.FullChain()},
+		"a chain that ends in its root": {withRoot[1:], pair.Roots, withRoot},
+	} {
+		given := Pair{Cert: pair.Cert, Chain: c.chain, Roots: c.roots}
+		if got := given.ChainWithRoot(); !slices.EqualFunc(got, c.want, (*x509.Certificate).Equal) {
+			t.Errorf("%s: got %d certificates, want these %d in order", name, len(got), len(c.want))
 		}
 	}
 }

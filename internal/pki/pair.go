@@ -75,6 +75,17 @@ func (p *Pair) FullChain() []*x509.Certificate {
 	return append([]*x509.Certificate{p.Cert}, p.Chain...)
 }
 
+// ChainWithRoot is FullChain and then the one of Roots that signed the last certificate, if there is such a root.
+func (p *Pair) ChainWithRoot() []*x509.Certificate {
+	chain := p.FullChain()
+	top := chain[len(chain)-1]
+	if SelfSigned(top) {
+		return chain
+	}
+	path, _ := Path(top, nil, p.Roots)
+	return append(chain, path[1:]...)
+}
+
 // Verify checks that the certificate chains to one of roots. It ignores critical extensions that Go does not support, such as an
 // alternative name extension that holds only otherNames.
 func (p *Pair) Verify(roots []*x509.Certificate, now time.Time) error {

@@ -46,6 +46,29 @@ func TestKeytoolOpensTheKeystores(t *testing.T) {
 	}
 }
 
+func TestKeytoolOpensPasswordlessStores(t *testing.T) {
+	team := rig.Parallel(t)
+	certlet := team.Run()
+	data := issue(team, "java", "keystores: {pkcs12: {create: true, profile: Passwordless}}").Secret.Data
+	team.Put("trust.bundle", `{sources: [secret: {name: java}],
+  target: {secret: {name: trust}, additionalFormats: {pkcs12: {key: trust.p12, profile: Passwordless}}}}`)
+	team.Ready("trust.bundle")
+
+	keystore := team.File("keystore.p12", data["keystore.p12"])
+	team.Contains(team.Exec(programs.Keytool, "-list", "-v", "-keystore", keystore), "PrivateKeyEntry", "Certificate[1]")
+	// A request is signed, so it takes the key.
+	team.Contains(team.Exec(programs.Keytool, "-certreq", "-alias", "1", "-dname", "CN=java", "-storepass", "", "-keystore", keystore),
+		"CERTIFICATE REQUEST")
+	team.Contains(team.Exec(programs.OpenSSL, "pkcs12", "-nokeys", "-passin", "pass:", "-in", keystore), "BEGIN CERTIFICATE")
+	for name, store := range map[string][]byte{"truststore.p12": data["truststore.p12"], "trust.p12": team.Secret("trust").Data["trust.p12"]} {
+		team.Contains(team.Exec(programs.Keytool, "-list", "-keystore", team.File(name, store)), "trustedCertEntry")
+	}
+	certlet.Quiet(func() { certlet.Restart() })
+
+	team.Put("java.certificate", leaf("java", "keystores: {pkcs12: {create: true, profile: Passwordless, password: unused}}"))
+	team.NotReady("java.certificate", "takes no password")
+}
+
 func TestTheRarerFields(t *testing.T) {
 	team := rig.Parallel(t)
 	certlet := team.Run()

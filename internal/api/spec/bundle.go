@@ -81,7 +81,7 @@ type TrustStore struct {
 	// Password is the store's password. Without one it is not encrypted.
 	Password Verbatim `json:"password,omitempty"`
 	// Profile is the set of algorithms. With a password, the default is Modern2023.
-	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026.
+	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026, Passwordless.
 	Profile string `json:"profile,omitempty"`
 }
 
@@ -198,6 +198,9 @@ func (t *BundleTarget) checkPKCS12() error {
 		if err := checkProfile(child(path, "profile"), &store.Profile); err != nil {
 			return err
 		}
+	}
+	if store.Profile == pki.PasswordlessProfile && store.Password != "" {
+		return passwordNotUsed(path)
 	}
 	return dataKey(child(path, "key"), store.Key)
 }

@@ -11,14 +11,15 @@ import (
 
 // Types of additional output.
 const (
-	FormatDER         = "DER"
-	FormatCombinedPEM = "CombinedPEM"
+	FormatDER          = "DER"
+	FormatCombinedPEM  = "CombinedPEM"
+	FormatFullChainPEM = "FullChainPEM"
 )
 
-// OutputFormat is one more encoding of the key in the Secret.
+// OutputFormat is one more encoding of the key or the certificate in the Secret.
 type OutputFormat struct {
-	// Type is DER for key.der, or CombinedPEM for tls-combined.pem.
-	// One of: DER, CombinedPEM.
+	// Type is DER for key.der, CombinedPEM for tls-combined.pem, or FullChainPEM for tls-full-chain.pem, which ends in the root.
+	// One of: DER, CombinedPEM, FullChainPEM.
 	Type string `json:"type"`
 }
 
@@ -35,7 +36,7 @@ type PKCS12Keystore struct {
 	// Create switches the stores on.
 	Create bool `json:"create"`
 	// Profile is the set of algorithms. The default is Modern2023; stores that use LegacyRC2 then keep it until the next renewal.
-	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026.
+	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026, Passwordless.
 	Profile string `json:"profile,omitempty"`
 	// Password is the password, in the place of passwordSecretRef.
 	Password Verbatim `json:"password,omitempty"`
@@ -65,7 +66,7 @@ func (c *Certificate) checkOutputs() error {
 		if *format == "" {
 			return fieldError(path, "is required")
 		}
-		if err := oneOf(path, format, FormatDER, FormatCombinedPEM); err != nil {
+		if err := oneOf(path, format, FormatDER, FormatCombinedPEM, FormatFullChainPEM); err != nil {
 			return err
 		}
 	}
@@ -89,6 +90,15 @@ func (c *Certificate) checkPKCS12() error {
 	}
 
 	store.PasswordSecretRef = unlessEmpty(store.PasswordSecretRef)
+	if store.Profile == pki.PasswordlessProfile {
+		if store.Password != "" || store.PasswordSecretRef != nil {
+			return passwordNotUsed("keystores.pkcs12")
+		}
+		return nil
+	}
+	if store.Password == "" && store.PasswordSecretRef == nil {
+		return fieldError("keystores.pkcs12", "give one of password and passwordSecretRef, or profile: Passwordless")
+	}
 	return checkPassword("keystores.pkcs12", store.Password, store.PasswordSecretRef)
 }
 
@@ -109,6 +119,10 @@ func (c *Certificate) checkJKS() error {
 
 func checkProfile(path string, profile *string) error {
 	return oneOf(path, profile, slices.Sorted(maps.Keys(pki.PKCS12Profiles))...)
+}
+
+func passwordNotUsed(path string) error {
+	return fieldError(path, "the profile Passwordless takes no password; remove the password, or choose another profile")
 }
 
 func checkPassword(path string, password Verbatim, ref *KeyRef) error {

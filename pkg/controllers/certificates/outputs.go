@@ -22,6 +22,8 @@ const (
 	keyCombinedPEM = "tls-combined.pem"
 )
 
+const keyFullChainPEM = "tls-full-chain.pem"
+
 const trustStorePrefix = "truststore."
 
 // keystore is a PKCS#12 or JKS keystore, as a spec asks for it.
@@ -100,6 +102,9 @@ func keysOf(c *spec.Certificate) []string {
 	if wantsFormat(c, spec.FormatCombinedPEM) {
 		keys = append(keys, keyCombinedPEM)
 	}
+	if wantsFormat(c, spec.FormatFullChainPEM) {
+		keys = append(keys, keyFullChainPEM)
+	}
 	for _, store := range keystoresOf(c, pki.DefaultPKCS12Profile) {
 		keys = append(keys, store.keysKey(), store.rootsKey())
 	}
@@ -115,6 +120,9 @@ func (c *controller) addOutputs(ctx context.Context, s state, pair *pki.Pair, da
 	}
 	if wantsFormat(s.spec, spec.FormatCombinedPEM) {
 		data[keyCombinedPEM] = slices.Concat(data[corev1.TLSPrivateKeyKey], []byte("\n"), data[corev1.TLSCertKey])
+	}
+	if wantsFormat(s.spec, spec.FormatFullChainPEM) {
+		data[keyFullChainPEM] = pki.EncodeCertificates(pair.ChainWithRoot()...)
 	}
 
 	var failed error

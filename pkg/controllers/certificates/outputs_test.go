@@ -52,6 +52,21 @@ func TestSyncWritesOutputs(t *testing.T) {
 			s.Must(err)
 		},
 	}, {
+		Name:  "the full chain ends in the root",
+		Given: web("additionalOutputFormats: [type: FullChainPEM]"),
+		Want:  wantIssued(createSecret),
+		Check: func(s *controllertest.Scene) {
+			data := s.Secret("web").Data
+			if got := string(data["tls-full-chain.pem"]); got != string(data["tls.crt"])+string(data["ca.crt"]) {
+				s.T.Errorf("tls-full-chain.pem is not tls.crt and then ca.crt:\n%s", got)
+			}
+		},
+	}, {
+		Name:  "a passwordless keystore opens with the empty password",
+		Given: web("keystores: {pkcs12: {create: true, profile: Passwordless}}"),
+		Want:  wantIssued(createSecret),
+		Check: steps(hasKeys("keystore.p12", "truststore.p12"), opensWith("")),
+	}, {
 		Name:    "a PKCS#12 keystore takes its password from a Secret",
 		Given:   web(pkcs12Store),
 		Prepare: withPassword,

@@ -70,6 +70,10 @@ func (c *controller) withdrawFrom(ctx context.Context, secret *corev1.Secret) er
 	maps.DeleteFunc(next.Data, func(key string, _ []byte) bool {
 		return owners[key] == writer && strings.HasPrefix(key, trustStorePrefix)
 	})
+	_, endsInCompromised := withoutCompromised(distrust, secret.Data[keyFullChainPEM])
+	if endsInCompromised && owners[keyFullChainPEM] == writer {
+		next.Data[keyFullChainPEM] = secret.Data[corev1.TLSCertKey]
+	}
 	_, err := c.secrets.Save(ctx, writer, secret, next)
 	return err
 }
