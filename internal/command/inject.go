@@ -41,7 +41,7 @@ func newInjectCommand(c *connection) *cobra.Command {
 			return injectFiles(cmd, injector, files)
 		},
 	}
-	cmd.Flags().StringVar(&injector.Image, "image", "", "certlet's image, which also holds the sidecar.")
+	cmd.Flags().StringVar(&injector.Image, "image", releasedImage, "certlet's image, which also holds the sidecar.")
 	cmd.Flags().StringVar(&injector.Name, "name", names.DefaultInstance, "The --name of the certlet that the pods will ask.")
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -57,8 +58,11 @@ func decodeAll(team *rig.Team, stream string) map[string]runtime.Object {
 		}
 		obj, kind, err := decoder.Decode([]byte(document), nil, nil)
 		team.Check(err)
-		if deployment, ok := obj.(*appsv1.Deployment); ok {
-			slices.Sort(deployment.Spec.Template.Spec.Containers[0].Args)
+		switch workload := obj.(type) {
+		case *appsv1.Deployment:
+			slices.Sort(workload.Spec.Template.Spec.Containers[0].Args)
+		case *batchv1.CronJob:
+			slices.Sort(workload.Spec.JobTemplate.Spec.Template.Spec.Containers[0].Args)
 		}
 		all[kind.Kind+"/"+obj.(metav1.Object).GetName()] = obj
 	}
@@ -172,6 +176,11 @@ func TestChartEqualsManifests(t *testing.T) {
 		"{extraArgs: [--leader-elect-lease-duration=20s]}":        "--leader-elect-lease-duration=20s",
 		"{extraArgs: [--v=2, --leader-election-retry-period=1s]}": "--v=2 --leader-election-retry-period=1s",
 
+		"{schedule: '@daily', controllers: [issuers], leaderElect: false}": "--schedule=@daily --controllers=issuers --leader-elect=false",
+		"{schedule: '@hourly', extraArgs: [--once-timeout=1h30m0s]}":       "--schedule=@hourly --once-timeout=90m",
+		"{issuerAmbientCredentials: true, issuerAmbientSendTo: [a.test, b.test]}": "--issuer-ambient-credentials " +
+			"--issuer-ambient-send-to=a.test,b.test",
+
 		"{controllers: ['*', -orders, -challenges], networkPolicy: {enabled: true}}": "--controllers=*,-orders,-challenges " +
 			"--network-policy",
 		"{controllers: ['*', signer, identities], networkPolicy: {enabled: true}}": "--controllers=*,signer,identities --network-policy",
@@ -235,6 +244,16 @@ func TestChartRefusals(t *testing.T) {
 		"leaderElect: false":                                   "replicas=1",
 		"name: a.b":                                            "cannot name certlet",
 		"replicaCount: 3":                                      "replicaCount",
+
+		"extraArgs: [--schedule=@daily]":                    "the value schedule",
+		"extraArgs: [--once-timeout=1m]":                    "the value schedule",
+		"schedule: '@every 1h'":                             "not a minute",
+		"schedule: 'TZ=UTC 0 0 * * *'":                      "not a minute",
+		"{schedule: '@daily', controllers: [signer]}":       "cannot run on a schedule",
+		"{schedule: '@daily', podMonitor: {enabled: true}}": "between runs",
+		"podDisruptionBudget: null":                         "--reset-then-reuse-values",
+		"podDisruptionBudget: {minAvailable: half}":         "minAvailable",
+		"extraContainers: [{name: provider}]":               "image",
 	} {
 		if _, err := helm(team, "template", values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want a refusal with %q", values, err, want)

@@ -49,6 +49,14 @@ const (
 	PSQL     Program = "psql"
 )
 
+// The programs that make a release, and check its workflow.
+const (
+	GoReleaser Program = "goreleaser"
+	Syft       Program = "syft"
+	Cosign     Program = "cosign"
+	Actionlint Program = "actionlint"
+)
+
 // The programs of a node that runs pods.
 const (
 	KubeScheduler Program = "kube-scheduler"
@@ -129,6 +137,14 @@ func (p Program) origin() (from source, install string) {
 		return system, "Prometheus (Debian: prometheus)"
 	case GolangciLint:
 		return condaForge("golangci-lint", "2.12.2", system), "micromamba or golangci-lint 2"
+	case GoReleaser:
+		return condaForge("goreleaser", "2.11.2", system), "micromamba or GoReleaser 2"
+	case Syft:
+		return condaForge("syft", "1.44.0", system), "micromamba or Syft"
+	case Cosign:
+		return condaForge("cosign", "3.0.4", system), "micromamba or cosign 3"
+	case Actionlint:
+		return condaForge("actionlint", "1.7.12", system), "micromamba or actionlint"
 	case Named:
 		return system, "BIND 9 (Debian: bind9)"
 	case OpenSSL:

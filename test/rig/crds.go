@@ -26,6 +26,10 @@ var (
 	CertManager = &CRDs{module: "github.com/cert-manager/cert-manager@v1.21.3", files: []string{
 		"deploy/crds/cert-manager.io_certificates.yaml", "deploy/crds/cert-manager.io_issuers.yaml",
 	}}
+	PrometheusOperator = &CRDs{module: "github.com/prometheus-operator/prometheus-operator@v0.85.0", files: []string{
+		"example/prometheus-operator-crd/monitoring.coreos.com_podmonitors.yaml",
+		"example/prometheus-operator-crd/monitoring.coreos.com_prometheusrules.yaml",
+	}}
 	// AllOfCertManager is what its own controller needs.
 	AllOfCertManager = &CRDs{module: CertManager.module, files: []string{"deploy/crds"}}
 )

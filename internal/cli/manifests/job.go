@@ -51,12 +51,20 @@ func job(deployment *appsv1.Deployment, schedule string, timeout time.Duration) 
 	pod.Spec.Containers[0].ReadinessProbe.PeriodSeconds = 2
 	// A sidecar that never exits would keep the Job from ending.
 	pod.Labels = labels.Merge(pod.Labels, labels.Set{"sidecar.istio.io/inject": "false"})
+	// A sidecar of certlet's own becomes an init container that keeps running. The kubelet stops that once certlet has exited.
+	for _, sidecar := range pod.Spec.Containers[1:] {
+		sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+		pod.Spec.InitContainers = append(pod.Spec.InitContainers, sidecar)
+	}
+	pod.Spec.Containers = pod.Spec.Containers[:1]
 
 	spec := batchv1.JobSpec{Template: pod, BackoffLimit: new(int32(3)), PodFailurePolicy: &batchv1.PodFailurePolicy{
 		// Exit status 2 means that certlet has done what it could, so another pod would do no better.
 		Rules: []batchv1.PodFailurePolicyRule{{
-			Action:      batchv1.PodFailurePolicyActionFailJob,
-			OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{2}},
+			Action: batchv1.PodFailurePolicyActionFailJob,
+			OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{
+				ContainerName: new(containerName), Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{2},
+			},
 		}},
 	}}
 	if schedule == "" {

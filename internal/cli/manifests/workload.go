@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	httpPort   = "http"
-	signerPort = "signer"
+	containerName = "certlet"
+	httpPort      = "http"
+	signerPort    = "signer"
 )
 
 // Workload describes the pods that run certlet. Their ServiceAccount and Role come from package permissions.
@@ -37,12 +38,16 @@ type Workload struct {
 	// SignerAddress is empty unless certlet signs for pods or for other namespaces.
 	SignerAddress string
 	NetworkPolicy bool
+	Sidecar       Sidecar
 	// Alone means that there is no leader election, so two pods must never run at once.
 	Alone bool
 }
 
 // Objects returns the Deployment, with its PodDisruptionBudget, NetworkPolicy and Services.
 func (w Workload) Objects() ([]runtime.Object, error) {
+	if err := w.Sidecar.check(); err != nil {
+		return nil, err
+	}
 	container, err := w.container()
 	if err != nil {
 		return nil, err
@@ -98,6 +103,7 @@ func (w Workload) deployment(meta metav1.ObjectMeta, container corev1.Container)
 			}},
 		}},
 	}}
+	w.Sidecar.addTo(&deployment.Spec.Template.Spec)
 	if w.Alone {
 		deployment.Spec.Replicas = new(int32(1))
 		deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
@@ -170,16 +176,10 @@ func (w Workload) container() (corev1.Container, error) {
 		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: get}}
 	}
 
-	var args []string
-	for _, arg := range w.Args {
-		// The kubelet would take $(NAME) for a variable, and $$ for $.
-		args = append(args, strings.ReplaceAll(arg, "$", "$$"))
-	}
-
 	return corev1.Container{
-		Name:           "certlet",
+		Name:           containerName,
 		Image:          w.Image,
-		Args:           args,
+		Args:           literally(w.Args),
 		Ports:          ports,
 		LivenessProbe:  probe("/healthz"),
 		ReadinessProbe: probe("/readyz"),
@@ -187,14 +187,28 @@ func (w Workload) container() (corev1.Container, error) {
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
 			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
 		},
-		SecurityContext: &corev1.SecurityContext{
-			AllowPrivilegeEscalation: new(false),
-			ReadOnlyRootFilesystem:   new(true),
-			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		},
+		SecurityContext: restricted(),
 		// If the start-up check fails, this makes its message show in kubectl describe.
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}, nil
+}
+
+// literally escapes a container's arguments, since the kubelet would take $(NAME) for a variable, and $$ for $.
+func literally(args []string) []string {
+	var escaped []string
+	for _, arg := range args {
+		escaped = append(escaped, strings.ReplaceAll(arg, "$", "$$"))
+	}
+	return escaped
+}
+
+// restricted returns a container's part of what the restricted Pod Security level asks for.
+func restricted() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
 }
 
 // networkPolicy lets certlet work in a namespace that denies by default. Egress is

@@ -1,5 +1,10 @@
-{{/* What the values come to, as JSON: name, labels, the enabled controllers, whether one signs for callers, the Issuers' ServiceAccounts, and args. */}}
+{{/* What the values come to, as JSON: name, labels, the enabled controllers, whether one signs for callers, the Issuers' ServiceAccounts, the schedule, and args. */}}
 {{- define "certlet.plan" -}}
+  {{- /* --reuse-values hides the defaults of a newer chart, which would leave the pods with no security context. */ -}}
+  {{- if not .Values.podDisruptionBudget -}}
+    {{- fail "the default of podDisruptionBudget is missing; upgrade with --reset-then-reuse-values in place of --reuse-values. To have no budget, set podDisruptionBudget.enabled=false" -}}
+  {{- end -}}
+
   {{- $name := .Values.name | default .Release.Name -}}
   {{- if not (regexMatch "^[a-z]([-a-z0-9]{0,54}[a-z0-9])?$" $name) -}}
     {{- fail (printf "%q cannot name certlet; set name to at most 56 lower-case letters, digits and '-', a letter first" $name) -}}
@@ -41,11 +46,15 @@
     {{- end -}}
   {{- end -}}
   {{- with $accounts }}{{ $args = append $args (print "--issuer-service-accounts=" (join "," .)) }}{{ end -}}
+  {{- if .Values.issuerAmbientCredentials }}{{ $args = append $args "--issuer-ambient-credentials=true" }}{{ end -}}
+  {{- with .Values.issuerAmbientSendTo }}{{ $args = append $args (print "--issuer-ambient-send-to=" (join "," .)) }}{{ end -}}
+  {{- $schedule := regexFindAll "\\S+" (.Values.schedule | default "") -1 | join " " -}}
+  {{- with $schedule }}{{ $args = concat $args (list "--once=true" (print "--schedule=" .)) }}{{ end -}}
   {{- $args = concat $args (.Values.extraArgs | default list) -}}
 
   {{- $labels := dict "app.kubernetes.io/name" "certlet" "app.kubernetes.io/instance" $name -}}
   {{- $signs := or (has "signer" $enabled) (has "identities" $enabled) -}}
-  {{- dict "name" $name "labels" $labels "controllers" $enabled "signs" $signs "serviceAccounts" $accounts "args" $args | toJson -}}
+  {{- dict "name" $name "labels" $labels "controllers" $enabled "signs" $signs "serviceAccounts" $accounts "schedule" $schedule "args" $args | toJson -}}
 {{- end -}}
 
 {{/* The command that prints the permissions for these values. */}}

@@ -1,4 +1,6 @@
 {{- $plan := include "certlet.plan" . | fromJson }}
+{{- $budget := .Values.podDisruptionBudget }}
+{{- if and $budget.enabled (not $plan.schedule) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -6,7 +8,14 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{- toYaml $plan.labels | nindent 4 }}
 spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- if kindIs "invalid" $budget.minAvailable }}
+  maxUnavailable: {{ required "set podDisruptionBudget.maxUnavailable or minAvailable" $budget.maxUnavailable | toJson }}
+  {{- else }}
+  minAvailable: {{ toJson $budget.minAvailable }}
+  {{- end }}
+  {{- with $budget.unhealthyPodEvictionPolicy }}
+  unhealthyPodEvictionPolicy: {{ . }}
+  {{- end }}
   selector:
     matchLabels: {{- toYaml $plan.labels | nindent 6 }}
+{{- end }}
