@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/testing/controllertest"
 	"github.com/certlet/certlet/internal/testing/inprocess"
@@ -119,6 +120,32 @@ func TestSyncOfASecretThatIsSomeoneElses(t *testing.T) {
 		Prepare: steps(synced, annotate("web", policyKey, "[{commonNames: [app]}]"),
 			apply(webWith(strings.Replace(selfSignedCA, "commonName: root", "commonName: postgres", 1)))),
 		Want: wantRefused("SecretIsCA", "whose subject this spec would change"),
+	}}).Run(t)
+}
+
+func TestSyncOfATrustStoreThatHasNoOwner(t *testing.T) {
+	withStores := web("keystores: {jks: {create: true, password: changeit}}")
+	const stale = "someone's roots"
+	isKept := func(want bool) step {
+		return func(s *controllertest.Scene) {
+			if got := string(s.Secret("web").Data["truststore.jks"]) == stale; got != want {
+				s.T.Errorf("the trust store was kept: %t, want %t", got, want)
+			}
+		}
+	}
+	table([]controllertest.Case{{
+		Name:    "while ca.crt has its owner, the store is the user's and is not overwritten",
+		Given:   web(),
+		Prepare: steps(synced, setKey("web", "truststore.jks", stale), apply(withStores)),
+		Want:    wantRefused("TargetNotOurs", "holds a truststore.jks that certlet did not write"),
+		Check:   isKept(true),
+	}, {
+		Name:  "a store that lost its owner together with ca.crt is written again",
+		Given: withStores,
+		Prepare: steps(synced, setKey("web", "truststore.jks", stale),
+			annotate("web", names.KeysAnnotation, `{"Certificate/web":["keystore.jks","tls.crt","tls.key"]}`)),
+		Want:  controllertest.Want{Writes: []string{updateSecret}, Status: []string{ready}},
+		Check: steps(sameCertificate, isKept(false)),
 	}}).Run(t)
 }
 
