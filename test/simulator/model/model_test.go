@@ -180,6 +180,17 @@ func policyBites() []bite {
 	guard := func(s *scene) { s.guard("--own --intermediates") }
 	var inter *pair
 	podID := func(c *x509.Certificate) { c.URIs = []*url.URL{{Scheme: "spiffe", Host: "pki.cluster.local"}} }
+	guardAndAddNext := func(s *scene) {
+		guard(s)
+		s.addCA("next")
+		s.look()
+	}
+	allowNext := func(s *scene) { s.did("pki: annotate replaces next --issuer=corp") }
+	moveWeb := func(s *scene) { s.deliver("web", "other", s.sign(s.addCA("other"), nil)) }
+	moveBoth := func(s *scene) {
+		s.point("corp", "next")
+		moveWeb(s)
+	}
 	return []bite{{
 		kind: model.SignedAgainstPolicy,
 		common: func(s *scene) {
@@ -242,6 +253,30 @@ func policyBites() []bite {
 			s.deliver("web", "other", s.sign(s.addCA("other"), nil))
 		},
 		good: func(s *scene) { s.did("pki: annotate adopt web") },
+	}, {
+		// An Issuer loses its policy only by a move that an admin has allowed.
+		kind: model.SecretLeftPolicy, common: guardAndAddNext, bad: moveBoth,
+		good: func(s *scene) {
+			allowNext(s)
+			moveBoth(s)
+		},
+	}, {
+		// The consent alone lifts nothing.
+		kind: model.SecretLeftPolicy, common: guardAndAddNext,
+		bad: func(s *scene) {
+			allowNext(s)
+			moveWeb(s)
+		},
+	}, {
+		// Nor does a move to a credential that has a policy too.
+		kind: model.SecretLeftPolicy, common: guardAndAddNext,
+		bad: func(s *scene) {
+			s.did("pki: set policy next --own")
+			s.editSecret("next", func(secret *view.Secret) { secret.Annotations[view.PolicyAnnotation] = "rules" })
+			s.look()
+			allowNext(s)
+			moveBoth(s)
+		},
 	}}
 }
 

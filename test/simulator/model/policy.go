@@ -158,13 +158,20 @@ func (m *Model) checkPodID(h *handout) {
 func (m *Model) checkStaysGuarded(h, previous *handout) {
 	from := record(m.secrets, previous.signer.home).guard
 	if previous.issuer == h.issuer || previous.rerouted || from.inForce() == nil || !from.recorded ||
-		previous.signer.home.namespace != h.in.namespace || !previous.noted.known() {
+		previous.signer.home.namespace != h.in.namespace || !previous.noted.known() || m.wasLetOutOfPolicy(previous.issuer) {
 		return
 	}
 	guarded := m.everGuarded(m.routeFrom(h.issuer)) ||
 		slices.ContainsFunc(m.authoritiesOn(h.path[1:]), func(a *authority) bool { return len(record(m.secrets, a.home).policies) > 0 })
 	m.check(SecretLeftPolicy, guarded || record(m.secrets, h.in).adopted, "Secret %s moved from Issuer %s, which has a policy, to %s",
 		h.in, previous.issuer.name, h.issuer.name)
+}
+
+// wasLetOutOfPolicy reports whether an Issuer names a credential with no policy, to which an admin has let it move.
+// The policy stays with the earlier credential, so the Issuer has none any more.
+func (m *Model) wasLetOutOfPolicy(issuer place) bool {
+	credential := m.routeFrom(issuer)[0].credential()
+	return slices.Contains(record(m.issuers, issuer).permitted, credential.name) && record(m.secrets, credential).guard.inForce() == nil
 }
 
 func (m *Model) everGuarded(r route) bool {
