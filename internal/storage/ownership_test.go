@@ -93,6 +93,26 @@ func TestOwnersWriteOnlyTheirKeys(t *testing.T) {
 	}
 }
 
+func TestTheOwnersInABackupAreMergedWithTheLiveOnes(t *testing.T) {
+	backup := SecretWith(nil, "s", bundle, Data{"early": secret, "passed-on": secret})
+	live := SecretWith(backup, "s", web, Data{"late": secret, "passed-on": secret})
+	SetOwnersAside(backup)
+	if !MayHaveOwner(backup, objects.Bundle) || MayHaveOwner(backup, objects.Certificate) {
+		t.Errorf("the kind of the owner does not show in %v", backup.Annotations)
+	}
+
+	maps.Copy(live.Annotations, backup.Annotations)
+	want := map[string]objects.ID{"early": bundle, "passed-on": bundle, "late": web}
+	if got := Owners(live); !maps.Equal(got, want) {
+		t.Errorf("after the restore the owners are %v, want %v", got, want)
+	}
+
+	want["early"] = web
+	if got := Owners(SecretWith(live, "s", web, Data{"early": secret, "late": secret})); !maps.Equal(got, want) {
+		t.Errorf("after the next write the owners are %v, want %v", got, want)
+	}
+}
+
 func TestShared(t *testing.T) {
 	for name, c := range map[string]struct {
 		before *corev1.Secret

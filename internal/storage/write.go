@@ -1,14 +1,12 @@
 package storage
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
@@ -85,26 +83,16 @@ func ConfigMapWith(current *corev1.ConfigMap, name string, owner objects.ID, dat
 
 // record notes in meta that owner has exactly the keys in data. It returns those keys, and the keys that owner had before.
 func record(meta *metav1.ObjectMeta, owner objects.ID, data Data) []string {
-	touched := slices.Collect(maps.Keys(data))
-	stored := map[string][]string{}
-	for key, id := range Owners(meta) {
-		if id == owner {
-			touched = append(touched, key)
-		} else if _, taken := data[key]; !taken {
-			stored[id.String()] = append(stored[id.String()], key)
+	touched := slices.AppendSeq(OwnedKeys(meta, owner), maps.Keys(data))
+	owners := Owners(meta)
+	for _, key := range touched {
+		delete(owners, key)
+		if data[key] != nil {
+			owners[key] = owner
 		}
 	}
-	for key, value := range data {
-		if value != nil {
-			stored[owner.String()] = append(stored[owner.String()], key)
-		}
-	}
-	for _, keys := range stored {
-		slices.Sort(keys)
-	}
-	text, err := json.Marshal(stored)
-	utilruntime.Must(err) // Strings always encode.
-	metav1.SetMetaDataAnnotation(meta, names.KeysAnnotation, string(text))
+	metav1.SetMetaDataAnnotation(meta, names.KeysAnnotation, encodeOwners(owners))
+	delete(meta.Annotations, names.RestoredKeysAnnotation)
 	metav1.SetMetaDataLabel(meta, names.ManagedLabel, "true")
 	return touched
 }

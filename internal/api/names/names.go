@@ -98,6 +98,8 @@ const (
 	RestoredAnnotation = Prefix + "restored"
 	// RestoredPolicyAnnotation is how a backup carries a credential's policy, so that a restore overwrites no live policy.
 	RestoredPolicyAnnotation = Prefix + "restored-policy"
+	// RestoredKeysAnnotation is how a backup carries KeysAnnotation, so that the keys that were written later keep their owners.
+	RestoredKeysAnnotation = Prefix + "restored-keys"
 	// CopyOfAnnotation, on a copy of one of certlet's records, names the record into which certlet merges the copy.
 	CopyOfAnnotation = Prefix + "copy-of"
 	// SuppliedKeyAnnotation marks a CA whose key certlet did not generate, and so must not copy.

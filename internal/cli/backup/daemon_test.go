@@ -122,3 +122,27 @@ func TestABackupThatLacksAKeyReplacesNoOther(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatWasWrittenAfterABackupKeepsItsOwner(t *testing.T) {
+	bundleInto := func(key string) string {
+		return "{sources: [{issuer: corp}], target: {configMap: {name: roots, key: " + key + "}}}"
+	}
+	withKeystore := controllertest.LeafSpec("web", "issuerRef: {name: corp}", "keystores: {jks: {create: true, password: changeit}}")
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		signWithCorp(s)
+		s.PutObject(objects.Bundle, "early", bundleInto("early.crt"))
+		backup := s.Backup()
+		s.PutObject(objects.Bundle, "late", bundleInto("late.crt"))
+		s.PutObject(objects.Certificate, "web", withKeystore)
+
+		s.Restore(backup)
+		s.Pass(time.Minute)
+		s.ExpectCondition(objects.Bundle, "late", "Ready=True")
+		if _, stays := s.Secret("web").Data["keystore.jks"]; stays {
+			s.T.Error("the Secret has a keystore that the restored spec does not keep current")
+		}
+
+		s.PutObject(objects.Certificate, "web", withKeystore)
+		s.ExpectCondition(objects.Certificate, "web", "Ready=True")
+	})
+}

@@ -17,6 +17,10 @@ import (
 
 func (b *Backup) add(stage stage, m manifest) {
 	makePortable(m)
+	// A copy of a record has a name of its own, and so overwrites nothing.
+	if !records.Copy.Matches(m.GetName()) {
+		storage.SetOwnersAside(m)
+	}
 	if tooLargeToApply(m) {
 		b.notef("%s is too large for a plain kubectl apply; restore with --server-side", m.GetName())
 	}

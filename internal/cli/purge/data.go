@@ -20,7 +20,7 @@ import (
 var ownAnnotations = []string{
 	names.KeysAnnotation, names.SharedAnnotation, names.CertificateNameAnnotation, names.IssuerNameAnnotation, names.SignerAnnotation,
 	names.FingerprintAnnotation, names.RenewalInfoAnnotation, names.TemplateAnnotation, names.CredentialAnnotation, names.RequestAnnotation,
-	names.RestoredAnnotation, names.SuppliedKeyAnnotation,
+	names.RestoredAnnotation, names.RestoredKeysAnnotation, names.SuppliedKeyAnnotation,
 }
 
 // stepForSecret decides what becomes of a Secret that has the managed label. keys is the value of --keys.

@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,8 +101,8 @@ func inConfigMap(cm *corev1.ConfigMap) []published {
 }
 
 func publishedIn(kind string, target metav1.Object, read func(key string) []byte) []published {
-	// This runs at each change of any Secret, so it first looks for the text that storage.Owners would parse.
-	if !strings.Contains(target.GetAnnotations()[names.KeysAnnotation], `"`+string(objects.Bundle)+"/") {
+	// This runs at each change of any Secret, so the quick test comes first.
+	if !storage.MayHaveOwner(target, objects.Bundle) {
 		return nil
 	}
 	byBundle := map[objects.ID]published{}

@@ -50,8 +50,8 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	}.CheckSecret(secret)
 }
 
-// keysToClaim is keysOf, less what has lost its owner because an older backup was applied to the Certificate's own Secret:
-// a root's history, and the roots that certlet wrote.
+// keysToClaim is keysOf, less what has lost its owner because an older manifest of the Certificate's own Secret was
+// applied, as from another tool's backup or an earlier release's: a root's history, and the roots that certlet wrote.
 func (c *controller) keysToClaim(ctx context.Context, obj *objects.Object, secret *corev1.Secret) []string {
 	keys := keysOf(obj.Certificate)
 	if secret == nil {
