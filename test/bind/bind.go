@@ -82,6 +82,7 @@ const options = `options {
 	session-keyfile none;
 	recursion no;
 	notify no;
+	allow-transfer { 127.0.0.1; };
 	dnssec-validation no;
 };
 controls { };

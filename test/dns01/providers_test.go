@@ -77,6 +77,7 @@ func TestValuesOnOneNameComeAndGoAlone(t *testing.T) {
 			config.AzureDNS.HostedZoneName, config.AzureDNS.Environment = "Example.test.", "AzureUSGovernmentCloud"
 			return config
 		},
+		"externalDNS":  (*fixture).externalDNS,
 		"digitalocean": func(f *fixture) spec.DNS01 { _, config := f.digitalOcean(); return config },
 		"webhook":      func(f *fixture) spec.DNS01 { _, config := f.webhook(); return config },
 	} {

@@ -25,6 +25,7 @@ const (
 	Etcd                  Program = "etcd"
 	Pebble                Program = "pebble"
 	StepCA                Program = "step-ca"
+	ExternalDNS           Program = "external-dns"
 	Vault                 Program = "vault"
 	Traefik               Program = "traefik"
 	Moto                  Program = "moto_server"
@@ -120,6 +121,8 @@ func (p Program) origin() (from source, install string) {
 		return goTool(".", "github.com/letsencrypt/pebble/v2/cmd/pebble"), "Go"
 	case StepCA:
 		return goTool("step-ca", "github.com/smallstep/certificates/cmd/step-ca"), "Go"
+	case ExternalDNS:
+		return goTool("external-dns", "github.com/certlet/certlet/test/tools/external-dns"), "Go"
 	case Vault:
 		return condaForge("vault", "2.0.1", system), "micromamba or Vault"
 	case Traefik:

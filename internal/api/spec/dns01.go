@@ -29,6 +29,7 @@ type DNS01 struct {
 	DigitalOcean *DigitalOcean `json:"digitalocean,omitempty"`
 	AcmeDNS      *AcmeDNS      `json:"acmeDNS,omitempty"`
 	Webhook      *Webhook      `json:"webhook,omitempty"`
+	ExternalDNS  *ExternalDNS  `json:"externalDNS,omitempty"`
 }
 
 func (DNS01) refused() map[string]string {
@@ -59,6 +60,8 @@ func (d *DNS01) secrets() (all []string) {
 		refs = []*KeyRef{&d.DigitalOcean.Token}
 	case d.AcmeDNS != nil:
 		refs = []*KeyRef{&d.AcmeDNS.AccountSecret}
+	case d.ExternalDNS != nil:
+		all = []string{d.ExternalDNS.Secret.Name}
 	case d.Webhook != nil:
 		// Only the solver knows which of its settings name Secrets, so treat every string in them as the name of a Secret.
 		for _, match := range quoted.FindAllSubmatch(d.Webhook.Config, -1) {
@@ -79,10 +82,11 @@ func (d *DNS01) check(path string) error {
 	}
 
 	providers := count(d.RFC2136 != nil, d.Cloudflare != nil, d.Route53 != nil, d.CloudDNS != nil, d.AzureDNS != nil,
-		d.DigitalOcean != nil, d.AcmeDNS != nil, d.Webhook != nil)
+		d.DigitalOcean != nil, d.AcmeDNS != nil, d.Webhook != nil, d.ExternalDNS != nil)
 	switch {
 	case providers != 1:
-		return fieldError(path, "give exactly one of rfc2136, cloudflare, route53, cloudDNS, azureDNS, digitalocean, acmeDNS and webhook")
+		return fieldError(path,
+			"give exactly one of rfc2136, cloudflare, route53, cloudDNS, azureDNS, digitalocean, acmeDNS, externalDNS and webhook")
 	case d.RFC2136 != nil:
 		return d.RFC2136.check(child(path, "rfc2136"))
 	case d.Cloudflare != nil:
@@ -97,6 +101,8 @@ func (d *DNS01) check(path string) error {
 		return d.DigitalOcean.Token.check(child(path, "digitalocean.tokenSecretRef"), "")
 	case d.AcmeDNS != nil:
 		return d.AcmeDNS.check(child(path, "acmeDNS"))
+	case d.ExternalDNS != nil:
+		return objectName(child(path, "externalDNS.secretRef.name"), d.ExternalDNS.Secret.Name)
 	}
 	return d.Webhook.check(child(path, "webhook"))
 }
@@ -317,11 +323,26 @@ type AcmeDNS struct {
 }
 
 func (a *AcmeDNS) check(path string) error {
-	if _, ok := baseURL(a.Host); !ok {
+	if _, ok := BaseURL(a.Host); !ok {
 		return fieldError(child(path, "host"), "must be a URL such as https://auth.example.com, with no password or query")
 	}
 	return a.AccountSecret.check(child(path, "accountSecretRef"), "")
 }
+
+// ExternalDNS writes the record through a provider that speaks external-dns's webhook protocol.
+type ExternalDNS struct {
+	// Secret is the Secret whose key url says where the provider listens, such as http://localhost:8888.
+	Secret SecretName `json:"secretRef"`
+}
+
+// SecretName names a Secret whose keys are fixed.
+type SecretName struct {
+	// Name is its name, in this namespace.
+	Name string `json:"name"`
+}
+
+// URLRef returns where the provider's URL is kept.
+func (e *ExternalDNS) URLRef() KeyRef { return KeyRef{Name: e.Secret.Name, Key: "url"} }
 
 // Webhook calls a solver that was written for cert-manager.
 type Webhook struct {

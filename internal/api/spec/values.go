@@ -121,8 +121,8 @@ func optionalEmail(path, text string) error {
 	return nil
 }
 
-// baseURL parses the URL of a server's API. It must be http or https, and have a host but no user, query or fragment.
-func baseURL(text string) (*url.URL, bool) {
+// BaseURL parses the URL of a server's API. It must be http or https, and have a host but no user, query or fragment.
+func BaseURL(text string) (*url.URL, bool) {
 	u, err := uri(text)
 	if err != nil {
 		return nil, false

@@ -177,7 +177,7 @@ func enginePath(path string, value *string) error {
 }
 
 func (c *VaultConnection) checkServer(path string) error {
-	server, ok := baseURL(c.Server)
+	server, ok := BaseURL(c.Server)
 	if !ok {
 		return fieldError(path, "must be a URL with no user or query, such as https://vault.example.com:8200")
 	}

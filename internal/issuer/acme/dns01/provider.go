@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/daemon/quota"
 	"github.com/certlet/certlet/internal/network"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -69,11 +70,13 @@ type State struct {
 	// restClients holds a *restClient for each identity.
 	restClients *lru.Cache
 	route53     *route53State
+	// externalDNSTurns has one slot for the URL of each external-dns provider.
+	externalDNSTurns *quota.Slots
 }
 
 // NewState returns an empty State.
 func NewState() *State {
-	return &State{restClients: lru.New(maxIdentities), route53: newRoute53State()}
+	return &State{restClients: lru.New(maxIdentities), route53: newRoute53State(), externalDNSTurns: quota.NewSlots(1)}
 }
 
 // Traits are what the rest of certlet must know of a configured provider.
@@ -113,6 +116,8 @@ func TraitsOf(config *spec.DNS01) Traits {
 		return digitalOceanTraits(config.DigitalOcean)
 	case config.AcmeDNS != nil:
 		return acmeDNSTraits(config.AcmeDNS)
+	case config.ExternalDNS != nil:
+		return externalDNSTraits(config.ExternalDNS)
 	case config.Webhook != nil:
 		return webhookTraits(config.Webhook)
 	}
