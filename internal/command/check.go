@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -15,20 +16,30 @@ import (
 )
 
 func newCheckCommand(c *connection, o *replica.Options) *cobra.Command {
-	return withDaemonFlags(c, o, &cobra.Command{
+	var account string
+	cmd := withDaemonFlags(c, o, &cobra.Command{
 		Use:   "check",
-		Short: "Compare the permissions that certlet holds with those that these flags need",
-		Long: "Compare the permissions that certlet's ServiceAccount holds with those that these flags need.\n" +
-			"The exit status is 2 if one is missing or surplus.",
-		Example: "  certlet check -n team --controllers=issuers,certificates",
+		Short: "Compare the permissions that certlet holds with those that it needs",
+		Long: "Compare the permissions that certlet's ServiceAccount holds with those that its flags need.\n" +
+			"With no flags of the daemon's, or only --name, they are read from the installed Deployment or CronJob.\n" +
+			"The exit status is 2 if a permission is missing or surplus.",
+		Example: `  certlet check -n team
+
+  # Would the Role do for other flags?
+  certlet check -n team --controllers=issuers,certificates`,
 	}, func(cmd *cobra.Command, p *replica.Plan) error {
-		return checkPermissions(cmd, c, p)
+		return checkPermissions(cmd, c, p, cmp.Or(account, p.Name))
 	})
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
+		account, err = takeInstalledFlags(cmd, c, o.Flags)
+		return err
+	}
+	return cmd
 }
 
-func checkPermissions(cmd *cobra.Command, c *connection, p *replica.Plan) error {
+func checkPermissions(cmd *cobra.Command, c *connection, p *replica.Plan, account string) error {
 	ctx := cmd.Context()
-	client, err := asServiceAccount(ctx, c, p.Name)
+	client, err := asServiceAccount(ctx, c, account)
 	if err != nil {
 		return err
 	}

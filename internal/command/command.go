@@ -84,11 +84,10 @@ func New(process Process) (*cobra.Command, error) {
 	c := newConnection(process.APIServer)
 
 	root := &cobra.Command{
-		Use:   "certlet",
-		Short: "Certificates, trust bundles and kubeconfigs for one namespace",
-		Long:  "certlet gives one Kubernetes namespace its certificates, trust bundles and kubeconfigs.\nWith no subcommand it runs the daemon.",
-		Example: `  certlet rbac --namespace=team | kubectl apply -f -
-  certlet --namespace=team`,
+		Use:           "certlet",
+		Short:         "Certificates, trust bundles and kubeconfigs for one namespace",
+		Long:          "certlet gives one Kubernetes namespace its certificates, trust bundles and kubeconfigs.\nWith no subcommand it runs the daemon.",
+		Example:       rootExample,
 		Version:       release(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -105,9 +104,6 @@ func New(process Process) (*cobra.Command, error) {
 	root.SetIn(process.Stdin)
 	root.SetOut(process.Stdout)
 	root.SetErr(process.Stderr)
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
 
 	root.PersistentFlags().AddFlagSet(c.flags)
 	root.Flags().AddFlagSet(options.Flags)
@@ -127,7 +123,9 @@ func New(process Process) (*cobra.Command, error) {
 		newInjectCommand(c),
 		newBackupCommand(c),
 		newPurgeCommand(c),
+		newVersionCommand(c),
 	)
+	arrangeHelp(root)
 	return root, nil
 }
 

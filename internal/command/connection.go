@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/certlet/certlet/internal/cli/help"
 	"github.com/certlet/certlet/internal/cli/status"
 )
 
@@ -32,6 +33,7 @@ func newConnection(given *rest.Config) *connection {
 	c.flags.StringVar(&c.kubeconfig, "kubeconfig", "",
 		"Path of a kubeconfig. The default is the pod's ServiceAccount, then $KUBECONFIG, then ~/.kube/config.")
 	c.flags.StringVar(&c.context, "context", "", "The kubeconfig context to use.")
+	help.Group(c.flags, "Flags that choose the cluster")
 	return c
 }
 
@@ -46,7 +48,7 @@ func (c *connection) asDaemon() (*rest.Config, error) {
 	if !c.flags.Changed("namespace") {
 		own, err := os.ReadFile(podNamespaceFile)
 		if err != nil {
-			return nil, errors.New("--namespace is required outside a pod")
+			return nil, errors.New("--namespace is required outside a pod, to run the daemon; for the commands, see certlet --help")
 		}
 		c.namespace = string(own)
 	}

@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,34 +20,47 @@ import (
 const defaultWindow = "14d"
 
 type statusOptions struct {
-	wait, all bool
-	format    string
-	window    time.Duration
+	wait, watch, all bool
+	format           statusFormat
+	window           time.Duration
 }
 
 func newStatusCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "status [KIND/NAME]",
-		Short: "Show every object, or explain one down to its cause",
-		Long: "Show every object, or explain one down to its cause. NAME may be that of any object, Secret, Service or Ingress.\n" +
+		Use:   "status [[KIND/]NAME]",
+		Short: "List every object, or explain why one is or is not Ready",
+		Long: "List every Certificate, Issuer, Bundle and Kubeconfig. With a name, explain one down to its cause, and say who uses it.\n" +
+			"NAME may be that of any object, Secret, Service or Ingress.\n" +
 			"The exit status is 0 if all that is shown is Ready, 2 if not, and 1 if that could not be found out.\n" +
 			"With --all it is also 2 if a certificate that is not being renewed expires soon, or has expired.",
-		Example: `  certlet status -n team
-  certlet status --all --expiring-within=30d
-  certlet status web-tls --wait
-  certlet status issuer/letsencrypt -o json`,
+		Example: `  # What is there, and what is not Ready?
+  certlet status -n team
+
+  # Why is this one not Ready?
+  certlet status web-tls
+
+  # Wait until a Service has its certificate, or follow every change.
+  certlet status service/web --wait
+  certlet status --watch -o wide
+
+  # Also find the certificates that certlet does not renew.
+  certlet status --all --expiring-within=30d`,
+		SuggestFor:        []string{"get", "list", "describe", "wait"},
 		Args:              cobra.MaximumNArgs(2),
 		ValidArgsFunction: completeObjects(c, ""),
 	}
 	var o statusOptions
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "Wait until it is Ready for its current spec.")
-	cmd.Flags().StringVarP(&o.format, "output", "o", "", "json, or by default text.")
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Go on, and show each change, until you interrupt it or --timeout, if given, is over.")
+	cmd.Flags().StringVarP((*string)(&o.format), "output", "o", "", "wide, json or yaml. The default is a table, or with a name a page.")
 	cmd.Flags().BoolVar(&o.all, "all", false, "Also show every other certificate in the Secrets and ConfigMaps, soonest expiry first.")
 	window := cmd.Flags().String("expiring-within", defaultWindow, "With --all, how near an expiry counts as soon.")
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		switch {
-		case o.format != "" && o.format != "json":
-			return fmt.Errorf("--output: %q is not json", o.format)
+		case !slices.Contains([]statusFormat{asText, asWide, asJSON, asYAML}, o.format):
+			return fmt.Errorf("--output: %q is not one of wide, json and yaml", o.format)
+		case o.watch && (o.wait || o.all):
+			return errors.New("--watch cannot be combined with --wait or --all; leave one out")
 		case o.all && len(args) > 0:
 			return errors.New("--all shows the whole namespace; give either that or a name")
 		case !o.all && cmd.Flags().Changed("expiring-within"):
@@ -60,7 +72,14 @@ func newStatusCommand(c *connection) *cobra.Command {
 		return nil
 	}
 	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
-		return o.run(ctx, cmd, w, strings.Join(args, "/"))
+		name := strings.Join(args, "/")
+		switch {
+		case o.watch && cmd.Flags().Changed("timeout"):
+			return o.follow(ctx, cmd, w, name)
+		case o.watch:
+			return o.follow(cmd.Context(), cmd, w, name)
+		}
+		return o.run(ctx, cmd, w, name)
 	})
 }
 
@@ -132,12 +151,18 @@ func (o statusOptions) run(ctx context.Context, cmd *cobra.Command, w waiter, na
 		return result
 	}
 
+	if name != "" && ctx.Err() == nil {
+		// The exit status is about readiness, which is known even if the users are not.
+		if err := query.survey.AddUsers(ctx, &query.entries[0]); err != nil {
+			cmd.PrintErrln("note: not all that use it could be listed:", diag.Plain(err.Error()))
+		}
+	}
 	printNotes(cmd, query.survey.Unchecked())
 	if o.all && ctx.Err() == nil {
 		return o.showAll(ctx, cmd, query.survey, query.entries)
 	}
-	err := writeStatus(cmd.OutOrStdout(), query.entries, name != "", o.format)
-	if name == "" && o.format == "" && !o.wait {
+	err := o.format.write(cmd.OutOrStdout(), query.entries, name != "")
+	if name == "" && !o.format.isData() && !o.wait {
 		o.hintAtExpiries(ctx, cmd, query.survey, query.entries)
 	}
 	return errors.Join(err, result)
@@ -158,14 +183,14 @@ func (o statusOptions) showAll(ctx context.Context, cmd *cobra.Command, survey *
 	return errors.Join(err, result)
 }
 
-// writeAll writes one list as JSON, or as text a table of the objects and a table of the stored certificates.
+// writeAll writes one list as JSON or YAML, or as text a table of the objects and a table of the stored certificates.
 func (o statusOptions) writeAll(out io.Writer, entries, stored []status.Entry) error {
-	if o.format != "" || len(stored) == 0 {
+	if o.format.isData() || len(stored) == 0 {
 		// Unlike slices.Concat, append keeps an empty list from becoming null in JSON.
-		return writeStatus(out, append(entries, stored...), false, o.format)
+		return o.format.write(out, append(entries, stored...), false)
 	}
 	if len(entries) > 0 {
-		if err := status.WriteTable(out, entries, time.Now()); err != nil {
+		if err := o.format.write(out, entries, false); err != nil {
 			return err
 		}
 		if _, err := fmt.Fprintln(out); err != nil {
@@ -190,19 +215,4 @@ func (o statusOptions) hintAtExpiries(ctx context.Context, cmd *cobra.Command, s
 		cmd.PrintErrf("note: certificates that are not being renewed, and end within %s or have ended: %d, such as in %s/%s; "+
 			"see them with: certlet status -n %s --all\n", defaultWindow, len(expiring), expiring[0].Kind, expiring[0].Name, survey.Name)
 	}
-}
-
-func writeStatus(w io.Writer, entries []status.Entry, named bool, format string) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	switch {
-	case format == "json" && named:
-		return encoder.Encode(entries[0])
-	case format == "json":
-		return encoder.Encode(entries)
-	case named:
-		_, err := io.WriteString(w, entries[0].Tree(time.Now()))
-		return err
-	}
-	return status.WriteTable(w, entries, time.Now())
 }

@@ -72,10 +72,13 @@ func NewElection(c config.LeaderElectionConfiguration, server *rest.Config, cont
 		return nil, err
 	}
 	e.rollback = &rollbackDetector{LeaseInterface: client.Leases(c.ResourceNamespace), onRollback: e.rolledBack}
+	// The product in the user agent, such as certlet/v1.0.0, tells certlet version which release leads.
+	product, _, _ := strings.Cut(server.UserAgent, " ")
+	identity := fmt.Sprintf("%s_%s_%s %s", host, uuid.NewUUID(), product, e.controllers)
 	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: c.ResourceNamespace, Name: c.ResourceName},
 		Client:     e.rollback,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%s %s", host, uuid.NewUUID(), e.controllers)},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 	}}
 
 	// This elector is made only so that bad flags are refused at start-up.
@@ -227,4 +230,26 @@ func LeaderControllers(lease *coordinationv1.Lease, now time.Time) []string {
 		return nil
 	}
 	return strings.Split(controllers, ",")
+}
+
+// Leader is the replica that holds a Lease.
+type Leader struct {
+	Lease string
+	// Host is the name of its pod, or of its machine.
+	Host string
+	// Version is "" for a release that does not publish it.
+	Version     string
+	Controllers []string
+}
+
+// LeaderOf returns the holder of a Lease. It returns false if the Lease has run out or is not certlet's.
+func LeaderOf(lease *coordinationv1.Lease, now time.Time) (Leader, bool) {
+	controllers := LeaderControllers(lease, now)
+	if controllers == nil {
+		return Leader{}, false
+	}
+	replica, _, _ := strings.Cut(*lease.Spec.HolderIdentity, " ")
+	host, _, _ := strings.Cut(replica, "_")
+	_, version, _ := strings.Cut(replica, "/")
+	return Leader{Lease: lease.Name, Host: host, Version: version, Controllers: controllers}, true
 }

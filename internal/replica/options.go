@@ -15,6 +15,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/builtin"
+	"github.com/certlet/certlet/internal/cli/help"
 	"github.com/certlet/certlet/internal/clusterdomain"
 	"github.com/certlet/certlet/internal/issuer/ambient"
 	"github.com/certlet/certlet/internal/listener"
@@ -47,11 +48,16 @@ func NewOptions(known []builtin.Descriptor) (*Options, error) {
 		known:   known,
 	}
 	o.addInstanceFlags()
-	o.addElectionFlags()
-	o.addLoggingFlags()
-	o.listener.AddFlags(o.Flags)
 	o.ambient.AddFlags(o.Flags)
+	help.Group(o.Flags, "Flags of the daemon")
 	o.once.addFlags(o.Flags)
+	help.Group(o.Flags, "Flags of a daemon that runs as a job")
+	o.listener.AddFlags(o.Flags)
+	help.Group(o.Flags, "Flags of a daemon that signs for tenants and pods")
+	o.addElectionFlags()
+	help.Group(o.Flags, "Flags for the daemon's leader election")
+	o.addLoggingFlags()
+	help.Group(o.Flags, "Flags for the daemon's log")
 	if err := o.addControllers(); err != nil {
 		return nil, err
 	}
@@ -136,6 +142,7 @@ func (o *Options) addControllers() error {
 			return fmt.Errorf("the controller %q declares %s, which certlet already has; rename that", d.Name, strings.Join(taken, ", "))
 		}
 		o.Flags.AddFlagSet(own)
+		help.Group(o.Flags, "Flags of the daemon's "+d.Name+" controller")
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ var publicGoNames = strings.Fields(`
 func TestGeneratedPromises(t *testing.T) {
 	now := sets.New[string]()
 	root := rootCommand(t)
-	for _, cmd := range append(root.Commands(), root) {
+	for _, cmd := range append(allCommands(root), root) {
 		now.Insert("command " + cmd.CommandPath())
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 			if cmd == root || root.Flags().Lookup(flag.Name) == nil {

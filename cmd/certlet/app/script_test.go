@@ -14,12 +14,15 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"certlet": func() { os.Exit(Main(Config{})) }})
 }
 
-// TestScripts runs the examples in testdata/script. They get no environment of the user's, and so no cluster.
+// TestScripts runs the examples in testdata/script. They get no environment of the user's, and so no cluster but their own.
 func TestScripts(t *testing.T) {
+	commands := clusterCommands()
+	commands["exits"] = exits
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
-		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds:                commands,
+		Setup:               setUpCluster,
 	})
 }
 

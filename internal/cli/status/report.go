@@ -29,6 +29,10 @@ type Entry struct {
 	RenewalTime time.Time          `json:"renewalTime,omitzero"`
 	Conditions  []metav1.Condition `json:"conditions,omitempty"`
 	Certificate *objects.Issuance  `json:"certificate,omitempty"`
+	// Target is the Secret or ConfigMap that the object writes or signs with, such as Secret/web-tls.
+	Target string `json:"target,omitempty"`
+	// UsedBy are the workloads and Ingresses that use Target. It is filled in only for what was asked about by name.
+	UsedBy []string `json:"usedBy,omitempty"`
 	// Stored is set if the entry describes a certificate that --all found in a Secret or ConfigMap, and not an object.
 	Stored *Stored `json:"stored,omitempty"`
 	// DependsOn is filled in only for an object that was asked about by name.
@@ -53,7 +57,7 @@ func FromStatus(obj *objects.Object, now time.Time) Entry {
 	status := obj.Status()
 	ready := status.Condition(objects.Ready)
 
-	e := Entry{Kind: string(obj.ID.Kind), Name: obj.ID.Name, Issuers: obj.Issuers()}
+	e := Entry{Kind: string(obj.ID.Kind), Name: obj.ID.Name, Issuers: obj.Issuers(), Target: targetOf(obj)}
 	switch {
 	case obj.Contested != nil:
 		e.setNotReady("ServedByCertManager", obj.Contested.Error())
@@ -78,15 +82,55 @@ func FromStatus(obj *objects.Object, now time.Time) Entry {
 	return e
 }
 
+// targetOf returns the Target of an object's Entry.
+func targetOf(obj *objects.Object) string {
+	if obj.Bundle != nil && obj.Bundle.Target.ConfigMap != nil {
+		return "ConfigMap/" + obj.Bundle.Target.ConfigMap.Name
+	}
+	if secret := secretOf(obj); secret != "" {
+		return "Secret/" + secret
+	}
+	return ""
+}
+
 // WriteTable writes one row for each entry.
 func WriteTable(w io.Writer, entries []Entry, now time.Time) error {
-	rows := []string{"KIND\tNAME\tREADY\tEXPIRES IN\tRENEWS IN\tISSUER\tREASON\n"}
+	rows := []string{tableHeader + "\n"}
 	for _, e := range entries {
-		issuers := cmp.Or(strings.Join(slices.Compact(e.Issuers), ","), "-")
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%t\t%s\t%s\t%s\t%s\n", e.Kind, e.Name, e.Ready, until(e.NotAfter, now),
-			until(e.RenewalTime, now), issuers, diag.Plain(e.Reason)))
+		rows = append(rows, e.cells(now)+"\n")
 	}
 	return writeColumns(w, rows)
+}
+
+// WriteWideTable is WriteTable with more columns.
+func WriteWideTable(w io.Writer, entries []Entry, now time.Time) error {
+	rows := []string{tableHeader + "\tTARGET\tNAMES\tMESSAGE\n"}
+	for _, e := range entries {
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\n", e.cells(now), cmp.Or(e.Target, "-"), e.firstNames(), diag.Plain(e.Message)))
+	}
+	return writeColumns(w, rows)
+}
+
+const tableHeader = "KIND\tNAME\tREADY\tEXPIRES IN\tRENEWS IN\tISSUER\tREASON"
+
+// cells returns what goes below tableHeader.
+func (e Entry) cells(now time.Time) string {
+	issuers := cmp.Or(strings.Join(slices.Compact(e.Issuers), ","), "-")
+	return fmt.Sprintf("%s\t%s\t%t\t%s\t%s\t%s\t%s",
+		e.Kind, e.Name, e.Ready, until(e.NotAfter, now), until(e.RenewalTime, now), issuers, diag.Plain(e.Reason))
+}
+
+// firstNames returns as many of the certificate's names as suit a cell.
+func (e Entry) firstNames() string {
+	const shown = 2
+	if e.Certificate == nil || len(e.Certificate.Names) == 0 {
+		return "-"
+	}
+	all := e.Certificate.Names
+	if len(all) <= shown {
+		return diag.Plain(strings.Join(all, ","))
+	}
+	return diag.Plain(fmt.Sprintf("%s + %d more", strings.Join(all[:shown], ","), len(all)-shown))
 }
 
 // writeColumns aligns rows whose cells are separated by tabs.
@@ -128,6 +172,9 @@ func (e Entry) Tree(now time.Time) string {
 	}
 	if e.Certificate != nil {
 		text += "  certificate: " + diag.Plain(e.Certificate.String()) + "\n"
+	}
+	if len(e.UsedBy) > 0 {
+		text += "  used by: " + strings.Join(e.UsedBy, ", ") + "\n"
 	}
 	for _, below := range e.DependsOn {
 		for line := range strings.Lines(below.Tree(now)) {

@@ -1,0 +1,137 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// users maps the Target of an Entry to the resources that use it.
+type users map[string]sets.Set[string]
+
+// AddUsers fills in UsedBy for an object or, if the entry is that of a Service or another parent, for its Certificates.
+func (s *Survey) AddUsers(ctx context.Context, e *Entry) error {
+	if e.Target == "" && !IsParentKind(e.Kind) {
+		return nil
+	}
+	found, err := s.users(ctx)
+	e.UsedBy = sets.List(found[e.Target])
+	if IsParentKind(e.Kind) {
+		for i := range e.DependsOn {
+			e.DependsOn[i].UsedBy = sets.List(found[e.DependsOn[i].Target])
+		}
+	}
+	return err
+}
+
+func (s *Survey) users(ctx context.Context) (users, error) {
+	found := users{}
+	var failures []error
+	listed := func(resource string, err error) {
+		if apierrors.IsForbidden(err) {
+			s.unchecked.Insert(fmt.Sprintf("you may not list %s, so they are left out of those that use it", resource))
+		} else {
+			failures = append(failures, err)
+		}
+	}
+
+	apps, batch := s.Client.AppsV1(), s.Client.BatchV1()
+	listed("Deployments", each(ctx, apps.Deployments(s.Name).List, "", func(d *appsv1.Deployment) {
+		found.addPods("Deployment/"+d.Name, d.Spec.Template.Spec)
+	}))
+	listed("StatefulSets", each(ctx, apps.StatefulSets(s.Name).List, "", func(set *appsv1.StatefulSet) {
+		found.addPods("StatefulSet/"+set.Name, set.Spec.Template.Spec)
+	}))
+	listed("DaemonSets", each(ctx, apps.DaemonSets(s.Name).List, "", func(set *appsv1.DaemonSet) {
+		found.addPods("DaemonSet/"+set.Name, set.Spec.Template.Spec)
+	}))
+	listed("CronJobs", each(ctx, batch.CronJobs(s.Name).List, "", func(job *batchv1.CronJob) {
+		found.addPods("CronJob/"+job.Name, job.Spec.JobTemplate.Spec.Template.Spec)
+	}))
+	listed("Pods", each(ctx, s.Client.CoreV1().Pods(s.Name).List, "", found.addPod))
+	listed("Ingresses", each(ctx, s.Client.NetworkingV1().Ingresses(s.Name).List, "", func(ingress *networkingv1.Ingress) {
+		for _, entry := range ingress.Spec.TLS {
+			found.add("Secret/"+entry.SecretName, "Ingress/"+ingress.Name)
+		}
+	}))
+	return found, errors.Join(failures...)
+}
+
+func (u users) add(target, user string) {
+	if u[target] == nil {
+		u[target] = sets.New[string]()
+	}
+	u[target].Insert(user)
+}
+
+// addPod finds the workloads of other kinds, such as a Job or an operator's resource, by their running pods.
+func (u users) addPod(pod *corev1.Pod) {
+	owner := metav1.GetControllerOf(pod)
+	switch {
+	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		// A pod that has ended reads nothing.
+	case owner == nil:
+		u.addPods("Pod/"+pod.Name, pod.Spec)
+	case owner.Kind == "ReplicaSet" && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "":
+		// Its Deployment is listed.
+	default:
+		u.addPods(owner.Kind+"/"+owner.Name, pod.Spec)
+	}
+}
+
+// addPods notes each Secret and ConfigMap that a workload's pods mount, or take into their environment.
+func (u users) addPods(user string, pod corev1.PodSpec) {
+	for _, volume := range pod.Volumes {
+		switch {
+		case volume.Secret != nil:
+			u.add("Secret/"+volume.Secret.SecretName, user)
+		case volume.ConfigMap != nil:
+			u.add("ConfigMap/"+volume.ConfigMap.Name, user)
+		case volume.Projected != nil:
+			u.addProjected(user, volume.Projected.Sources)
+		}
+	}
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		u.addEnvironment(user, container)
+	}
+}
+
+func (u users) addProjected(user string, sources []corev1.VolumeProjection) {
+	for _, source := range sources {
+		switch {
+		case source.Secret != nil:
+			u.add("Secret/"+source.Secret.Name, user)
+		case source.ConfigMap != nil:
+			u.add("ConfigMap/"+source.ConfigMap.Name, user)
+		}
+	}
+}
+
+func (u users) addEnvironment(user string, container corev1.Container) {
+	for _, from := range container.EnvFrom {
+		switch {
+		case from.SecretRef != nil:
+			u.add("Secret/"+from.SecretRef.Name, user)
+		case from.ConfigMapRef != nil:
+			u.add("ConfigMap/"+from.ConfigMapRef.Name, user)
+		}
+	}
+	for _, variable := range container.Env {
+		switch from := variable.ValueFrom; {
+		case from == nil:
+		case from.SecretKeyRef != nil:
+			u.add("Secret/"+from.SecretKeyRef.Name, user)
+		case from.ConfigMapKeyRef != nil:
+			u.add("ConfigMap/"+from.ConfigMapKeyRef.Name, user)
+		}
+	}
+}
