@@ -26,7 +26,7 @@ linters:
           - &replica {pkg: github.com/certlet/certlet/internal/replica, desc: it is in a higher layer}
         controllers:
           files: ["**/pkg/controllers/*/**", "**/internal/builtin/**", "**/internal/derived/**", "**/internal/listener/**",
-            "**/internal/kubelet/**", "**/internal/clusterdomain/**"]
+            "**/internal/kubelet/**", "**/internal/clusterdomain/**", "**/internal/pods/**", "**/internal/served/**"]
           deny:
           - *app
           - *command
@@ -130,9 +130,13 @@ linters:
           deny:
           - {pkg: k8s.io, desc: pki knows nothing of Kubernetes}
         agent:
-          files: ["**/internal/agent/**", "**/cmd/certlet-agent/**", "**/internal/api/signing/**", "**/internal/retry/**", "**/internal/network/**"]
+          files: ["**/internal/agent/**", "**/cmd/certlet-agent/**", "**/internal/api/signing/**", "**/internal/api/sidecar/**",
+            "**/internal/handshake/**", "**/internal/dates/**", "**/internal/retry/**", "**/internal/network/**"]
           list-mode: lax
           allow:
+          - github.com/certlet/certlet/internal/api/sidecar
+          - github.com/certlet/certlet/internal/dates
+          - github.com/certlet/certlet/internal/handshake
           - github.com/certlet/certlet/internal/agent
           - github.com/certlet/certlet/internal/network
           - github.com/certlet/certlet/internal/api/signing

@@ -19,6 +19,8 @@ import (
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
 	"github.com/certlet/certlet/internal/agent"
+	"github.com/certlet/certlet/internal/api/sidecar"
+	"github.com/certlet/certlet/internal/network"
 )
 
 func main() {
@@ -32,7 +34,7 @@ func main() {
 }
 
 func run() error {
-	config := agent.Config{Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	config := agent.Config{Processes: os.DirFS("/proc"), Dial: network.System().Dial, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	flag.Func("server", "The `URL` of certlet's signing listener, such as https://certlet-signer.team.svc.", func(text string) error {
 		server, err := url.Parse(text)
 		if err != nil || server.Scheme != "https" || server.Host == "" {
@@ -53,6 +55,14 @@ func run() error {
 			config.FederatesWith = append(config.FederatesWith, domain)
 		}
 		return nil
+	})
+	flag.Func("formats", "Further `formats` of the files: pkcs12.", func(text string) (err error) {
+		config.Formats, err = sidecar.ParseFormats(text)
+		return err
+	})
+	flag.Func("reload", "`How` to tell the program of a renewal: a signal, a URL on localhost, or none.", func(text string) (err error) {
+		config.Reload, err = sidecar.ParseReload(text)
+		return err
 	})
 	check := flag.Bool("check", false, "Only tell, by the exit status, whether --dir holds a valid certificate. This is the startup probe.")
 	flag.Parse()

@@ -1,4 +1,5 @@
 // Package agent is the sidecar that keeps a pod's certificate, and offers it as files and over the SPIFFE Workload API.
+// It tells the program of each renewal (reload.go, process.go), and reports a program that goes on serving an earlier identity (stale.go).
 // It runs in every pod, so it imports nothing of Kubernetes; and certlet itself does not import it, to stay free of gRPC.
 package agent
 
@@ -16,6 +17,8 @@ import (
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/certlet/certlet/internal/api/sidecar"
+	"github.com/certlet/certlet/internal/network"
 	"github.com/certlet/certlet/internal/retry"
 )
 
@@ -30,7 +33,12 @@ type Config struct {
 	Dir, Socket       string
 	// FederatesWith are other trust domains that have the same roots.
 	FederatesWith []spiffeid.TrustDomain
-	Log           *slog.Logger
+	Formats       sidecar.Formats
+	Reload        sidecar.Reload
+	// Processes is the pod's /proc.
+	Processes fs.FS
+	Dial      network.DialFunc
+	Log       *slog.Logger
 }
 
 type agent struct {
@@ -56,6 +64,15 @@ func Run(ctx context.Context, config Config) error {
 	server := newWorkloadServer(a.latest, a.FederatesWith)
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })
+	// These two begin to follow before the first renewal, so that they see it replace the stored identity.
+	if a.Reload.Acts() {
+		renewals := a.latest.follow()
+		group.Go(func() error { return a.keepReloaded(running, renewals) })
+	}
+	if !a.Reload.None {
+		renewals := a.latest.follow()
+		group.Go(func() error { return a.watchPorts(running, renewals) })
+	}
 	a.keepRenewed(running)
 
 	server.Stop()
@@ -115,7 +132,7 @@ func (a *agent) renew(ctx context.Context) (*identity, error) {
 	if err != nil {
 		return nil, fmt.Errorf("asking %s: %w", a.Server, err)
 	}
-	if err := a.files.save(renewed); err != nil {
+	if err := a.files.save(renewed, a.Formats); err != nil {
 		return nil, fmt.Errorf("saving the certificate: %w", err)
 	}
 	a.latest.set(renewed)

@@ -10,12 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/certlet/certlet/internal/api/sidecar"
 )
 
 const (
-	certFile  = "tls.crt"
-	keyFile   = "tls.key"
-	rootsFile = "ca.crt"
 	// As in the kubelet's volumes, each file is a link through dataLink, which names a folder. One rename then replaces all,
 	// and programs that watch a mounted Secret see the events that they expect.
 	dataLink      = "..data"
@@ -23,9 +22,11 @@ const (
 	versionPrefix = "..version_"
 	// failureFile says why the last request failed.
 	failureFile = "..failure"
+	// earlierFile lists the identities that were replaced, so that a restart of the sidecar forgets none.
+	earlierFile = "..earlier"
 )
 
-// directory is where the pod's containers find the files. Any user may read them, since each container may run as another user.
+// directory is where the pod's containers find the files.
 type directory string
 
 func (d directory) path(elem ...string) string {
@@ -67,12 +68,8 @@ func (d directory) load() (*identity, error) {
 	return parseIdentity(chain, key, roots)
 }
 
-func (d directory) save(i *identity) error {
-	chain, key, err := i.svid.Marshal()
-	if err != nil {
-		return err
-	}
-	roots, err := i.roots.Marshal()
+func (d directory) save(i *identity, formats sidecar.Formats) error {
+	files, err := i.encode(formats)
 	if err != nil {
 		return err
 	}
@@ -86,12 +83,11 @@ func (d directory) save(i *identity) error {
 	if err := makeDir(d.path(version)); err != nil {
 		return err
 	}
-	files := map[string][]byte{certFile: chain, keyFile: key, rootsFile: roots}
-	for name, content := range files {
-		if err := writeFile(d.path(version, name), content); err != nil {
+	for _, f := range files {
+		if err := writeFile(d.path(version, f.name), f.content, f.mode); err != nil {
 			return err
 		}
-		if err := os.Symlink(filepath.Join(dataLink, name), d.path(name)); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := os.Symlink(filepath.Join(dataLink, f.name), d.path(f.name)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
@@ -133,10 +129,10 @@ func makeDir(path string) error {
 	return os.Chmod(path, 0o755)
 }
 
-// writeFile writes a file that all may read, whatever the umask.
-func writeFile(path string, content []byte) error {
-	if err := os.WriteFile(path, content, 0o644); err != nil {
+// writeFile writes a file with this mode, whatever the umask.
+func writeFile(path string, content []byte, mode fs.FileMode) error {
+	if err := os.WriteFile(path, content, mode); err != nil {
 		return err
 	}
-	return os.Chmod(path, 0o644)
+	return os.Chmod(path, mode)
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -24,6 +25,9 @@ import (
 type identity struct {
 	svid  *x509svid.SVID
 	roots *x509bundle.Bundle
+	// endpoints and oneUser are as in signing.Identity. An identity that was loaded from the files has neither.
+	endpoints []netip.AddrPort
+	oneUser   bool
 }
 
 // parseIdentity takes PEM. It fails unless the chain is an X509-SVID for this key.
@@ -55,7 +59,7 @@ func (c Config) request(ctx context.Context) (*identity, error) {
 		return nil, err
 	}
 
-	answer, err := signing.Call[signing.Certificate](ctx, caller, signing.IdentityPath, signing.IdentityRequest{CSR: csr})
+	answer, err := signing.Call[signing.Identity](ctx, caller, signing.IdentityPath, signing.IdentityRequest{CSR: csr})
 	if _, unreachable := errors.AsType[net.Error](err); unreachable {
 		return nil, fmt.Errorf("%w; check that certlet runs with the controller identities, and that no NetworkPolicy is in the way", err)
 	}
@@ -70,6 +74,12 @@ func (c Config) request(ctx context.Context) (*identity, error) {
 	if !time.Now().Before(got.expires()) {
 		return nil, fmt.Errorf("its certificate expired at %s; check this node's clock", got.expires().Format(time.RFC3339))
 	}
+
+	got.endpoints = answer.Endpoints
+	got.oneUser = answer.OneUser
+	for _, warning := range answer.Warnings {
+		c.Log.Warn(warning)
+	}
 	return got, nil
 }
 
@@ -79,7 +89,7 @@ func (c Config) caller() (signing.Caller, error) {
 	if err := errors.Join(tokenErr, rootsErr); err != nil {
 		return signing.Caller{}, err
 	}
-	caller := signing.Caller{Server: c.Server, Roots: x509.NewCertPool(), Token: strings.TrimSpace(string(token))}
+	caller := signing.Caller{Server: c.Server, Roots: x509.NewCertPool(), Token: strings.TrimSpace(string(token)), Dial: c.Dial}
 	if !caller.Roots.AppendCertsFromPEM(roots) {
 		return signing.Caller{}, fmt.Errorf("%s holds no certificate; check the ConfigMap that it comes from", c.CAFile)
 	}

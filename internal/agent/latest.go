@@ -25,3 +25,25 @@ func (l *latest) set(i *identity) {
 	l.identity = i
 	l.replaced = make(chan struct{})
 }
+
+// follower tells one goroutine of each renewal.
+type follower struct {
+	latest *latest
+	// current is the identity that the follower last saw. It is nil until there is one.
+	current *identity
+	// replaced closes when there is a newer one.
+	replaced <-chan struct{}
+}
+
+func (l *latest) follow() *follower {
+	f := &follower{latest: l}
+	f.advance()
+	return f
+}
+
+// advance moves on to the newest identity, and returns the one from before, or nil.
+func (f *follower) advance() *identity {
+	previous := f.current
+	f.current, f.replaced = f.latest.get()
+	return previous
+}

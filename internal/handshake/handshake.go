@@ -90,7 +90,7 @@ func (t Target) shakeHands(ctx context.Context, conn net.Conn) ([]*x509.Certific
 		ServerName: t.ServerName,
 		MinVersion: tls.VersionTLS12,
 		// The point is to see the certificate, even one that has expired.
-		InsecureSkipVerify: true, //nolint:gosec // Nothing is sent over the connection.
+		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			chain = state.PeerCertificates
 			return nil

@@ -48,6 +48,10 @@ const (
 	IdentityAnnotation = Prefix + "identity"
 	// FederatesWithAnnotation lists other trust domains that have the same roots.
 	FederatesWithAnnotation = Prefix + "federates-with"
+	// ReloadAnnotation says how the sidecar tells the program of a renewal.
+	ReloadAnnotation           = Prefix + "reload"
+	IdentityFormatsAnnotation  = Prefix + "identity-formats"
+	IdentityDurationAnnotation = Prefix + "identity-duration"
 )
 
 // Users set these on Secrets.

@@ -8,17 +8,8 @@ import (
 	"time"
 )
 
-// IdentityPath takes an IdentityRequest, and answers with a Certificate.
-const IdentityPath = "/v1/identity"
-
 // MaxRequest is the most bytes in a request's body.
 const MaxRequest = 64 << 10
-
-// IdentityRequest asks for a pod's certificate.
-type IdentityRequest struct {
-	// CSR is DER. It gives the key, and must have no extensions. Its subject is ignored.
-	CSR []byte `json:"csr"`
-}
 
 // Certificate is what was signed. Both fields are PEM.
 type Certificate struct {

@@ -130,12 +130,12 @@ func (p csiPod) reviewAttribute(key, value string) (note string, _ error) {
 
 	switch key {
 	case "issuer-kind", "fs-group":
-		// A ClusterIssuer becomes an Issuer of the same name, and every group may read the files.
+		// A ClusterIssuer becomes an Issuer of the same name, and every container may read the files.
 		return "", nil
 	case "issuer-name":
 		return "to keep its Issuer, which then signs for all pods of the namespace, give certlet --identity-issuer=" + value, nil
 	case "duration":
-		return "to keep its duration, which then holds for all pods of the namespace, give certlet --identity-duration=" + value, nil
+		return "to keep its duration, annotate the pod template with " + names.IdentityDurationAnnotation + ": " + value, nil
 	case "renew-before":
 		return "renew-before is left out, since an identity is renewed at half its life", nil
 	case "key-usages":

@@ -5,11 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -42,24 +42,30 @@ func (in Injector) Inject(obj documents.Node) (Result, error) {
 	if err != nil || !asked {
 		return unchanged, err
 	}
-	sidecar, err := in.sidecarFor(obj)
+	added, err := in.agentFor(obj)
 	if err != nil {
 		return unchanged, err
 	}
 
 	result := Result{Object: obj.Clone(), Injected: true}
 	template := podTemplate(result.Object)
-	if err := checkPod(template.Get("spec")); err != nil {
+	spec := template.Get("spec")
+	if err := checkPod(spec); err != nil {
 		return unchanged, err
 	}
-	if err := sidecar.addTo(template.Get("spec")); err != nil {
+	signalled, err := signalledContainer(spec, added.reload)
+	if err != nil {
+		return unchanged, err
+	}
+	added.user, result.Notes = chooseUser(spec, signalled)
+	if err := added.addTo(spec); err != nil {
 		return unchanged, err
 	}
 	// The user may have written a bare true, but the API server accepts only strings as annotations.
 	template.Get("metadata", "annotations").Set(names.IdentityAnnotation, quoted("true"))
 
-	if lacksClusterDNS(template.Get("spec")) {
-		result.Notes = append(result.Notes, "its pods do not use the cluster's DNS, so the sidecar may not find "+sidecar.server.Host+
+	if lacksClusterDNS(spec) {
+		result.Notes = append(result.Notes, "its pods do not use the cluster's DNS, so the sidecar may not find "+added.server.Host+
 			"; set dnsPolicy: ClusterFirstWithHostNet")
 	}
 	return result, nil
@@ -94,6 +100,12 @@ func asks(obj documents.Node) (bool, error) {
 		return false, errorAt(stray, "%s has no effect here; put it in the annotations of a Pod, or of a workload's pod template",
 			names.IdentityAnnotation)
 	}
+	for _, name := range settingAnnotations {
+		if idle := podTemplate(obj).Get("metadata", "annotations", name); idle.Node != nil && name != names.FederatesWithAnnotation {
+			return false, errorAt(idle, `%s is for a pod's identity; add %s: "true" or, for a mounted Secret, use %s instead`,
+				name, names.IdentityAnnotation, names.RestartAnnotation)
+		}
+	}
 	return false, nil
 }
 
@@ -113,39 +125,24 @@ func (in Injector) namespaceOf(obj documents.Node) string {
 	return cmp.Or(obj.Get("metadata", "namespace").Text(), in.Namespace)
 }
 
-func (in Injector) sidecarFor(obj documents.Node) (sidecar, error) {
+func (in Injector) agentFor(obj documents.Node) (agent, error) {
 	namespace := in.namespaceOf(obj)
 	switch {
 	case in.Image == "":
-		return sidecar{}, errors.New("the sidecar needs certlet's image; give --image")
+		return agent{}, errors.New("the sidecar needs certlet's image; give --image")
 	case namespace == "":
 		// The downward API cannot help: a token's audience is fixed in the pod's spec.
-		return sidecar{}, errors.New("it has no namespace, which the audience of the sidecar's token must name; give --namespace")
+		return agent{}, errors.New("it has no namespace, which the audience of the sidecar's token must name; give --namespace")
 	case len(validation.IsDNS1123Label(namespace)) > 0:
-		return sidecar{}, fmt.Errorf("%.70q is not the name of a namespace; if it is a variable, substitute it first", namespace)
+		return agent{}, fmt.Errorf("%.70q is not the name of a namespace; if it is a variable, substitute it first", namespace)
 	}
 
-	domains, err := federatedDomains(obj)
+	asked, err := readSettings(obj)
 	if err != nil {
-		return sidecar{}, err
+		return agent{}, err
 	}
-	return newSidecar(in.Image, cmp.Or(in.Name, names.DefaultInstance), namespace, domains), nil
-}
-
-// federatedDomains returns the trust domains that the pod template lists, each without "spiffe://".
-func federatedDomains(obj documents.Node) ([]string, error) {
-	annotation := podTemplate(obj).Get("metadata", "annotations", names.FederatesWithAnnotation)
-	entries := strings.FieldsFunc(strings.ToLower(annotation.Text()), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-
-	var domains []string
-	for _, entry := range entries {
-		domain := strings.TrimPrefix(entry, "spiffe://")
-		if !trustDomain.MatchString(domain) {
-			return nil, errorAt(annotation, "%s: %.70q is not a trust domain, such as shop.cluster.local", names.FederatesWithAnnotation, entry)
-		}
-		domains = append(domains, domain)
-	}
-	return domains, nil
+	host := cmp.Or(in.Name, names.DefaultInstance) + names.SignerSuffix + "." + namespace + ".svc"
+	return agent{image: in.Image, server: &url.URL{Scheme: "https", Host: host}, settings: asked}, nil
 }
 
 // checkPod fails if the sidecar cannot run in a pod, or would replace one of the user's containers, volumes or mounts.

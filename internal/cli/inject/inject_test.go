@@ -132,7 +132,7 @@ func withCSI(driver, attributes string) string {
 func TestFromCSI(t *testing.T) {
 	for manifest, note := range map[string]string{
 		withCSI(csiDriver, "issuer-name=corp; issuer-kind=ClusterIssuer; issuer-group=cert-manager.io"):     "--identity-issuer=corp",
-		withCSI(csiDriver, "duration=2h; is-ca=False; fs-group=2000; key-encoding=PKCS8; ip-sans="):         "--identity-duration=2h",
+		withCSI(csiDriver, "duration=2h; is-ca=False; fs-group=2000; key-encoding=PKCS8; ip-sans="):         "certlet.io/identity-duration: 2h",
 		withCSI(csiDriver, "dns-names=web, web.${POD_NAMESPACE}.svc,api.team.svc.cluster.local"):            "select its pods: api, web",
 		withCSI(csiDriver, "uri-sans=spiffe://corp.example/ns/${POD_NAMESPACE}/sa/$SERVICE_ACCOUNT_NAME"):   "--trust-domain=corp.example",
 		withCSI(csiDriver, "common-name=${SERVICE_ACCOUNT_NAME}; key-usages=server auth, key encipherment"): "ECDSA",

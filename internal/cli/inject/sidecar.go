@@ -1,8 +1,8 @@
 package inject
 
 import (
+	"cmp"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +12,7 @@ import (
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/records"
+	"github.com/certlet/certlet/internal/api/sidecar"
 	"github.com/certlet/certlet/internal/api/signing"
 )
 
@@ -23,10 +24,10 @@ const (
 )
 
 const (
-	sidecarName = "certlet-agent"
+	sidecarName = sidecar.Container
 	program     = "/certlet-agent"
 
-	identityVolume = "certlet-identity"
+	identityVolume = sidecar.IdentityVolume
 	// identitySubPath is a folder that the sidecar creates. The root of an in-memory volume would not do: it is sticky and
 	// world-writable, so Linux lets no user follow another user's symbolic links in it (fs.protected_symlinks).
 	identitySubPath = "files"
@@ -37,18 +38,13 @@ const (
 	tokenFile         = "token"
 )
 
-var trustDomain = regexp.MustCompile(`^[a-z0-9._-]{1,255}$`)
-
-// sidecar holds the settings of the sidecar for one pod template.
-type sidecar struct {
-	image         string
-	server        *url.URL
-	federatesWith []string
-}
-
-func newSidecar(image, instance, namespace string, federatesWith []string) sidecar {
-	server := &url.URL{Scheme: "https", Host: instance + names.SignerSuffix + "." + namespace + ".svc"}
-	return sidecar{image: image, server: server, federatesWith: federatesWith}
+// agent is the sidecar of one pod template.
+type agent struct {
+	image  string
+	server *url.URL
+	settings
+	// user is nil if the sidecar runs as the pod's user, or the image's.
+	user *int64
 }
 
 func isSidecar(container documents.Node) bool {
@@ -58,7 +54,7 @@ func isSidecar(container documents.Node) bool {
 
 // addTo adds the sidecar and its volumes to a pod's spec, and mounts its files in the other containers.
 // The spec must have passed checkPod.
-func (s sidecar) addTo(spec documents.Node) error {
+func (s agent) addTo(spec documents.Node) error {
 	if err := s.addContainer(spec); err != nil {
 		return err
 	}
@@ -78,20 +74,21 @@ func (s sidecar) addTo(spec documents.Node) error {
 			return err
 		}
 	}
-	return nil
+	return s.prepareSignal(spec)
 }
 
 // addContainer makes the sidecar the first init container. It replaces the sidecar of an earlier injection.
-func (s sidecar) addContainer(spec documents.Node) error {
+func (s agent) addContainer(spec documents.Node) error {
 	container := s.container()
-	if spec.Get("securityContext", "runAsUser").Text() == "0" {
-		// The sidecar inherits the pod's root user, so with runAsNonRoot the kubelet would refuse to start it.
+	container.SecurityContext.RunAsUser = s.user
+	if user := cmp.Or(s.user, userIn(spec)); user != nil && *user == root {
+		// With runAsNonRoot, the kubelet would refuse to start it.
 		container.SecurityContext.RunAsNonRoot = nil
 	}
 	if setsSeccompByContainer(spec) {
 		container.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
 	}
-	agent, err := toNode(container)
+	node, err := toNode(container)
 	if err != nil {
 		return err
 	}
@@ -100,11 +97,11 @@ func (s sidecar) addContainer(spec documents.Node) error {
 	if i := slices.IndexFunc(others, isSidecar); i >= 0 {
 		// The earlier sidecar's resources are kept, since the user may have changed them for a quota or a QoS class.
 		if resources := others[i].Get("resources"); resources.Node != nil {
-			agent.Set("resources", resources)
+			node.Set("resources", resources)
 		}
 		others = slices.Delete(others, i, i+1)
 	}
-	setList(spec, "initContainers", append([]documents.Node{agent}, others...))
+	setList(spec, "initContainers", append([]documents.Node{node}, others...))
 	return nil
 }
 
@@ -115,7 +112,7 @@ func setsSeccompByContainer(spec documents.Node) bool {
 	return !hasProfile(spec) && slices.ContainsFunc(applications(spec), hasProfile)
 }
 
-func (s sidecar) container() corev1.Container {
+func (s agent) container() corev1.Container {
 	dir := "--dir=" + identityMount + "/" + identitySubPath
 	args := []string{
 		"--server=" + s.server.String(), "--token-file=" + credentialsMount + "/" + tokenFile,
@@ -123,6 +120,13 @@ func (s sidecar) container() corev1.Container {
 	}
 	if len(s.federatesWith) > 0 {
 		args = append(args, "--federates-with="+strings.Join(s.federatesWith, ","))
+	}
+	if s.formats.PKCS12 {
+		args = append(args, "--formats=pkcs12")
+	}
+	if reload := s.reload.String(); reload != "" {
+		// The kubelet would take $(NAME) in a URL for a variable.
+		args = append(args, "--reload="+strings.ReplaceAll(reload, "$", "$$"))
 	}
 
 	return corev1.Container{
@@ -144,7 +148,7 @@ func (s sidecar) container() corev1.Container {
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("5m"), corev1.ResourceMemory: resource.MustParse("16Mi")},
 			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")},
 		},
-		// runAsUser is not set, because the image names a user, and OpenShift assigns a different one.
+		// runAsUser is set only if the pod names one, because the image has a user, and OpenShift assigns a different one.
 		SecurityContext: &corev1.SecurityContext{
 			RunAsNonRoot:             new(true),
 			AllowPrivilegeEscalation: new(false),
@@ -155,7 +159,7 @@ func (s sidecar) container() corev1.Container {
 	}
 }
 
-func (s sidecar) volumes() []corev1.Volume {
+func (s agent) volumes() []corev1.Volume {
 	// Ten minutes is the least that Kubernetes allows.
 	token := &corev1.ServiceAccountTokenProjection{Audience: signing.Audience(s.server), ExpirationSeconds: new(int64(600)), Path: tokenFile}
 	bundle := &corev1.ConfigMapProjection{
