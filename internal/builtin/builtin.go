@@ -12,6 +12,7 @@ import (
 	"github.com/certlet/certlet/internal/issuer/ambient"
 	"github.com/certlet/certlet/internal/listener"
 	"github.com/certlet/certlet/internal/network"
+	"github.com/certlet/certlet/internal/served"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/internal/trust"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -85,6 +86,7 @@ type Parts struct {
 	Network  network.Network
 	Accounts storage.Accounts
 	Ambient  ambient.Options
+	Served   *served.Findings
 
 	// Each of these is set only if some controller names it in Descriptor.Uses.
 	Objects       *objects.Store

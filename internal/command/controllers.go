@@ -14,6 +14,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers/issuers"
 	"github.com/certlet/certlet/pkg/controllers/kubeconfigs"
 	"github.com/certlet/certlet/pkg/controllers/orders"
+	"github.com/certlet/certlet/pkg/controllers/probes"
 	"github.com/certlet/certlet/pkg/controllers/rollouts"
 	"github.com/certlet/certlet/pkg/controllers/routes"
 	"github.com/certlet/certlet/pkg/controllers/services"
@@ -39,5 +40,6 @@ func Controllers() []builtin.Descriptor {
 		routes.Descriptor(),
 		signer.Descriptor(),
 		identities.Descriptor(),
+		probes.Descriptor(),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto"
 	"crypto/x509"
 	"errors"
+	"net"
 	"slices"
 	"time"
 
@@ -77,14 +78,27 @@ func (g *Gate) preview(ctx context.Context, from *Named, request Request) (*pki.
 	}
 
 	optional := requester.OptionalNames(template.DNSNames)
-	if ca, ok := from.Issuer.(Constrained); ok && len(optional) > 0 {
-		template = new(*template)
-		template.DNSNames = slices.DeleteFunc(slices.Clone(template.DNSNames), func(name string) bool {
-			return slices.Contains(optional, name) && !ca.PermitsDNSName(name)
-		})
+	_, isPod := requester.(PodRequester)
+	if ca, ok := from.Issuer.(Constrained); ok {
+		template = withinConstraints(template, ca, optional, isPod)
 	}
 	existing := g.existingIntermediate(ctx, from, request)
-	return policy.Admit(policies, policy.Request{Request: template, Issuer: from.Spec, Optional: optional, Existing: existing})
+	return policy.Admit(policies, policy.Request{Request: template, Issuer: from.Spec, Optional: optional, ForPod: isPod, Existing: existing})
+}
+
+// withinConstraints leaves out the optional names that the CA's name constraints forbid. A pod's addresses are all optional.
+func withinConstraints(template *pki.Request, ca Constrained, optional []string, isPod bool) *pki.Request {
+	if len(optional) == 0 && !isPod {
+		return template
+	}
+	narrowed := *template
+	narrowed.DNSNames = slices.DeleteFunc(slices.Clone(template.DNSNames), func(name string) bool {
+		return slices.Contains(optional, name) && !ca.PermitsDNSName(name)
+	})
+	if isPod {
+		narrowed.IPAddresses = slices.DeleteFunc(slices.Clone(template.IPAddresses), func(ip net.IP) bool { return !ca.PermitsAddress(ip) })
+	}
+	return &narrowed
 }
 
 // Issue returns a certificate for key, or why there is none yet.

@@ -9,6 +9,7 @@ import (
 	"crypto"
 	"crypto/x509"
 	"errors"
+	"net"
 	"slices"
 	"time"
 
@@ -121,6 +122,7 @@ func CRLRenewal(list *x509.RevocationList) time.Time { return list.ThisUpdate.Ad
 // Constrained is an Issuer whose CA may have name constraints.
 type Constrained interface {
 	PermitsDNSName(name string) bool
+	PermitsAddress(ip net.IP) bool
 }
 
 // Chained is an Issuer that knows its CA before it signs.

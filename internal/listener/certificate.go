@@ -31,12 +31,13 @@ type certificate struct {
 	parser *storage.Parser[*tls.Certificate]
 }
 
-func certificateID(instance controllers.Instance) objects.ID {
+// CertificateID identifies the listener's Certificate.
+func CertificateID(instance controllers.Instance) objects.ID {
 	return objects.ID{Kind: objects.Certificate, Name: instance.Name + names.SignerSuffix}
 }
 
 func newCertificate(env Env, urls []*url.URL) *certificate {
-	c := &certificate{env: env.Env, store: env.Objects, id: certificateID(env.Instance)}
+	c := &certificate{env: env.Env, store: env.Objects, id: CertificateID(env.Instance)}
 	c.wanted = spec.Certificate{
 		SecretName: c.id.Name + "-tls",
 		Usages:     []string{"digital signature", "server auth"},
@@ -67,14 +68,6 @@ func (c *certificate) get(hello *tls.ClientHelloInfo) (*tls.Certificate, error) 
 	return pair, err
 }
 
-// atStart is a Source that yields one key, once.
-func atStart(key string) informers.Source {
-	return func(add func(string)) error {
-		add(key)
-		return nil
-	}
-}
-
 func (c *certificate) loop() controllers.Loop {
 	onChange := c.store.Keys(func(obj *objects.Object) []string {
 		if obj.ID != c.id {
@@ -84,7 +77,7 @@ func (c *certificate) loop() controllers.Loop {
 	})
 	return controllers.Loop{
 		Name:    "signer-certificate",
-		Sources: []informers.Source{atStart(c.id.Name), onChange},
+		Sources: []informers.Source{informers.Once(c.id.Name), onChange},
 		Sync: func(ctx context.Context, _ string) error {
 			err := c.sync(ctx)
 			return c.env.Events.Outcome(ctx, daemon.AboutInstance(c.env.Instance), err)

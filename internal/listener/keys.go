@@ -112,5 +112,5 @@ func (k *keys) loop(env controllers.Env) controllers.Loop {
 		}
 		return env.Events.Outcome(ctx, daemon.AboutInstance(env.Instance), err)
 	}
-	return controllers.Loop{Name: "token-keys", Sources: []informers.Source{atStart("keys")}, Sync: sync}
+	return controllers.Loop{Name: "token-keys", Sources: []informers.Source{informers.Once("keys")}, Sync: sync}
 }

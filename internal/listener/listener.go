@@ -29,7 +29,7 @@ func Grant(instance controllers.Instance, more ...rbacv1.PolicyRule) rbac.Grant 
 	return objects.ReaderGrant(instance, append(more,
 		// The listener keeps a Certificate for itself.
 		rbac.Rule("configmaps", "create"),
-		rbac.Named(rbac.Rule("configmaps", "patch"), certificateID(instance).ConfigMapName()),
+		rbac.Named(rbac.Rule("configmaps", "patch"), CertificateID(instance).ConfigMapName()),
 		// Signing reads CAs, and leaves what it has to record in Secrets of their own.
 		rbac.Rule("secrets", "get", "list", "watch", "create"),
 	)...)

@@ -5,6 +5,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 )
@@ -79,6 +80,19 @@ func (ca *CA) PermitsDNSName(name string) bool {
 	for _, cert := range slices.Concat([]*x509.Certificate{ca.Cert}, ca.Chain, ca.Roots) {
 		permitted := len(cert.PermittedDNSDomains) == 0 || slices.ContainsFunc(cert.PermittedDNSDomains, holds)
 		excluded := slices.ContainsFunc(cert.ExcludedDNSDomains, holds)
+		if !permitted || excluded {
+			return false
+		}
+	}
+	return true
+}
+
+// PermitsAddress reports whether the name constraints of the CA's chain allow an IP address.
+func (ca *CA) PermitsAddress(ip net.IP) bool {
+	holds := func(network *net.IPNet) bool { return network.Contains(ip) }
+	for _, cert := range slices.Concat([]*x509.Certificate{ca.Cert}, ca.Chain, ca.Roots) {
+		permitted := len(cert.PermittedIPRanges) == 0 || slices.ContainsFunc(cert.PermittedIPRanges, holds)
+		excluded := slices.ContainsFunc(cert.ExcludedIPRanges, holds)
 		if !permitted || excluded {
 			return false
 		}

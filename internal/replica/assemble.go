@@ -24,6 +24,7 @@ import (
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/listener"
 	"github.com/certlet/certlet/internal/network"
+	"github.com/certlet/certlet/internal/served"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/internal/trust"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -108,6 +109,7 @@ func (a *assembler) buildFrame() error {
 	env.Ambient = a.plan.ambient
 	env.Metrics = metrics.New(a.host.Metrics)
 	env.Throttle = throttle.New(a.host.Clock)
+	env.Served = new(served.Findings)
 	if err := a.connect(&env.Env, nil); err != nil {
 		return err
 	}

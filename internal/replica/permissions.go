@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/certlet/certlet/internal/api/certmanager"
 	"github.com/certlet/certlet/internal/cli/permissions"
@@ -49,6 +50,7 @@ func awaitPermissions(ctx context.Context, plan *Plan, server *rest.Config) erro
 				return fmt.Errorf("%w; check --kubeconfig, and that %s can be reached", err, server.Host)
 			}
 		case missing == nil:
+			warnOfOptional(ctx, plan, client)
 			return nil
 		case time.Since(began) > grantDelay:
 			return plan.ExplainMissing(*missing)
@@ -56,6 +58,16 @@ func awaitPermissions(ctx context.Context, plan *Plan, server *rest.Config) erro
 			unconfirmed = *missing
 		}
 		retry.Sleep(ctx, grantDelay/reviewTries)
+	}
+}
+
+// warnOfOptional logs the permissions that the daemon runs without, as it must under the Role of an earlier release.
+func warnOfOptional(ctx context.Context, plan *Plan, client kubernetes.Interface) {
+	// If the review fails, each controller still says what it lacks when a request is refused.
+	missing, _ := permissions.Missing(ctx, client, plan.Namespace, rbac.Grant{Rules: plan.required.Optional})
+	if missing != nil {
+		klog.FromContext(ctx).Info("Warning: starting without some permissions, so the features that need them will not work",
+			"cause", plan.ExplainMissing(*missing).Error())
 	}
 }
 

@@ -163,6 +163,14 @@ func (c *Cache[T]) Index(name string, values func(T) []string) func(ctx context.
 // A Source calls add with keys to sync: for each existing object, and then on each change.
 type Source func(add func(key string)) error
 
+// Once is a Source that yields one key, when the loop starts.
+func Once(key string) Source {
+	return func(add func(string)) error {
+		add(key)
+		return nil
+	}
+}
+
 // Keys is a Source of the keys that keysOf yields, before and after a change.
 func (c *Cache[T]) Keys(keysOf func(T) []string) Source {
 	return func(add func(string)) error {

@@ -119,6 +119,10 @@ func (r *Report) isStored(before Status, ready string) (bool, error) {
 func (r *Report) announce(ctx context.Context, c metav1.Condition) {
 	ref := r.object.Ref()
 	switch {
+	case c.Type == Served || c.Type == SignsForPods:
+		if c.Status == metav1.ConditionFalse {
+			r.events.Warning(ctx, ref, c.Reason, c.Message)
+		}
 	case c.Type == Ready && c.Status == metav1.ConditionTrue:
 		// If the sync has announced a write, that Event has said enough.
 		if !r.acted {

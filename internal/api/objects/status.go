@@ -19,6 +19,10 @@ const (
 	Issuing = "Issuing"
 	// Degraded says what is short of ideal about an object that works.
 	Degraded = "Degraded"
+	// Served says whether the pods that mount a Certificate's Secret serve its present certificate. It is a Remark of the probes controller.
+	Served = "Served"
+	// SignsForPods says whether pods get their identities. It is a Remark of the identities controller, on the listener's Certificate.
+	SignsForPods = "SignsForPods"
 )
 
 // Status is the content of the status annotation.

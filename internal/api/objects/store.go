@@ -40,6 +40,7 @@ type Store struct {
 	schedule     *Schedule
 	instance     string
 	noLease      bool
+	remarks      *remarks
 
 	mu           sync.Mutex
 	waitingSince map[ID]time.Time
@@ -88,6 +89,7 @@ func NewStore(env controllers.Env, options StoreOptions) *Store {
 		schedule:       options.Schedule,
 		instance:       env.Name,
 		noLease:        env.NoLeaderElection,
+		remarks:        newRemarks(),
 		waitingSince:   map[ID]time.Time{},
 		replacementDue: map[ID]time.Time{},
 		otherInstances: map[rival]bool{},

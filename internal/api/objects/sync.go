@@ -38,7 +38,7 @@ func (s *Store) Loop(h Handler, more ...informers.Source) controllers.Loop {
 	})
 	return controllers.Loop{
 		Name:    strings.ToLower(string(h.Kind)) + "s",
-		Sources: append(more, ofKind),
+		Sources: append(more, ofKind, s.remarks.changes(h.Kind)),
 		Sync:    func(ctx context.Context, name string) error { return s.sync(ctx, h, ID{h.Kind, name}) },
 	}
 }
@@ -82,6 +82,7 @@ func (s *Store) sync(ctx context.Context, h Handler, id ID) error {
 	if err != nil {
 		report.fail(newsIn(err, obj))
 	}
+	s.remarks.addTo(report)
 
 	if failed := s.publishOutcome(ctx, report); failed != nil {
 		return failed

@@ -13,6 +13,10 @@ type Metrics struct {
 	SigningRequests *prometheus.CounterVec
 	// KubeletRequests counts each new outcome of a kubelet's request for a serving certificate.
 	KubeletRequests *prometheus.CounterVec
+	// ServedExpiry is the soonest expiry that a handshake has shown, by the kind and name of a Certificate or a Pod.
+	ServedExpiry *Times
+	// IdentityRenewal is when a pod should have renewed the identity that it last got from this replica.
+	IdentityRenewal *Times
 
 	objects     *objectCollector
 	stored      *storedCollector
@@ -31,12 +35,17 @@ func New(registry prometheus.Registerer) *Metrics {
 			"Requests of other namespaces and of pods, by the reason of the refusal, or OK.", "operation", "reason"),
 		KubeletRequests: counter("certlet_kubelet_requests_total",
 			"Outcomes of kubelet serving requests: Approved, Pending with the check that failed, or Failed.", "outcome", "check"),
+		ServedExpiry: newTimes("certlet_served_expiry_timestamp_seconds",
+			"The soonest expiry that a Certificate's pods really serve, or that of an earlier identity which a pod goes on serving.", "kind", "name"),
+		IdentityRenewal: newTimes("certlet_identity_renewal_timestamp_seconds",
+			"When a pod should have renewed the identity that it last got from this replica.", "identity"),
 		objects:     newObjectCollector(),
 		stored:      newStoredCollector(),
 		queues:      newQueueCollector(),
 		revocations: newRevocationCollector(),
 	}
 	registry.MustRegister(m.Issued, m.ACMERequests, m.SigningRequests, m.KubeletRequests, m.objects, m.stored, m.queues, m.revocations)
+	registry.MustRegister(m.ServedExpiry, m.IdentityRenewal)
 	return m
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto"
 	"crypto/x509"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/certlet/certlet/internal/api/names"
@@ -38,6 +39,9 @@ func (i *Issuer) Signer() storage.Signer { return storage.ByCA(pki.ID(i.CA.Cert)
 
 // PermitsDNSName implements issuer.Constrained.
 func (i *Issuer) PermitsDNSName(name string) bool { return i.CA.PermitsDNSName(name) }
+
+// PermitsAddress implements issuer.Constrained.
+func (i *Issuer) PermitsAddress(ip net.IP) bool { return i.CA.PermitsAddress(ip) }
 
 // Authorities implements issuer.Chained.
 func (i *Issuer) Authorities(context.Context) []*x509.Certificate { return i.CA.Authorities() }

@@ -25,6 +25,8 @@ type Request struct {
 	Issuer *spec.Issuer
 	// Optional lists the DNS names that a policy may drop instead of refusing the request.
 	Optional []string
+	// ForPod means that this is a pod's identity. A policy may then drop any address too, and a name that equals the common name.
+	ForPod bool
 	// Existing is the intermediate that a tenant is renewing, if it has shown one that it was given.
 	Existing *x509.Certificate
 }
@@ -69,10 +71,12 @@ func (p *Policy) admit(r Request) (*pki.Request, error) {
 	return best, nil
 }
 
-// allowsMore reports whether a has more DNS names than b, or as many names and a longer lifetime.
+// allowsMore reports whether a has more DNS names and addresses than b, or as many names and a longer lifetime.
 func allowsMore(a, b *pki.Request) bool {
-	if len(a.DNSNames) != len(b.DNSNames) {
-		return len(a.DNSNames) > len(b.DNSNames)
+	namesOfA := len(a.DNSNames) + len(a.IPAddresses)
+	namesOfB := len(b.DNSNames) + len(b.IPAddresses)
+	if namesOfA != namesOfB {
+		return namesOfA > namesOfB
 	}
 	return a.Lifetime > b.Lifetime
 }
@@ -141,8 +145,13 @@ func newCandidate(r Request) *candidate {
 		c.extKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	}
 
+	if r.ForPod {
+		c.ips = nil
+	}
+
 	for _, name := range dnsNames {
-		isCommonName := func(a pki.Attribute) bool { return a.Type == "CN" && strings.EqualFold(a.Value, name) }
+		// A pod's common name is its ServiceAccount, which often has the name of its Service.
+		isCommonName := func(a pki.Attribute) bool { return !r.ForPod && a.Type == "CN" && strings.EqualFold(a.Value, name) }
 		if !slices.Contains(r.Optional, name) || slices.ContainsFunc(c.attributes, isCommonName) {
 			c.required = append(c.required, dnsName{name, labels(name)})
 		}
@@ -259,6 +268,9 @@ func not[T any](holds func(T) bool) func(T) bool { return func(v T) bool { retur
 func (r *rule) narrow(c *candidate) (_ *pki.Request, err error) {
 	allowed := *c.Request.Request
 	allowed.DNSNames = slices.DeleteFunc(slices.Clone(c.DNSNames), func(name string) bool { return !r.allowsHost(labels(name)) })
+	if c.ForPod {
+		allowed.IPAddresses = slices.DeleteFunc(slices.Clone(c.IPAddresses), not(r.allowsIP))
+	}
 	if r.maxDuration > 0 {
 		allowed.Lifetime = min(c.Lifetime, r.maxDuration)
 		allowed.MaxLifetime = min(cmp.Or(c.MaxLifetime, r.maxDuration), r.maxDuration)

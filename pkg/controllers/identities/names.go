@@ -1,41 +1,14 @@
 package identities
 
 import (
-	"cmp"
-	"context"
-	"maps"
 	"net"
 	"net/url"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/pki"
 )
-
-// firstSelectorLabel indexes a Service by one label that all its pods have. Kubernetes ignores an ExternalName's selector.
-func firstSelectorLabel(service *corev1.Service) []string {
-	if len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
-		return nil
-	}
-	key := slices.Min(slices.Collect(maps.Keys(service.Spec.Selector)))
-	return []string{key + "=" + service.Spec.Selector[key]}
-}
-
-// servicesOf returns the Services that select the pod.
-func (c *controller) servicesOf(ctx context.Context, pod *corev1.Pod) (selecting []*corev1.Service) {
-	for key, value := range pod.Labels {
-		for _, service := range c.servicesBy(ctx, key+"="+value) {
-			if labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
-				selecting = append(selecting, service)
-			}
-		}
-	}
-	slices.SortFunc(selecting, func(a, b *corev1.Service) int { return cmp.Compare(a.Name, b.Name) })
-	return selecting
-}
 
 // identityOf returns the names of a pod's X509-SVID.
 func identityOf(pod *corev1.Pod, services []*corev1.Service, trustDomain, clusterDomain string) *pki.Request {

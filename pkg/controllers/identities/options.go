@@ -9,26 +9,30 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/records"
 	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/pods"
 )
 
 // A pod's certificate is not revoked, so it must be short-lived.
 const (
-	minDuration = time.Minute
-	maxDuration = 24 * time.Hour
+	defaultMaxDuration = 24 * time.Hour
+	longestMaxDuration = 30 * 24 * time.Hour
 )
 
 // options are the controller's flags.
 type options struct {
-	trustDomain, issuer string
-	duration            time.Duration
+	trustDomain, issuer   string
+	duration, maxDuration time.Duration
 }
 
 func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.trustDomain, "trust-domain", "", "The SPIFFE trust domain of the pods. The default is <namespace>.<cluster domain>.")
 	flags.StringVar(&o.issuer, "identity-issuer", records.BuiltinCA, "The ca Issuer that signs for pods.")
-	flags.DurationVar(&o.duration, "identity-duration", time.Hour, "How long a pod's certificate lasts, from 1m to 24h.")
+	flags.DurationVar(&o.duration, "identity-duration", time.Hour, "How long a pod's certificate lasts, unless the pod asks otherwise.")
+	flags.DurationVar(&o.maxDuration, "identity-max-duration", defaultMaxDuration,
+		"The longest that a pod may ask for with "+names.IdentityDurationAnnotation+". At most 720h.")
 }
 
 // check normalizes the flags, and returns what is wrong with them.
@@ -43,13 +47,15 @@ func (o *options) check() error {
 		return fmt.Errorf("--trust-domain: %q is not a domain such as shop.example.com", o.trustDomain)
 	case len(validation.IsDNS1123Subdomain(o.issuer)) > 0:
 		return fmt.Errorf("--identity-issuer: %q is not the name of an Issuer in this namespace", o.issuer)
-	case o.duration < minDuration || o.duration > maxDuration:
-		return fmt.Errorf("--identity-duration: %s is not from 1m to 24h", o.duration)
+	case o.maxDuration < pods.MinIdentityDuration || o.maxDuration > longestMaxDuration:
+		return fmt.Errorf("--identity-max-duration: %s is not from 1m to 720h", o.maxDuration)
+	case o.duration < pods.MinIdentityDuration || o.duration > o.maxDuration:
+		return fmt.Errorf("--identity-duration: %s is not from 1m to %s, which is --identity-max-duration", o.duration, o.maxDuration)
 	}
 	return nil
 }
 
-// pods returns which URIs are the pods', and which Issuer signs for them.
-func (o *options) pods(namespace, clusterDomain string) issuer.PodIdentities {
+// identities returns which URIs are the pods', and which Issuer signs for them.
+func (o *options) identities(namespace, clusterDomain string) issuer.PodIdentities {
 	return issuer.PodIdentities{TrustDomain: cmp.Or(o.trustDomain, namespace+"."+clusterDomain), Issuer: o.issuer}
 }

@@ -68,19 +68,19 @@ func (w *workload) compareUse(ctx context.Context, now time.Time, u use, written
 		delete(found, u.prefix())
 	}
 
-	if len(found) == 0 && (exists || u.optional) {
-		found[u.prefix()+u.key] = unwritten
+	if len(found) == 0 && (exists || u.Optional) {
+		found[u.prefix()+u.Key] = unwritten
 	}
 	return found, changed
 }
 
 // prefix is what the keys of the Secret or ConfigMap begin with in digests.
-func (u use) prefix() string { return u.kind + "/" + u.name + "/" }
+func (u use) prefix() string { return string(u.Kind) + "/" + u.Name + "/" }
 
 // covers reports whether the use includes a key of digests.
 func (u use) covers(path string) bool {
-	if u.key == "" {
+	if u.Key == "" {
 		return strings.HasPrefix(path, u.prefix())
 	}
-	return path == u.prefix()+u.key
+	return path == u.prefix()+u.Key
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/certlet/certlet/internal/builtin"
 	"github.com/certlet/certlet/internal/daemon/throttle"
 	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/informers"
@@ -100,8 +101,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 }
 
 func (c *controller) restartIfChanged(ctx context.Context, w *workload) error {
+	if w.enabled == ifStale {
+		return c.restartIfStale(ctx, w)
+	}
 	if _, err := strconv.ParseBool(w.enabled); err != nil && w.enabled != "" {
-		return controllers.Problemf("InvalidAnnotation", `%s must be "true" or "false"`, names.RestartAnnotation)
+		return controllers.Problemf("InvalidAnnotation", `%s must be "true", "false" or %s`, names.RestartAnnotation, ifStale)
 	}
 
 	content, changed := w.compare(ctx, c.env.Clock.Now(), func(u use) (storage.Data, bool) { return c.written(ctx, u) })
@@ -134,10 +138,10 @@ func (c *controller) reportRestart(ctx context.Context, w *workload, cause strin
 
 // written returns the keys that certlet has written in a Secret or ConfigMap, and whether the object exists.
 func (c *controller) written(ctx context.Context, u use) (data storage.Data, exists bool) {
-	if u.kind == secret {
-		return c.writtenInSecret(ctx, u.name)
+	if u.Kind == pods.Secret {
+		return c.writtenInSecret(ctx, u.Name)
 	}
-	return c.writtenInConfigMap(ctx, u.name)
+	return c.writtenInConfigMap(ctx, u.Name)
 }
 
 func (c *controller) writtenInSecret(ctx context.Context, name string) (data storage.Data, exists bool) {

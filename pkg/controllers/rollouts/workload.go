@@ -3,7 +3,6 @@ package rollouts
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/pods"
 )
 
 // workload is what certlet caches of a Deployment, StatefulSet or DaemonSet.
@@ -32,17 +32,8 @@ type workload struct {
 	rolledOut bool
 }
 
-// use is a key of a Secret or ConfigMap that the pods read. If key is empty, they read every key.
-type use struct {
-	kind, name, key string
-	// optional means that pods start even if the object is missing.
-	optional bool
-}
-
-const (
-	secret    = "secret"
-	configMap = "configmap"
-)
+// use is a pods.Use, with the methods that find it in digests.
+type use pods.Use
 
 const (
 	heldByPause    = "it is paused; resume it"
@@ -87,72 +78,14 @@ func newWorkload(meta metav1.ObjectMeta, template corev1.PodTemplateSpec) *workl
 	// If the record is missing or damaged, the workload is treated as one that certlet sees for the first time.
 	_ = json.Unmarshal([]byte(meta.Annotations[names.RunningAnnotation]), &w.running)
 
-	if wanted, _ := strconv.ParseBool(w.enabled); !wanted {
+	if always, _ := strconv.ParseBool(w.enabled); !always && w.enabled != ifStale {
 		return w
 	}
 	// A template that the API server has sent can be marshalled.
 	text, _ := json.Marshal(template)
 	w.template = names.Hash(text)
-	for _, volume := range template.Spec.Volumes {
-		w.addVolume(volume)
-	}
-	for _, container := range slices.Concat(template.Spec.InitContainers, template.Spec.Containers) {
-		w.addEnvironment(container)
+	for _, u := range pods.Uses(&template.Spec) {
+		w.uses = append(w.uses, use(u))
 	}
 	return w
-}
-
-func (w *workload) addVolume(volume corev1.Volume) {
-	switch {
-	case volume.Secret != nil:
-		w.addUses(secret, volume.Secret.SecretName, volume.Secret.Optional, volume.Secret.Items...)
-	case volume.ConfigMap != nil:
-		w.addUses(configMap, volume.ConfigMap.Name, volume.ConfigMap.Optional, volume.ConfigMap.Items...)
-	case volume.Projected != nil:
-		for _, source := range volume.Projected.Sources {
-			if source.Secret != nil {
-				w.addUses(secret, source.Secret.Name, source.Secret.Optional, source.Secret.Items...)
-			}
-			if source.ConfigMap != nil {
-				w.addUses(configMap, source.ConfigMap.Name, source.ConfigMap.Optional, source.ConfigMap.Items...)
-			}
-		}
-	}
-}
-
-func (w *workload) addEnvironment(container corev1.Container) {
-	for _, from := range container.EnvFrom {
-		if from.SecretRef != nil {
-			w.addUses(secret, from.SecretRef.Name, from.SecretRef.Optional)
-		}
-		if from.ConfigMapRef != nil {
-			w.addUses(configMap, from.ConfigMapRef.Name, from.ConfigMapRef.Optional)
-		}
-	}
-
-	for _, variable := range container.Env {
-		from := variable.ValueFrom
-		if from == nil {
-			continue
-		}
-		switch {
-		case from.SecretKeyRef != nil:
-			w.addUses(secret, from.SecretKeyRef.Name, from.SecretKeyRef.Optional, corev1.KeyToPath{Key: from.SecretKeyRef.Key})
-		case from.ConfigMapKeyRef != nil:
-			w.addUses(configMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional, corev1.KeyToPath{Key: from.ConfigMapKeyRef.Key})
-		}
-	}
-}
-
-// addUses adds a use for each item, or one for the whole object if there are no items.
-func (w *workload) addUses(kind, name string, optional *bool, items ...corev1.KeyToPath) {
-	u := use{kind: kind, name: name, optional: optional != nil && *optional}
-	if len(items) == 0 {
-		w.uses = append(w.uses, u)
-		return
-	}
-	for _, item := range items {
-		u.key = item.Key
-		w.uses = append(w.uses, u)
-	}
 }

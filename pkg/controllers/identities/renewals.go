@@ -1,0 +1,125 @@
+package identities
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/certlet/certlet/internal/daemon/metrics"
+	"github.com/certlet/certlet/internal/retry"
+	"github.com/certlet/certlet/pkg/controllers"
+)
+
+// sweepPeriod is how often the renewals that are overdue are looked at. The alert on them waits longer than this.
+const sweepPeriod = 2 * time.Minute
+
+// renewals notes when each pod that this replica has signed for should come back. A pod that cannot reach certlet sends nothing,
+// so its absence is all that an alert can go by. The pod may also have gone to another replica, so the alert takes the latest time of all.
+type renewals struct {
+	env controllers.Env
+	// added wakes forgetEnded, which sleeps while there are no pods.
+	added chan struct{}
+
+	mu    sync.Mutex
+	byPod map[string]renewal
+}
+
+type renewal struct {
+	pod types.UID
+	due time.Time
+	// lookAt is when to see whether the pod still exists.
+	lookAt time.Time
+}
+
+func newRenewals(env controllers.Env) *renewals {
+	return &renewals{env: env, added: make(chan struct{}, 1), byPod: map[string]renewal{}}
+}
+
+// note records that a pod has just got an identity.
+func (r *renewals) note(pod *corev1.Pod, notAfter time.Time) {
+	now := r.env.Clock.Now()
+	// The sidecar renews before half of the time has passed.
+	due := now.Add(notAfter.Sub(now) / 2)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.byPod[pod.Name] = renewal{pod: pod.UID, due: due, lookAt: due}
+	select {
+	case r.added <- struct{}{}:
+	default:
+	}
+}
+
+func (r *renewals) series() []metrics.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var all []metrics.Time
+	for name, noted := range r.byPod {
+		all = append(all, metrics.Time{Labels: []string{name}, At: noted.due})
+	}
+	return all
+}
+
+// forgetEnded drops the pods that have not come back because they have ended. It returns nil when ctx ends.
+func (r *renewals) forgetEnded(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-r.added:
+		}
+		for r.hasPods() && retry.Sleep(ctx, sweepPeriod) {
+			r.sweep(ctx)
+		}
+	}
+}
+
+func (r *renewals) hasPods() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.byPod) > 0
+}
+
+func (r *renewals) sweep(ctx context.Context) {
+	now := r.env.Clock.Now()
+	for name, noted := range r.toLookAt(now) {
+		pod, err := r.env.Client.CoreV1().Pods(r.env.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			// The next sweep tries again.
+			return
+		}
+		r.settle(name, noted, err != nil || pod.UID != noted.pod || ended(pod, now), now)
+	}
+}
+
+func (r *renewals) toLookAt(now time.Time) map[string]renewal {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	due := map[string]renewal{}
+	for name, noted := range r.byPod {
+		if !now.Before(noted.lookAt) {
+			due[name] = noted
+		}
+	}
+	return due
+}
+
+// settle records what a look has found, unless the pod has renewed meanwhile.
+func (r *renewals) settle(name string, noted renewal, gone bool, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.byPod[name] != noted:
+	case gone:
+		delete(r.byPod, name)
+	default:
+		// Most such pods have renewed at another replica, so the looks get rarer.
+		noted.lookAt = retry.NextPoll(noted.due, now, sweepPeriod, 30*time.Minute)
+		r.byPod[name] = noted
+	}
+}
