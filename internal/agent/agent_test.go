@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -35,7 +36,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/certlet/certlet/internal/api/sidecar"
 	"github.com/certlet/certlet/internal/api/signing"
+	"github.com/certlet/certlet/internal/network"
 )
 
 const podID = "spiffe://team.example/ns/team/sa/web"
@@ -106,20 +109,30 @@ type pod struct {
 	Config
 	t      *testing.T
 	answer atomic.Pointer[func(csr []byte) signing.Certificate]
+	// endpoints are sent with each identity. Set them before start.
+	endpoints []netip.AddrPort
+	reports   chan signing.StaleReport
 }
 
 func newPod(t *testing.T, ca *testCA, life time.Duration) *pod {
 	t.Parallel()
-	p := &pod{t: t}
+	p := &pod{t: t, reports: make(chan signing.StaleReport, 1000)}
 	p.signWith(ca, life)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == signing.StalePath {
+			var report signing.StaleReport
+			_ = json.NewDecoder(r.Body).Decode(&report)
+			p.reports <- report
+			_ = json.NewEncoder(w).Encode(signing.StaleAnswer{})
+			return
+		}
 		var request signing.IdentityRequest
 		if r.Header.Get("Authorization") != "Bearer valid" || json.NewDecoder(r.Body).Decode(&request) != nil {
 			w.WriteHeader(http.StatusUnauthorized)
 			_ = json.NewEncoder(w).Encode(signing.Refusal{Reason: "BadToken", Message: "it has expired"})
 			return
 		}
-		_ = json.NewEncoder(w).Encode((*p.answer.Load())(request.CSR))
+		_ = json.NewEncoder(w).Encode(signing.Identity{Certificate: (*p.answer.Load())(request.CSR), Endpoints: p.endpoints})
 	}))
 	t.Cleanup(server.Close)
 	// t.TempDir can be too long for a socket's path.
@@ -127,7 +140,7 @@ func newPod(t *testing.T, ca *testCA, life time.Duration) *pod {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	p.Config = Config{
 		Server: must(url.Parse(server.URL)), TokenFile: dir + "/token", CAFile: dir + "/roots", Dir: dir + "/files", Socket: dir + "/socket",
-		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Dial: network.System().Dial, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}
 	p.write(p.TokenFile, "valid\n")
 	p.write(p.CAFile, encode(server.Certificate().Raw))
@@ -285,11 +298,11 @@ func TestFilesAreReplacedAsOne(t *testing.T) {
 	ca, dir := newCA(), directory(t.TempDir())
 	// What a crash in the middle of the first save leaves.
 	check(t, errors.Join(os.Mkdir(dir.path(versionPrefix+"half"), 0o700), os.Symlink(versionPrefix+"half", dir.path(nextLink))))
-	check(t, dir.save(ca.identity(time.Hour)))
+	check(t, dir.save(ca.identity(time.Hour), sidecar.Formats{}))
 	for range 5 {
 		version := must(filepath.EvalSymlinks(dir.path(dataLink)))
 		next := ca.identity(time.Hour)
-		check(t, dir.save(next))
+		check(t, dir.save(next, sidecar.Formats{}))
 		// A reader that followed the link before the save still finds a pair.
 		if _, err := directory(version).load(); err != nil || !must(dir.load()).svid.Certificates[0].Equal(next.svid.Certificates[0]) {
 			t.Fatalf("the last version is damaged (%v), or still in use", err)
@@ -303,6 +316,6 @@ func TestFilesAreReplacedAsOne(t *testing.T) {
 			t.Errorf("%s has the mode %s", name, got)
 		}
 	}
-	check(t, dir.save(ca.identity(-time.Second)))
+	check(t, dir.save(ca.identity(-time.Second), sidecar.Formats{}))
 	check(t, holds(Check(string(dir)), "has expired"))
 }

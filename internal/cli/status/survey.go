@@ -64,6 +64,10 @@ func (s *Survey) Entries(ctx context.Context, name string) ([]Entry, error) {
 		return s.everything(ctx)
 	}
 
+	if entry, isPod, err := s.explainPod(ctx, name); isPod {
+		return []Entry{entry}, err
+	}
+
 	obj, absent := s.all.resolveAny(name)
 	if obj != nil {
 		entry, err := s.explain(ctx, obj)
@@ -94,7 +98,8 @@ func (s *Survey) Entries(ctx context.Context, name string) ([]Entry, error) {
 // nobodyLeads reports whether the Leases could be read, and show no leader.
 func (s *Survey) nobodyLeads() bool { return s.leading != nil && len(s.leading) == 0 }
 
-// everything describes each object, and each Service, Ingress, Gateway and Route whose annotations do not work.
+// everything describes each object, each Service, Ingress, Gateway and Route whose annotations do not work, and each pod
+// that lacks its identity.
 func (s *Survey) everything(ctx context.Context) ([]Entry, error) {
 	entries := []Entry{}
 	for _, obj := range s.all.Sorted() {
@@ -115,6 +120,12 @@ func (s *Survey) everything(ctx context.Context) ([]Entry, error) {
 			entries = append(entries, entry)
 		}
 	}
+
+	lacking, err := s.podEntries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entries = append(entries, lacking...)
 
 	if len(entries) == 0 && s.nobodyLeads() {
 		return nil, NotFound{fmt.Errorf("there are no objects, and no certlet leads in namespace %s; check --namespace, or install it", s.Name)}
@@ -149,6 +160,7 @@ func (s *Survey) describe(ctx context.Context, obj *objects.Object) (Entry, erro
 
 	absent := s.checkLeader(obj)
 	if absent == "" {
+		e.applyRemarks(obj.Status())
 		return e, nil
 	}
 	if e.Ready {

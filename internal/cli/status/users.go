@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/certlet/certlet/internal/pods"
 )
 
 // users maps the Target of an Entry to the resources that use it.
@@ -77,7 +78,7 @@ func (u users) add(target, user string) {
 func (u users) addPod(pod *corev1.Pod) {
 	owner := metav1.GetControllerOf(pod)
 	switch {
-	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+	case pods.Finished(pod):
 		// A pod that has ended reads nothing.
 	case owner == nil:
 		u.addPods("Pod/"+pod.Name, pod.Spec)
@@ -90,48 +91,11 @@ func (u users) addPod(pod *corev1.Pod) {
 
 // addPods notes each Secret and ConfigMap that a workload's pods mount, or take into their environment.
 func (u users) addPods(user string, pod corev1.PodSpec) {
-	for _, volume := range pod.Volumes {
-		switch {
-		case volume.Secret != nil:
-			u.add("Secret/"+volume.Secret.SecretName, user)
-		case volume.ConfigMap != nil:
-			u.add("ConfigMap/"+volume.ConfigMap.Name, user)
-		case volume.Projected != nil:
-			u.addProjected(user, volume.Projected.Sources)
+	for _, use := range pods.Uses(&pod) {
+		kind := "Secret"
+		if use.Kind == pods.ConfigMap {
+			kind = "ConfigMap"
 		}
-	}
-	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-		u.addEnvironment(user, container)
-	}
-}
-
-func (u users) addProjected(user string, sources []corev1.VolumeProjection) {
-	for _, source := range sources {
-		switch {
-		case source.Secret != nil:
-			u.add("Secret/"+source.Secret.Name, user)
-		case source.ConfigMap != nil:
-			u.add("ConfigMap/"+source.ConfigMap.Name, user)
-		}
-	}
-}
-
-func (u users) addEnvironment(user string, container corev1.Container) {
-	for _, from := range container.EnvFrom {
-		switch {
-		case from.SecretRef != nil:
-			u.add("Secret/"+from.SecretRef.Name, user)
-		case from.ConfigMapRef != nil:
-			u.add("ConfigMap/"+from.ConfigMapRef.Name, user)
-		}
-	}
-	for _, variable := range container.Env {
-		switch from := variable.ValueFrom; {
-		case from == nil:
-		case from.SecretKeyRef != nil:
-			u.add("Secret/"+from.SecretKeyRef.Name, user)
-		case from.ConfigMapKeyRef != nil:
-			u.add("ConfigMap/"+from.ConfigMapKeyRef.Name, user)
-		}
+		u.add(kind+"/"+use.Name, user)
 	}
 }

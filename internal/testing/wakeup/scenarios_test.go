@@ -44,7 +44,7 @@ func scenarios() []scenario {
 			"{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: web, annotations: {"+fromCorp+"}}, "+
 				"spec: {listeners: [{name: https, hostname: web.example, tls: {certificateRefs: [name: web]}}]}}")),
 		routeWithCopy(), injected("configmap"), injected("secret"), injectedFromCertificate(), restartedWorkload(), exportedExpiry(),
-		kubeletRequest(),
+		kubeletRequest(), probedPod(),
 	}
 }
 
@@ -306,6 +306,30 @@ func restartedWorkload() scenario {
 		},
 		done: func(s story) bool {
 			return s.Secret("web") != nil && strings.Contains(running(s), names.Hash(s.Secret("web").Data[corev1.TLSCertKey]))
+		},
+		undo: deletes("web"),
+	}
+}
+
+// probedPod has a pod on which nothing listens, which is a finding too.
+func probedPod() scenario {
+	mounted := corev1.Volume{VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "web"}}}
+	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue}
+	pod := input{resource: "pods.v1.", name: "web", deliver: func(s story) {
+		s.Put(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: controllertest.Namespace, Name: "web", Labels: map[string]string{"app": "web"}},
+			Spec:       corev1.PodSpec{Volumes: []corev1.Volume{mounted}},
+			Status:     corev1.PodStatus{PodIP: "192.0.2.1", Conditions: []corev1.PodCondition{ready}},
+		})
+	}}
+	return scenario{
+		controllers: []string{"probes"},
+		flags:       []string{"--controllers=*,probes"},
+		inputs: []input{object(objects.Certificate, "web", controllertest.LeafSpec("web")), pod, manifest("services.v1.", "web",
+			"{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [port: 443]}}")},
+		done: func(s story) bool {
+			web := s.Object(objects.Certificate, "web")
+			return web != nil && web.Status().Condition(objects.Served) != nil
 		},
 		undo: deletes("web"),
 	}

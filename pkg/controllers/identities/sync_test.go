@@ -6,6 +6,7 @@ import (
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -171,6 +172,25 @@ func TestAPodsCertificate(t *testing.T) {
 				`[{dnsNames: ["**.{namespace}.svc"], commonNames: [shop], ipRanges: [10.0.0.0/8], uris: ["spiffe://{namespace}.example.test/**"]}]`)
 		},
 		Act: getsNames(spiffeID, address, "peers.team.svc", "shop-0.peers.team.svc", "web.team.svc"),
+	}, {
+		Name:  "a policy leaves out the address, and a short name that is also the common name",
+		Given: service("shop", "selector: {app: shop}"),
+		Prepare: func(s *controllertest.Scene) {
+			running(s)
+			s.AnnotateSecret("certlet-ca", names.PolicyAnnotation, podsPolicy)
+		},
+		Act: getsNames(spiffeID, "shop.team.svc"),
+	}, {
+		Name:  "a CA's name constraints leave out the address",
+		Flags: []string{"--identity-issuer=corp"},
+		Given: inprocess.Object(objects.Issuer, "corp", "ca: {secretName: corp}"),
+		Prepare: func(s *controllertest.Scene) {
+			template := controllertest.CATemplate("corp", 48*time.Hour)
+			template.ExcludedIPRanges = []*net.IPNet{{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)}}
+			s.PutForeign("corp", s.Certify(template, nil, nil))
+			running(s)
+		},
+		Act: getsNames(spiffeID),
 	}, {
 		Name:    "a pod that drains can still renew",
 		Prepare: runningWith(func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(time.Minute))) }),

@@ -1,0 +1,41 @@
+package agent
+
+import (
+	"io/fs"
+	"os"
+	"testing"
+	"time"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/certlet/certlet/internal/api/sidecar"
+)
+
+func TestTheKeyIsPrivateOnlyInAPodOfOneUser(t *testing.T) {
+	for oneUser, keyMode := range map[bool]fs.FileMode{false: 0o644, true: 0o600} {
+		dir := directory(t.TempDir())
+		i := newCA().identity(time.Hour)
+		i.oneUser = oneUser
+		check(t, dir.save(i, sidecar.Formats{PKCS12: true}))
+		for name, want := range map[string]fs.FileMode{keyFile: keyMode, keystoreFile: keyMode, certFile: 0o644, truststoreFile: 0o644} {
+			if got := must(os.Stat(dir.path(name))).Mode().Perm(); got != want {
+				t.Errorf("with one user %t, %s has the mode %s", oneUser, name, got)
+			}
+		}
+	}
+}
+
+func TestTheStoresHoldTheIdentityAndEveryRoot(t *testing.T) {
+	dir := directory(t.TempDir())
+	i := newCA().identity(time.Hour)
+	i.roots.AddX509Authority(newCA().root)
+	check(t, dir.save(i, sidecar.Formats{PKCS12: true}))
+
+	_, leaf, _, err := pkcs12.DecodeChain(must(os.ReadFile(dir.path(keystoreFile))), "changeit")
+	if err != nil || !leaf.Equal(i.svid.Certificates[0]) {
+		t.Errorf("the keystore has another certificate, or %v", err)
+	}
+	if roots := must(pkcs12.DecodeTrustStore(must(os.ReadFile(dir.path(truststoreFile))), "changeit")); len(roots) != 2 {
+		t.Errorf("the truststore has %d roots", len(roots))
+	}
+}
