@@ -163,3 +163,44 @@ tests:
     - exp_labels: {severity: warning, namespace: team, kind: Secret, name: old, key: tls.crt}
       exp_annotations:
         summary: "A certificate in tls.crt of Secret old expires within 14 days, or has expired. Run: certlet status -n team --all"
+
+- name: a stale certificate with two days left, one with thirty, and a short one that is served as it should be
+  interval: 1m
+  input_series:
+  - {series: 'certlet_served_expiry_timestamp_seconds{namespace="team",kind="Certificate",name="stale"}', values: 172800x30}
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",kind="Certificate",name="stale"}', values: 7776000x30}
+  - {series: 'certlet_served_expiry_timestamp_seconds{namespace="team",kind="Certificate",name="early"}', values: 2592000x30}
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",kind="Certificate",name="early"}', values: 7776000x30}
+  - {series: 'certlet_served_expiry_timestamp_seconds{namespace="team",kind="Certificate",name="short"}', values: 172800x30}
+  - {series: 'certlet_object_expiry_timestamp_seconds{namespace="team",kind="Certificate",name="short"}', values: 172800x30}
+  - {series: 'certlet_served_expiry_timestamp_seconds{namespace="team",kind="Pod",name="web-0"}', values: 1200x30}
+  alert_rule_test:
+  - {alertname: CertletServedCertificateExpiring, eval_time: 9m}
+  - alertname: CertletServedCertificateExpiring
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, kind: Certificate, name: stale}
+      exp_annotations:
+        summary: "Pods still serve an earlier certificate of Certificate stale, which expires within 14 days. Run: certlet status -n team Certificate/stale"
+  - alertname: CertletStaleIdentity
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, name: web-0}
+      exp_annotations:
+        summary: "Pod web-0 serves an identity that is about to expire, and is not being replaced. Run: kubectl describe -n team pod web-0"
+
+- name: a pod that is overdue, one that renewed at another replica, and one whose last signer has gone
+  interval: 1m
+  input_series:
+  - {series: 'certlet_identity_renewal_timestamp_seconds{namespace="team",pod="a",identity="overdue"}', values: 300x30}
+  - {series: 'certlet_identity_renewal_timestamp_seconds{namespace="team",pod="a",identity="moved"}', values: 300x30}
+  - {series: 'certlet_identity_renewal_timestamp_seconds{namespace="team",pod="b",identity="moved"}', values: _x4 2100x26}
+  - {series: 'certlet_identity_renewal_timestamp_seconds{namespace="team",pod="a",identity="unknown"}', values: 300x30}
+  - {series: 'certlet_identity_renewal_timestamp_seconds{namespace="team",pod="c",identity="unknown"}', values: _x4 2100x3 stale}
+  alert_rule_test:
+  - {alertname: CertletIdentityNotRenewed, eval_time: 9m}
+  - alertname: CertletIdentityNotRenewed
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: team, identity: overdue}
+      exp_annotations: {summary: "Pod overdue has not renewed its identity. Run: kubectl logs -n team overdue -c certlet-agent"}

@@ -18,7 +18,7 @@ func serverConfig(t *testing.T) *tls.Config {
 	return &tls.Config{Certificates: server.TLS.Certificates}
 }
 
-// postgreSQL hangs up unless the connection begins with an SSLRequest. test/integration has the real server.
+// postgreSQL hangs up unless the connection begins with an SSLRequest. make e2e has the real server.
 func postgreSQL(answer string, then func(net.Conn)) func(net.Conn) {
 	return func(conn net.Conn) {
 		first := make([]byte, 4096)

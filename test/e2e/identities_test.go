@@ -14,7 +14,7 @@ import (
 
 func TestIdentitiesAcrossARotationAnUpgradeAndACrash(t *testing.T) {
 	team := newTenant(t)
-	certlet := team.installChart("{controllers: '*,identities', extraArgs: [--identity-duration=1m]}")
+	certlet := team.installChart(oneMinuteIdentities)
 	talk := converse(team, team)
 	first := talk.awaitFirst()
 	team.Contains(team.logs("server"),

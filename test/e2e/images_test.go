@@ -46,7 +46,7 @@ func workloadImage(dir string) node.Image {
 // binary is a rig.Binary.
 func (b build) binary() (string, error) { return b.cli, nil }
 
-// buildImages puts the three images in dir.
+// buildImages puts the images in dir.
 func buildImages(ctx context.Context, dir string) error {
 	root, err := programs.Root()
 	if err != nil {
@@ -65,7 +65,16 @@ func buildImages(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(currentBuild(dir).copyFrom(root), releasedBuild(dir).copyFrom(release), buildWorkload(ctx, root, workloadImage(dir)))
+	if err := currentBuild(dir).copyFrom(root); err != nil {
+		return err
+	}
+	if err := releasedBuild(dir).copyFrom(release); err != nil {
+		return err
+	}
+	if err := buildWorkload(ctx, root, workloadImage(dir)); err != nil {
+		return err
+	}
+	return buildPrograms(ctx, programsImage(dir))
 }
 
 func makeImage(ctx context.Context, checkout, name string, more ...string) error {
@@ -117,15 +126,20 @@ func firstImage(index v1.ImageIndex) (v1.Image, error) {
 }
 
 func buildWorkload(ctx context.Context, root string, to node.Image) error {
-	dir := filepath.Dir(to.Layout)
+	dir := filepath.Join(filepath.Dir(to.Layout), "root")
 	// The flags are those of make image, to share its build cache.
 	compile := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", filepath.Join(dir, "workload"), ".")
 	compile.Dir, compile.Env = filepath.Join(root, "test", "e2e", "workload"), append(os.Environ(), "CGO_ENABLED=0")
 	if err := programs.Run(compile); err != nil {
 		return err
 	}
-	archive := filepath.Join(dir, "layer.tar")
-	if err := programs.Run(exec.CommandContext(ctx, "tar", "--mode=755", "-cf", archive, "-C", dir, "workload")); err != nil {
+	return writeImage(ctx, dir, to, "/workload")
+}
+
+// writeImage makes an image of the files in a folder. With no arguments, its entry point gets "pause".
+func writeImage(ctx context.Context, dir string, to node.Image, entrypoint ...string) error {
+	archive := dir + ".tar"
+	if err := programs.Run(exec.CommandContext(ctx, "tar", "--mode=a+rx", "-cf", archive, "-C", dir, ".")); err != nil {
 		return err
 	}
 	layer, err := tarball.LayerFromFile(archive)
@@ -134,7 +148,7 @@ func buildWorkload(ctx context.Context, root string, to node.Image) error {
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{User: "65532:65532", Entrypoint: []string{"/workload"}, Cmd: []string{"pause"}},
+		Config: v1.Config{User: "65532:65532", Env: []string{"PATH=/bin"}, Entrypoint: entrypoint, Cmd: []string{"pause"}},
 	})
 	if err != nil {
 		return err

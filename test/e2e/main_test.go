@@ -75,7 +75,7 @@ func launch(ctx context.Context) error {
 
 func boot(ctx context.Context, dir string) (err error) {
 	current, released = currentBuild(dir), releasedBuild(dir)
-	if cluster, err = node.Start(ctx, dir+"/node", workloadImage(dir), current.Image, released.Image); err != nil {
+	if cluster, err = node.Start(ctx, dir+"/node", workloadImage(dir), programsImage(dir), current.Image, released.Image); err != nil {
 		return err
 	}
 	rig.Cluster = cluster.ControlPlane

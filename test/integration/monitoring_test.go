@@ -128,6 +128,9 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	team.Fails("revoke", "--issuer=away", "--timeout=2s", "--file", team.File("web.pem", issue(team, "spare").Secret.Data["tls.crt"]))
 	awaitSigned(team, newNode(team, "metered", "192.0.2.77").ask("192.0.2.77"))
 	refusedFor(team, "TokenMissing", func() error { _, err := askIdentity(team, service.Caller(""), nil); return err })
+	pod := service.Caller(podToken(team, service, "shop", "10.0.0.7"))
+	identity(team, pod)
+	reportStale(team, pod, "evicts no pod that nothing would replace")
 
 	documented := labelsDocumented()
 	team.Eventually(func() error {

@@ -46,6 +46,8 @@ func duties() []duty {
 		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
 		{controller: "signer", beside: "issuers,certificates,orders,challenges", prepare: useSigner, alone: true},
 		{controller: "identities", beside: "issuers,certificates", prepare: useIdentities, alone: true},
+		// Its permissions are all for watches, which it opens at its start.
+		{controller: "probes", prepare: plain(func(*rig.Team) {})},
 		{controller: "expiries", prepare: plain(useExpiries)},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
 		{controller: "routes", beside: "issuers,certificates", prepare: useRoutes,

@@ -50,6 +50,9 @@ const (
 	PSQL     Program = "psql"
 )
 
+// Redis has redis-cli in the same folder.
+const Redis Program = "redis-server"
+
 // The programs that make a release, and check its workflow.
 const (
 	GoReleaser Program = "goreleaser"
@@ -158,6 +161,8 @@ func (p Program) origin() (from source, install string) {
 		return postgres, "PostgreSQL (Debian: postgresql)"
 	case Keytool, Java:
 		return system, "a JDK (Debian: default-jdk-headless)"
+	case Redis:
+		return condaForge("redis-server", "8.8.0", system), "micromamba or Redis with TLS"
 	case OpenTofu:
 		return condaForge("opentofu", "1.11.5", system), "micromamba or OpenTofu"
 	case KubernetesProvider:

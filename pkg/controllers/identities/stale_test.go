@@ -168,8 +168,8 @@ func TestOnlyTheLeaderTakesAReport(t *testing.T) {
 	run(t, []controllertest.Case{{
 		Name: "a standby refuses",
 		Prepare: func(s *controllertest.Scene) {
-			s.Fence = func() error { return errors.New("it does not lead") }
 			running(s)
+			s.Fence = func() error { return errors.New("it does not lead") }
 		},
 		Act: func(ctx context.Context, s *controllertest.Scene) error {
 			_, err := signing.Call[signing.StaleAnswer](ctx, callerOf(s, "shop"), signing.StalePath, staleReport())

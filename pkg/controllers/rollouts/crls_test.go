@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/internal/storage"
 )
 
@@ -57,7 +58,7 @@ func TestWhenCRLsCountAsChanged(t *testing.T) {
 		"the first of two would lapse":   {first + signed(b, 5*day), signed(a, 14*day, 1) + signed(b, 19*day), 20 * day, true},
 		"beside one that is not renewed": {first + signed(b, 0), first + signed(b, 14*day), 20 * day, true},
 	} {
-		w := workload{uses: []use{{kind: secret, name: "s"}}, running: digests{"secret/s/ca.crl": digest([]byte(c.running))}}
+		w := workload{uses: []use{{Kind: pods.Secret, Name: "s"}}, running: digests{"secret/s/ca.crl": digest([]byte(c.running))}}
 		content, changed := w.compare(t.Context(), start.Add(c.at), func(use) (storage.Data, bool) {
 			return storage.Data{"ca.crl": []byte(c.current)}, true
 		})

@@ -13,14 +13,15 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/builtin"
+	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
 func TestWhatCountsAsAChange(t *testing.T) {
 	const all, crt, key = "secret/s/", "secret/s/crt", "secret/s/key"
-	whole, item := use{kind: secret, name: "s"}, use{kind: secret, name: "s", key: "crt"}
-	optional := use{kind: secret, name: "s", optional: true}
+	whole, item := use{Kind: pods.Secret, Name: "s"}, use{Kind: pods.Secret, Name: "s", Key: "crt"}
+	optional := use{Kind: pods.Secret, Name: "s", Optional: true}
 	old, current := names.Hash([]byte("old")), names.Hash([]byte("new"))
 	pair, both := storage.Data{"crt": []byte("new"), "key": []byte("new")}, digests{crt: current, key: current}
 	for name, c := range map[string]struct {

@@ -24,6 +24,8 @@ var modes = map[string]func(args []string) error{
 	"client":  client,
 	"webhook": webhook,
 
+	"reloading-server": reloadingServer,
+
 	"spiffe-server":  spiffeServer,
 	"spiffe-client":  spiffeClient,
 	"identity-files": identityFiles,

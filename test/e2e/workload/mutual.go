@@ -35,6 +35,16 @@ func server([]string) error {
 	return (&http.Server{Addr: address, TLSConfig: config, Handler: handler}).ListenAndServeTLS("", "")
 }
 
+// reloadingServer reads the files again for each handshake.
+func reloadingServer([]string) error {
+	config := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return mutualConfig() }}
+	listener, err := tls.Listen("tcp", address, config)
+	if err != nil {
+		return err
+	}
+	return http.Serve(listener, http.NotFoundHandler())
+}
+
 // client keeps calling the URL in args, with a whole handshake each time. For each call it
 // logs "failed: ...", or "ok" and the IDs of the keys that signed the two certificates.
 func client(args []string) error {
