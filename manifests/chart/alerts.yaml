@@ -63,6 +63,42 @@ groups:
         A revocation at Issuer {{ $labels.issuer }} is {{ $labels.state }}, so clients still accept that certificate.
         Run: certlet status -n {{ $labels.namespace }} Issuer/{{ $labels.issuer }}
 
+  # From the probes controller. The wait is longer than a kubelet takes to update a mounted Secret.
+  - alert: CertletServedCertificateExpiring
+    expr: |
+      min by (namespace, kind, name) (certlet_served_expiry_timestamp_seconds{kind="Certificate"})
+      < max by (namespace, kind, name) (certlet_object_expiry_timestamp_seconds)
+      < time() + 14 * 86400
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        Pods still serve an earlier certificate of Certificate {{ $labels.name }}, which expires within 14 days.
+        Run: certlet status -n {{ $labels.namespace }} Certificate/{{ $labels.name }}
+
+  # A pod that is about to be evicted has no series.
+  - alert: CertletStaleIdentity
+    expr: min by (namespace, name) (certlet_served_expiry_timestamp_seconds{kind="Pod"})
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        Pod {{ $labels.name }} serves an identity that is about to expire, and is not being replaced.
+        Run: kubectl describe -n {{ $labels.namespace }} pod {{ $labels.name }}
+
+  # Each replica knows only of the identities that it signed. If the replica that signed the last one has gone, nothing can be said.
+  - alert: CertletIdentityNotRenewed
+    expr: |
+      max by (namespace, identity) (certlet_identity_renewal_timestamp_seconds)
+      == max by (namespace, identity) (max_over_time(certlet_identity_renewal_timestamp_seconds[1d]))
+      < time()
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        Pod {{ $labels.identity }} has not renewed its identity.
+        Run: kubectl logs -n {{ $labels.namespace }} {{ $labels.identity }} -c certlet-agent
+
   - alert: CertletNoLeader
     expr: max by (namespace, name) (leader_election_master_status{job=~".*certlet.*"}) == 0
     for: 5m
