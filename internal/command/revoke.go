@@ -31,26 +31,37 @@ const maxChain = 32
 func newRevokeCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke [NAME]",
-		Short: "Revoke a Certificate's certificate and reissue it with a new key, or revoke one in a file",
+		Short: "Revoke a Certificate's certificate and reissue it with a new key, or revoke one by its file or serial number",
+		Long: "Revoke a Certificate's certificate and reissue it with a new key. NAME is the name of a Certificate or of its Secret.\n" +
+			"For a certificate that is not stored any more, give --file or, if only its audit line is left, --serial and --issuer.",
 		Example: `  certlet revoke web --reason=keyCompromise
-  certlet revoke --file=leaked.pem`,
+  certlet revoke --file=leaked.pem
+  certlet revoke --serial=5F3A09C1D27E44B6 --issuer=corp`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeObjects(c, objects.Certificate),
 	}
 	reasons := strings.Join(slices.Sorted(maps.Keys(pki.RevocationReasons)), ", ")
 	reasonName := cmd.Flags().String("reason", "unspecified", "One of "+reasons+".")
 	file := cmd.Flags().String("file", "", "A file with the certificate, which need not be stored any more. - is stdin.")
+	serial := cmd.Flags().String("serial", "", "The certificate's serial number in hexadecimal, as in its audit line. It needs --issuer.")
 	issuerName := cmd.Flags().String("issuer", "", "The Issuer that signed it, where certlet cannot tell.")
 
 	var request storage.RevocationRequest
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
 		reason, known := pki.ParseRevocationReason(*reasonName)
 		request.Reason = reason
+		ways := slices.DeleteFunc(append([]string{*file, *serial}, args...), func(given string) bool { return given == "" })
 		switch {
 		case !known:
 			return fmt.Errorf("--reason: %q is not one of %s", *reasonName, reasons)
-		case (*file == "") == (len(args) == 0):
-			return errors.New("give either the name of a Certificate, or --file")
+		case len(ways) != 1:
+			return errors.New("give either the name of a Certificate, or --file, or --serial")
+		case *serial != "" && *issuerName == "":
+			return errors.New("--serial needs --issuer, since a serial number does not tell who signed; the audit line has both")
+		case *serial != "":
+			if request.Serial, err = pki.ParseSerial(*serial); err != nil {
+				return fmt.Errorf("--serial: %w", err)
+			}
 		case *file != "":
 			request.Certificate.Certificate, err = readLeaf(*file, cmd.InOrStdin())
 		}
@@ -58,17 +69,52 @@ func newRevokeCommand(c *connection) *cobra.Command {
 	}
 	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
 		request.Issuer = *issuerName
-		if len(args) > 0 {
-			return w.revokeStored(ctx, args[0], &request, cmd.OutOrStdout())
+		switch {
+		case request.Serial != nil:
+			return w.revokeSerial(ctx, &request, cmd.OutOrStdout())
+		case *file != "":
+			return w.revokeCopy(ctx, &request, cmd.OutOrStdout())
 		}
-		if err := w.revoke(ctx, &request, cmd.OutOrStdout()); err != nil {
+		return w.revokeStored(ctx, args[0], &request, cmd.OutOrStdout())
+	})
+}
+
+// revokeCopy revokes the certificate in the request, which need not be stored any more.
+func (w waiter) revokeCopy(ctx context.Context, request *storage.RevocationRequest, out io.Writer) error {
+	if err := w.revoke(ctx, request, out); err != nil {
+		return err
+	}
+	unpublished := w.awaitBundles(ctx, request)
+	keyInUse := w.checkKeyUnused(ctx, request.Certificate.Certificate)
+	return errors.Join(unpublished, keyInUse)
+}
+
+// revokeSerial revokes by a serial number. If the certificate is still stored, it revokes that instead, which also bars the key.
+func (w waiter) revokeSerial(ctx context.Context, request *storage.RevocationRequest, out io.Writer) (err error) {
+	if request.Issuer, err = w.revoker(ctx, request.Issuer); err != nil {
+		return err
+	}
+	stored, err := w.StoredWithSerial(ctx, request.Issuer, request.Serial)
+	if err != nil {
+		return err
+	}
+	if stored != nil {
+		request.Serial = nil
+		request.Certificate.Certificate = stored
+		return w.revokeCopy(ctx, request, out)
+	}
+
+	if err := w.submit(ctx, request, out); err != nil {
+		return err
+	}
+	// Vault has found the certificate, or refused. Any other Issuer has taken the number on trust.
+	if issuer, _ := w.Valid(ctx, objects.ID{Kind: objects.Issuer, Name: request.Issuer}); issuer == nil || issuer.Issuer.Vault == nil {
+		if _, err := fmt.Fprintln(w.progress, "note: certlet has no copy of this certificate, so it could not check the number, "+
+			"and does not know which key to refuse from now on; if you find the certificate, also run: certlet revoke --file"); err != nil {
 			return err
 		}
-
-		unpublished := w.awaitBundles(ctx, &request)
-		keyInUse := w.checkKeyUnused(ctx, request.Certificate.Certificate)
-		return errors.Join(unpublished, keyInUse)
-	})
+	}
+	return w.awaitBundles(ctx, request)
 }
 
 // revokeStored revokes a Certificate's present certificate, and waits for the next.
@@ -125,7 +171,7 @@ func readLeaf(path string, stdin io.Reader) (*x509.Certificate, error) {
 	return leaves[0], nil
 }
 
-// revoke leaves the request for the daemon, and waits until the daemon has carried it out.
+// revoke checks that the certificate in a request can be revoked, finds its Issuer, and submits the request.
 func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, out io.Writer) (err error) {
 	cert := request.Certificate.Certificate
 	switch {
@@ -143,7 +189,11 @@ func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, 
 	if request.Issuer, err = w.revoker(ctx, request.Issuer); err != nil {
 		return err
 	}
+	return w.submit(ctx, request, out)
+}
 
+// submit leaves the request for the daemon, and waits until the daemon has carried it out.
+func (w waiter) submit(ctx context.Context, request *storage.RevocationRequest, out io.Writer) error {
 	secret, err := request.Secret(nil)
 	if err != nil {
 		return err
@@ -160,7 +210,7 @@ func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, 
 	if err := w.awaitRevocation(ctx, secret.Name); err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(out, "Issuer %s has revoked serial %s\n", request.Issuer, pki.Serial(cert)); err != nil {
+	if _, err := fmt.Fprintf(out, "Issuer %s has revoked serial %s\n", request.Issuer, pki.SerialText(request.SerialNumber())); err != nil {
 		return err
 	}
 	return w.remindOfBackup()
@@ -212,7 +262,7 @@ func (w waiter) awaitRevocation(ctx context.Context, name string) error {
 // awaitBundles waits until the Bundles with the Issuer's CRLs name the certificate, and fails if one is stuck without it.
 func (w waiter) awaitBundles(ctx context.Context, request *storage.RevocationRequest) error {
 	return w.await(ctx, func(ctx context.Context) (string, error) {
-		behind, err := w.BundlesWithout(ctx, request.Issuer, request.Certificate.Certificate)
+		behind, err := w.BundlesWithout(ctx, request)
 		if err != nil {
 			return "", err
 		}

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/records"
+	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/internal/issuer/rotation"
@@ -27,8 +29,12 @@ import (
 func newRotateCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rotate-ca [ISSUER]",
-		Short: "Give an Issuer a new CA, and wait until its certificates have followed",
+		Short: "Give an Issuer a new CA, and wait until its certificates and tenants have followed",
+		Long: "Give an Issuer a new CA, and wait until its certificates have followed, and the tenants that were seen in the last two days.\n" +
+			"ISSUER is the name of an Issuer or of its CA's Secret. The default is the built-in Issuer.\n" +
+			"The exit status is 2 if the wait ends first. The rotation goes on all the same.",
 		Example: `  certlet rotate-ca -n team
+  certlet rotate-ca corp --timeout=15m
   certlet rotate-ca corp --drop-previous`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeObjects(c, objects.Issuer),
@@ -36,7 +42,14 @@ func newRotateCommand(c *connection) *cobra.Command {
 	compromised := cmd.Flags().Bool("compromised", false,
 		"Drop the old roots at once, and cross-sign nothing. Connections fail until both ends have reloaded.")
 	drop := cmd.Flags().Bool("drop-previous", false, "Make no new CA; stop publishing the previous roots.")
+	force := cmd.Flags().Bool("force", false, "With --drop-previous, drop the roots even if that cuts off a tenant.")
 	cmd.MarkFlagsMutuallyExclusive("compromised", "drop-previous")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *force && !*drop {
+			return errors.New("--force has no effect without --drop-previous; add that, or leave --force out")
+		}
+		return nil
+	}
 
 	return withTimeout(c, cmd, func(ctx context.Context, w waiter, args []string) error {
 		name := records.BuiltinCA
@@ -50,19 +63,19 @@ func newRotateCommand(c *connection) *cobra.Command {
 		case *compromised:
 			request = names.RequestCompromised
 		}
-		return w.rotateCA(ctx, name, request, cmd.OutOrStdout())
+		return w.rotateCA(ctx, name, request, *force, cmd.OutOrStdout())
 	})
 }
 
 // rotateCA has the daemon carry out a request on an Issuer's CA, and waits for all that follows from it.
-func (w waiter) rotateCA(ctx context.Context, name, request string, out io.Writer) error {
+func (w waiter) rotateCA(ctx context.Context, name, request string, force bool, out io.Writer) error {
 	issuer, err := w.Named(ctx, name, objects.Issuer)
 	if err != nil {
 		return err
 	}
 	drop := request == names.RequestDropPrevious
 	if drop && issuer.Issuer.Vault != nil {
-		return w.dropVaultsPrevious(ctx, issuer, out)
+		return w.dropVaultsPrevious(ctx, issuer, force, out)
 	}
 	if issuer.Issuer.CASecret() == "" {
 		return fmt.Errorf("%s is not a ca Issuer, so it has no CA to rotate", issuer.ID)
@@ -84,7 +97,7 @@ func (w waiter) rotateCA(ctx context.Context, name, request string, out io.Write
 	result := "has a new CA"
 	if drop {
 		result = "no longer publishes its previous roots"
-		ca, err = w.dropPrevious(ctx, issuer, ca)
+		ca, err = w.dropPrevious(ctx, issuer, ca, force)
 	} else {
 		ca, err = w.rotate(ctx, issuer, ca, request)
 	}
@@ -99,6 +112,9 @@ func (w waiter) rotateCA(ctx context.Context, name, request string, out io.Write
 	if deadline, _ := ctx.Deadline(); moveAt.After(deadline) {
 		_, err = fmt.Fprintf(out, "%s %s; its certificates move to it at %s, once servers have its CRL\n",
 			issuer.ID, result, dates.Format(moveAt))
+		if err == nil && !drop {
+			_, err = w.awaitTenants(ctx, issuer, (*status.Followers).WithoutRoot)
+		}
 		return err
 	}
 
@@ -112,7 +128,10 @@ func (w waiter) rotateCA(ctx context.Context, name, request string, out io.Write
 		}
 	}
 	_, err = fmt.Fprintf(out, "%s %s; certificates on its current CA: %d\n", issuer.ID, result, leaves)
-	return err
+	if err != nil || drop {
+		return err
+	}
+	return w.followTenants(ctx, issuer, request, out)
 }
 
 // checkUsesItsSecret fails if an Issuer's spec names another Secret than the Issuer has used. The user may then mean either CA.
@@ -197,7 +216,10 @@ func (w waiter) recordCompromised(ctx context.Context, book *trust.Book, ca *cor
 }
 
 // dropVaultsPrevious stops a vault Issuer from publishing the roots that Vault has replaced.
-func (w waiter) dropVaultsPrevious(ctx context.Context, issuer *objects.Object, out io.Writer) error {
+func (w waiter) dropVaultsPrevious(ctx context.Context, issuer *objects.Object, force bool, out io.Writer) error {
+	if err := w.checkNoTenantCutOff(ctx, issuer, force); err != nil {
+		return err
+	}
 	state, err := w.secret(ctx, storage.StateName(issuer.ID.Name))
 	if err != nil {
 		return err
@@ -211,11 +233,14 @@ func (w waiter) dropVaultsPrevious(ctx context.Context, issuer *objects.Object, 
 
 // dropPrevious stops an Issuer from publishing the roots that certlet has rotated out, which the CA's Secret records, and
 // the roots that a user has replaced, which the Issuer's state records.
-func (w waiter) dropPrevious(ctx context.Context, issuer *objects.Object, ca *corev1.Secret) (*corev1.Secret, error) {
+func (w waiter) dropPrevious(ctx context.Context, issuer *objects.Object, ca *corev1.Secret, force bool) (*corev1.Secret, error) {
 	stored := readCertificates(issuer, ca)
 	if stored.Recorded && !stored.IsRoot() && len(stored.Roots) > 1 {
 		return nil, fmt.Errorf("the CA in Secret %s is an intermediate, whose roots are its own Issuer's; "+
 			"run: certlet rotate-ca --drop-previous %s", ca.Name, stored.Issuer)
+	}
+	if err := w.checkNoTenantCutOff(ctx, issuer, force); err != nil {
+		return nil, err
 	}
 	if len(stored.History) > 0 {
 		if _, err := w.request(ctx, ca, names.RequestDropPrevious, storage.Owners(ca)[corev1.TLSCertKey]); err != nil {

@@ -9,6 +9,7 @@ import (
 	"crypto"
 	"crypto/x509"
 	"errors"
+	"math/big"
 	"net"
 	"slices"
 	"time"
@@ -53,6 +54,12 @@ type Revoker interface {
 	Revoke(ctx context.Context, obj *objects.Object, revocation Revocation) error
 }
 
+// Finder is a Type whose CA keeps the certificates that it has signed.
+type Finder interface {
+	// Find returns the certificate with a serial number. If the CA has none, the Problem's reason is CannotRevoke.
+	Find(ctx context.Context, obj *objects.Object, serial *big.Int) (*x509.Certificate, error)
+}
+
 // Revocation asks an Issuer to revoke a certificate that it signed.
 type Revocation struct {
 	Certificate *x509.Certificate
@@ -93,6 +100,9 @@ func (c CRLs) All() []*x509.RevocationList { return slices.Concat(c.Renewed, c.F
 type KeyHolder interface {
 	// RevokeIfSigned is Revoker.Revoke, provided that one of those keys signed the certificate.
 	RevokeIfSigned(ctx context.Context, name string, revocation Revocation) (signed bool, _ error)
+	// RevokeSerial puts a serial number on the CRL of each of those CAs, since any of them may have signed it. It reports
+	// whether the Issuer has any.
+	RevokeSerial(ctx context.Context, name string, serial *big.Int, reason pki.RevocationReason) (hasCAs bool, _ error)
 	// Maintain renews the CRLs, and keeps the roots published, of an Issuer that cannot be reconciled.
 	Maintain(ctx context.Context, name string, report *objects.Report) error
 }

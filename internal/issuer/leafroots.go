@@ -44,3 +44,10 @@ func NewLeafRoots(env Env, issuerType string) LeafRoots {
 		return pki.Canonical(roots)
 	}
 }
+
+// SecretsByOrigin returns a look-up of the Secrets whose certificates came from an Issuer, or from a storage.Signer.
+func SecretsByOrigin(env Env) func(ctx context.Context, issuerOrSigner string) []*corev1.Secret {
+	return env.Secrets.Own().Index(names.Prefix+"issuerOrSigner", func(secret *corev1.Secret) []string {
+		return []string{secret.Annotations[names.IssuerNameAnnotation], secret.Annotations[names.SignerAnnotation]}
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"math/big"
 	"slices"
 	"time"
 
@@ -58,6 +59,37 @@ func (r *Registry) revoke(ctx context.Context, name string, revocation Revocatio
 		return controllers.Problemf(CannotRevoke, "Issuer %s has no CA that could revoke", name)
 	}
 	return revoker.Revoke(ctx, obj, revocation)
+}
+
+// RevokeSerial is Revoke for the leader, when only the certificate's serial number is known. The key can be recorded as leaked only if
+// the CA has kept the certificate.
+func (r *Registry) RevokeSerial(ctx context.Context, name string, serial *big.Int, reason pki.RevocationReason) error {
+	obj, unusable := r.Usable(ctx, name)
+	if unusable == nil {
+		if finder, keeps := r.types[obj.Issuer.Type()].(Finder); keeps {
+			cert, err := finder.Find(ctx, obj, serial)
+			if err != nil {
+				return err
+			}
+			return r.Revoke(ctx, name, Revocation{Certificate: cert, Reason: reason, Authority: daemon.AsLeader})
+		}
+		if obj.Issuer.CA == nil {
+			return controllers.Problemf(CannotRevoke, "Issuer %s is of the type %s, which cannot revoke by a serial number; give the "+
+				"certificate with --file or, for a remote Issuer, ask whoever runs the signer to revoke the serial number", name, obj.Issuer.Type())
+		}
+	}
+
+	for holder := range typesThatAre[KeyHolder](r) {
+		hasCAs, err := holder.RevokeSerial(ctx, name, serial, reason)
+		if err != nil {
+			return err
+		}
+		if hasCAs {
+			klog.FromContext(ctx).Info("Audit: revoked a certificate", "serial", pki.SerialText(serial), "issuer", name, "reasonCode", reason)
+			return nil
+		}
+	}
+	return cmp.Or(unusable, NotReconciled(name))
 }
 
 // keyValidUntil returns how long some certificate for the key of a revoked one could be valid.

@@ -99,10 +99,12 @@ func DecodeCRLs(text []byte) (lists []*x509.RevocationList) {
 
 // Revokes reports whether the CRL lists cert as revoked.
 func Revokes(list *x509.RevocationList, cert *x509.Certificate) bool {
-	if !bytes.Equal(list.RawIssuer, cert.RawIssuer) {
-		return false
-	}
+	return bytes.Equal(list.RawIssuer, cert.RawIssuer) && ListsSerial(list, cert.SerialNumber)
+}
+
+// ListsSerial reports whether a CRL has an entry with this serial number.
+func ListsSerial(list *x509.RevocationList, serial *big.Int) bool {
 	return slices.ContainsFunc(list.RevokedCertificateEntries, func(entry x509.RevocationListEntry) bool {
-		return entry.SerialNumber.Cmp(cert.SerialNumber) == 0
+		return entry.SerialNumber.Cmp(serial) == 0
 	})
 }

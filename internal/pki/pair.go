@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -127,6 +128,18 @@ func Serial(cert *x509.Certificate) string { return SerialText(cert.SerialNumber
 // SerialText is Serial for a bare number.
 func SerialText(number *big.Int) string { return cmp.Or(fmt.Sprintf("%X", number.Bytes()), "00") }
 
+// ParseSerial reads a serial number in hexadecimal, as certlet, OpenSSL, Vault or a browser shows it.
+func ParseSerial(text string) (*big.Int, error) {
+	digits := strings.ToLower(strings.NewReplacer(":", "", `"`, "").Replace(strings.Join(strings.Fields(text), "")))
+	digits = strings.TrimPrefix(strings.TrimPrefix(digits, "serial="), "0x")
+	// RFC 5280 allows 20 bytes, and some tools print a zero byte before them.
+	if len(digits) > 2*21 || digits == "" || strings.Trim(digits, "0123456789abcdef") != "" {
+		return nil, fmt.Errorf("%.80q is not a serial number of at most 20 bytes in hexadecimal, such as 5F3A09 or 5f:3a:09", text)
+	}
+	number, _ := new(big.Int).SetString(digits, 16)
+	return number, nil
+}
+
 // Names returns the subject, unless it is empty, and every alternative name.
 func Names(cert *x509.Certificate) []string {
 	all := slices.Concat(cert.DNSNames, texts(cert.IPAddresses), texts(cert.URIs), cert.EmailAddresses, texts(OtherNames(cert)))
@@ -140,6 +153,16 @@ func Names(cert *x509.Certificate) []string {
 func ID(cert *x509.Certificate) string {
 	sum := sha256.Sum256(slices.Concat(cert.RawSubject, cert.RawSubjectPublicKeyInfo))
 	return hex.EncodeToString(sum[:16])
+}
+
+// IDs returns the ID of each certificate, in order and without repeats.
+func IDs(certs []*x509.Certificate) []string {
+	var ids []string
+	for _, cert := range certs {
+		ids = append(ids, ID(cert))
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // SignedBy reports whether cert names parent as its issuer and was signed by parent's key.

@@ -1,6 +1,6 @@
 // Package trust is what certlet must never forget: what it knows of each CA (ca.go, terms.go), the last policy on each
-// credential and the credentials of each Issuer (guards.go), the keys that have leaked (leaks.go), and the certificates
-// that tenants were given (given.go).
+// credential and the credentials of each Issuer (guards.go), the keys that have leaked (leaks.go), the certificates
+// that tenants were given (given.go), and the roots that tenants hold (tenants.go).
 //
 // Each of these is a record that only grows. Two copies of a record are merged, never chosen between, so the order in
 // which certlet meets them does not matter. That is why a restore, a crash or an earlier release cannot set trust back.
@@ -29,6 +29,7 @@ type Book struct {
 	CAs      *Shelf[CA]
 	Guards   *Shelf[Guard]
 	Bindings *Shelf[Binding]
+	Tenants  *Shelf[Tenant]
 	leaks    *Shelf[leaks]
 	given    *Shelf[given]
 
@@ -65,6 +66,7 @@ func newBook(secrets *storage.Secrets, clock clock.PassiveClock) *Book {
 		CAs:             newShelf[CA](records.Key, secrets, clock),
 		Guards:          newShelf[Guard](records.Guard, secrets, clock),
 		Bindings:        newShelf[Binding](records.Binding, secrets, clock),
+		Tenants:         newShelf[Tenant](records.Tenant, secrets, clock),
 		leaks:           newShelf[leaks](records.Leaked, secrets, clock),
 		given:           newShelf[given](records.Given, secrets, clock),
 		secrets:         secrets,
@@ -81,7 +83,9 @@ type anyShelf interface {
 	OnChange(handler func(name string))
 }
 
-func (b *Book) shelves() []anyShelf { return []anyShelf{b.CAs, b.Guards, b.Bindings, b.leaks, b.given} }
+func (b *Book) shelves() []anyShelf {
+	return []anyShelf{b.CAs, b.Guards, b.Bindings, b.Tenants, b.leaks, b.given}
+}
 
 // shelfOf returns the shelf for the Secret of this name, or nil if the name is not that of a record.
 func (b *Book) shelfOf(name string) anyShelf {

@@ -99,7 +99,7 @@ func (b *Book) readCRL(id string, secret *corev1.Secret) []string {
 // readRevocationRequest bars the key as soon as the request is there, so that no sync certifies it before the request's turn.
 func (b *Book) readRevocationRequest(secret *corev1.Secret) []string {
 	request := storage.ReadRevocationRequest(secret)
-	if request == nil {
+	if request == nil || request.Certificate.Certificate == nil {
 		return nil
 	}
 	facts := leaksWith(Leak{Key: pki.KeyFingerprint(request.Certificate.PublicKey), Until: request.Certificate.NotAfter})

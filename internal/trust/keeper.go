@@ -71,6 +71,9 @@ func (k Keeper) Sync(ctx context.Context, name string) error {
 	case b.given.holds(name):
 		known, _ := b.given.Named(ctx, name)
 		return keepUntil(ctx, b.given, name, known, known.end())
+	case b.Tenants.holds(name):
+		known, _ := b.Tenants.Named(ctx, name)
+		return keepUntil(ctx, b.Tenants, name, known, known.end())
 	case b.Guards.holds(name):
 		return b.Guards.store(ctx, name)
 	}

@@ -99,7 +99,7 @@ func readSample(t *testing.T, path string) sample {
 
 // isMigrated reports whether a migration may write the Secret of this name. These are certlet's own records, which no workload reads.
 func isMigrated(secret string) bool {
-	prefixes := []records.Prefix{records.Key, records.Guard, records.Binding, records.Copy, records.IssuerState}
+	prefixes := []records.Prefix{records.Key, records.Guard, records.Binding, records.Tenant, records.Copy, records.IssuerState}
 	return secret == records.Ledger || slices.ContainsFunc(prefixes, func(prefix records.Prefix) bool { return prefix.Matches(secret) })
 }
 

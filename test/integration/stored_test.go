@@ -136,6 +136,8 @@ func (s sample) checkFormats(team *rig.Team) {
 			whole[book.Guard](team, name, state)
 		case "certlet-binding":
 			whole[book.Binding](team, name, state)
+		case "certlet-tenant":
+			whole[book.Tenant](team, name, state)
 		}
 		whole[pki.History](team, name, secret.Data["history.json"])
 		whole[acme.RenewalInfo](team, name, []byte(secret.Annotations["certlet.io/renewal-info"]))

@@ -17,6 +17,7 @@ const (
 	Binding     Prefix = "certlet-binding."
 	Leaked      Prefix = "certlet-leaked."
 	Given       Prefix = "certlet-given."
+	Tenant      Prefix = "certlet-tenant."
 	Copy        Prefix = "certlet-merge."
 	IssuerState Prefix = "certlet-issuer."
 	CRL         Prefix = "certlet-crl."
@@ -134,6 +135,15 @@ func All() []Kind {
 			PurgedAs: "the certificates of a tenant",
 		},
 		{
+			Prefix:   Tenant,
+			Suffix:   "tenant and Issuer",
+			Holds:    "The day on which a tenant last asked the signer for news, the roots that it holds, and counts of its certificates",
+			Lifetime: "Until 30 days after that day",
+			Backup:   MergeFirst,
+			Purge:    PurgeWithKeys,
+			PurgedAs: "what is known of a tenant",
+		},
+		{
 			Prefix:   Copy,
 			Suffix:   "hash",
 			Holds:    "A copy of one of these records, from a backup, a command or a standby",
@@ -169,7 +179,7 @@ func All() []Kind {
 		},
 		{
 			Prefix:   Revocation,
-			Suffix:   "hash of the certificate",
+			Suffix:   "hash of the certificate or its serial number",
 			Holds:    "A request from `certlet revoke`",
 			Lifetime: "Until it is carried out, or the certificate expires",
 			Backup:   RestoreLast,

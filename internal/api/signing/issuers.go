@@ -20,6 +20,9 @@ type DescribeRequest struct {
 	// WantsCRLs asks for News.CRLs. HasCRLs is the Tag of those that the tenant has, which are not sent again.
 	WantsCRLs bool   `json:"wantsCRLs,omitempty"`
 	HasCRLs   string `json:"hasCRLs,omitempty"`
+	// From is the name of the remote Issuer that asks, and Holdings is what that has before this answer.
+	From     string    `json:"from,omitempty"`
+	Holdings *Holdings `json:"holdings,omitempty"`
 }
 
 // Issuer is what a tenant must know before it asks.

@@ -38,6 +38,10 @@ func (s *Survey) explain(ctx context.Context, obj *objects.Object, above ...obje
 		e.DependsOn = append(e.DependsOn, below)
 	}
 
+	if obj.Issuer != nil && len(above) == 0 {
+		e.Tenants, err = s.TenantsOf(ctx, s.book, obj)
+		return e, err
+	}
 	if obj.Certificate == nil {
 		return e, nil
 	}

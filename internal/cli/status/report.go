@@ -35,6 +35,8 @@ type Entry struct {
 	UsedBy []string `json:"usedBy,omitempty"`
 	// Stored is set if the entry describes a certificate that --all found in a Secret or ConfigMap, and not an object.
 	Stored *Stored `json:"stored,omitempty"`
+	// Tenants is filled in only for an Issuer that was asked about by name.
+	Tenants []Tenant `json:"tenants,omitempty"`
 	// DependsOn is filled in only for an object that was asked about by name.
 	DependsOn []Entry `json:"dependsOn,omitempty"`
 }
@@ -176,6 +178,7 @@ func (e Entry) Tree(now time.Time) string {
 	if len(e.UsedBy) > 0 {
 		text += "  used by: " + strings.Join(e.UsedBy, ", ") + "\n"
 	}
+	text += describeTenants(e.Tenants)
 	for _, below := range e.DependsOn {
 		for line := range strings.Lines(below.Tree(now)) {
 			text += "  " + line

@@ -13,17 +13,18 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 )
 
-// BundlesWithout returns the Bundles that publish an Issuer's CRLs, and whose published CRLs do not list cert yet.
-func (n *Namespace) BundlesWithout(ctx context.Context, issuer string, cert *x509.Certificate) (behind []*objects.Object, err error) {
+// BundlesWithout returns the Bundles that publish an Issuer's CRLs, and whose published CRLs do not list a revocation yet.
+func (n *Namespace) BundlesWithout(ctx context.Context, request *storage.RevocationRequest) (behind []*objects.Object, err error) {
 	all, err := n.Objects(ctx)
 	if err != nil {
 		return nil, err
 	}
 
 	for _, obj := range all.Sorted() {
-		if !publishesCRLsOf(obj, issuer) {
+		if !publishesCRLsOf(obj, request.Issuer) {
 			continue
 		}
 		text, err := n.publishedCRLs(ctx, obj.Bundle.Target)
@@ -32,8 +33,7 @@ func (n *Namespace) BundlesWithout(ctx context.Context, issuer string, cert *x50
 		}
 
 		lists := pki.DecodeCRLs(text)
-		listed := slices.ContainsFunc(lists, func(list *x509.RevocationList) bool { return pki.Revokes(list, cert) })
-		if lists != nil && !listed {
+		if lists != nil && !slices.ContainsFunc(lists, request.IsOn) {
 			behind = append(behind, obj)
 		}
 	}

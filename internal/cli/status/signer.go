@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"math/big"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -105,4 +106,17 @@ func hasSignerOf(secret *corev1.Secret, cert *x509.Certificate) bool {
 	current := certs[0]
 	signers := pki.ParseHistory(secret.Data[names.HistoryKey], current).Roots(current)
 	return slices.ContainsFunc(signers, func(ca *x509.Certificate) bool { return pki.SignedBy(cert, ca) })
+}
+
+// StoredWithSerial returns the certificate with a serial number that certlet has stored from the named Issuer, or nil.
+func (n *Namespace) StoredWithSerial(ctx context.Context, issuer string, serial *big.Int) (found *x509.Certificate, _ error) {
+	err := n.EachSecret(ctx, names.ManagedLabel, func(secret *corev1.Secret) {
+		if secret.Annotations[names.IssuerNameAnnotation] != issuer {
+			return
+		}
+		if chain, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey]); err == nil && chain[0].SerialNumber.Cmp(serial) == 0 {
+			found = chain[0]
+		}
+	})
+	return found, err
 }

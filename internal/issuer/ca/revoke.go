@@ -1,8 +1,10 @@
 package ca
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
+	"math/big"
 	"slices"
 
 	"github.com/certlet/certlet/internal/api/objects"
@@ -55,6 +57,35 @@ func (t *Type) RevokeIfSigned(ctx context.Context, name string, revocation issue
 	}
 	_, err := t.crls.refresh(ctx, signers[i].ca)
 	return true, err
+}
+
+// RevokeSerial implements issuer.KeyHolder. A CA that cannot take the serial number keeps no other from taking it.
+func (t *Type) RevokeSerial(ctx context.Context, name string, serial *big.Int, reason pki.RevocationReason) (hasCAs bool, failed error) {
+	signers, notReady := t.signers(ctx, name, daemon.AsLeader)
+	for _, s := range signers {
+		var err error
+		switch {
+		case s.ca != nil:
+			err = t.revokeSerialAt(ctx, s, serial, reason)
+		case s.isPresent && notReady != nil:
+			err = notReady
+		case s.isPresent || t.env.Clock.Now().Before(s.lastLeaf):
+			err = controllers.Problemf(issuer.CannotRevoke, "%s may have signed it, and Issuer %s no longer has that key; any other CA of "+
+				"the Issuer has revoked it. To cut off the leaves of an earlier root, run: certlet rotate-ca --drop-previous %[2]s", s.describe(), name)
+		}
+		failed = cmp.Or(failed, err)
+	}
+	return len(signers) > 0, cmp.Or(failed, notReady)
+}
+
+func (t *Type) revokeSerialAt(ctx context.Context, by signer, serial *big.Int, reason pki.RevocationReason) error {
+	// Nothing else is known of the certificate, so it is taken to last as long as its CA, and to be a CA that all tenants must hear of.
+	unknown := &x509.Certificate{SerialNumber: serial, NotAfter: by.cert.NotAfter, IsCA: true}
+	if err := t.record(ctx, by, issuer.Revocation{Certificate: unknown, Reason: reason, Authority: daemon.AsLeader}); err != nil {
+		return err
+	}
+	_, err := t.crls.refresh(ctx, by.ca)
+	return err
 }
 
 // record adds a revocation to the record of the CA that signed the certificate.

@@ -1,5 +1,6 @@
 // Package remote is the Issuer that asks the signer of another namespace. It follows what the signer says (this file,
-// state.go, crls.go), signs (issuer.go) and reviews (review.go), and calls with a ServiceAccount's token (call.go).
+// state.go, crls.go), tells the signer what it holds (holdings.go), signs (issuer.go) and reviews (review.go), and calls with a
+// ServiceAccount's token (call.go).
 package remote
 
 import (
@@ -12,7 +13,6 @@ import (
 
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/signing"
-	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/pki"
@@ -26,6 +26,7 @@ type Type struct {
 	secrets  *storage.Secrets
 	states   *storage.Parser[state]
 	roots    issuer.LeafRoots
+	census   *census
 	rotator  *rotation.Rotator
 	tokens   *cache.Expiring
 	breakers *breakers
@@ -43,6 +44,7 @@ func New(env issuer.Env, rotator *rotation.Rotator) *Type {
 		secrets:    env.Secrets,
 		states:     storage.NewParser(env.Secrets, parse),
 		roots:      issuer.NewLeafRoots(env, "remote"),
+		census:     newCensus(env),
 		tokens:     cache.NewExpiring(),
 		breakers:   newBreakers(),
 		refused:    cache.NewExpiring(),
@@ -61,7 +63,7 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 	known := readState(record)
 	controllers.WakeAt(ctx, t.env.Clock.Now().Add(t.env.PollPeriod))
 
-	next, notReady := t.describe(ctx, config, known)
+	next, notReady := t.describe(ctx, obj, known)
 	problem := controllers.AsProblem(notReady)
 	if notReady != nil && problem == nil {
 		return notReady
@@ -92,8 +94,9 @@ func (t *Type) Reconcile(ctx context.Context, obj *objects.Object, report *objec
 }
 
 // describe returns known, with whatever the signer says now. The error is why the signer would not sign.
-func (t *Type) describe(ctx context.Context, config *spec.Remote, known state) (state, error) {
-	request := signing.DescribeRequest{WantsNews: true, WantsCRLs: t.wantsCRLs(ctx)}
+func (t *Type) describe(ctx context.Context, obj *objects.Object, known state) (state, error) {
+	config := obj.Issuer.Remote
+	request := signing.DescribeRequest{WantsNews: true, WantsCRLs: t.wantsCRLs(ctx), From: obj.ID.Name, Holdings: t.holdings(ctx, obj, known)}
 	if known.CRLs != nil && known.isFrom(config) {
 		request.HasCRLs = known.CRLs.Tag
 	}

@@ -40,10 +40,7 @@ type Rotator struct {
 
 // New returns a Rotator.
 func New(env issuer.Env) *Rotator {
-	leaves := env.Secrets.Own().Index(names.Prefix+"issuerOrSigner", func(secret *corev1.Secret) []string {
-		return []string{secret.Annotations[names.IssuerNameAnnotation], secret.Annotations[names.SignerAnnotation]}
-	})
-	return &Rotator{env: env, book: env.Book, bundles: newBundles(env), leaves: leaves}
+	return &Rotator{env: env, book: env.Book, bundles: newBundles(env), leaves: issuer.SecretsByOrigin(env)}
 }
 
 // Bundles returns the view of what the Bundles have published.

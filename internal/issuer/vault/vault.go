@@ -7,6 +7,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"math/big"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -167,6 +169,33 @@ func (t *Type) Revoke(ctx context.Context, obj *objects.Object, revocation issue
 	params := client.Params{"certificate": string(pki.EncodeCertificates(revocation.Certificate))}
 	_, err = client.Write[struct{}](ctx, vault, revocation.Authority, path, params)
 	return client.AsProblem(err, remedy)
+}
+
+// Find implements issuer.Finder.
+func (t *Type) Find(ctx context.Context, obj *objects.Object, serial *big.Int) (*x509.Certificate, error) {
+	vault, err := t.clients.Get(ctx, obj)
+	if err != nil {
+		return nil, err
+	}
+	path := obj.Issuer.Vault.Mount() + "/cert/" + strings.ReplaceAll(fmt.Sprintf("% x", serial.Bytes()), " ", "-")
+	answer, err := client.ReadPublic[certificate](ctx, vault, path)
+	if refusal, ok := errors.AsType[*client.Refusal](err); ok && refusal.Status == http.StatusNotFound {
+		return nil, controllers.Problemf(issuer.CannotRevoke, "Vault has no certificate with that serial number at %s; "+
+			"check the number or, if the role has no_store, give the certificate with --file", obj.Issuer.Vault.Mount())
+	}
+	remedy := "see that a PKI secrets engine is mounted at " + obj.Issuer.Vault.Mount()
+	if err != nil {
+		return nil, client.AsProblem(err, remedy)
+	}
+
+	pair, err := answer.pair(path)
+	if err == nil && pair.Cert.SerialNumber.Cmp(serial) != 0 {
+		err = unusable(path, errors.New("it holds a certificate with another serial number"))
+	}
+	if err != nil {
+		return nil, client.AsProblem(err, remedy)
+	}
+	return pair.Cert, nil
 }
 
 // checkEngine makes sure that the mount is a PKI secrets engine. Otherwise a spec could have certlet use its token

@@ -70,9 +70,12 @@ func (r *revoker) sync(ctx context.Context, name string) error {
 
 	// An earlier try has failed.
 	now := r.clock.Now()
-	expiry := request.Certificate.NotAfter
+	var expiry time.Time
+	if cert := request.Certificate.Certificate; cert != nil {
+		expiry = cert.NotAfter
+	}
 	switch {
-	case !now.Before(expiry):
+	case !expiry.IsZero() && !now.Before(expiry):
 		return r.secrets.Delete(ctx, secret)
 	case request.RetryAt.IsZero() || now.Before(request.RetryAt):
 		controllers.WakeAt(ctx, dates.Earliest(request.RetryAt, expiry))
@@ -90,13 +93,9 @@ func (r *revoker) revoke(ctx context.Context, secret *corev1.Secret, request *st
 	}
 	workloop.SetSubject(ctx, subject)
 
-	cert := request.Certificate.Certificate
-	revocation := issuer.Revocation{Certificate: cert, Reason: request.Reason, Authority: daemon.AsLeader}
-	if request.Problem == nil {
-		revocation.KeyValidUntil = r.lastExpiryOfKey(ctx, cert)
-	}
+	serial := pki.SerialText(request.SerialNumber())
 	// What the Issuer reads is not observed, so that only the timer brings the next try.
-	revokeErr := r.registry.Revoke(observe.Ignore(ctx), request.Issuer, revocation)
+	revokeErr := r.ask(observe.Ignore(ctx), request)
 	if workloop.Transient(ctx, revokeErr) {
 		return revokeErr
 	}
@@ -107,15 +106,32 @@ func (r *revoker) revoke(ctx context.Context, secret *corev1.Secret, request *st
 			workloop.GiveUp(ctx)
 			return nil
 		}
-		r.events.Warning(ctx, subject, problem.Reason, fmt.Sprintf("serial %s is not revoked: %s", pki.Serial(cert), problem.Message))
+		r.events.Warning(ctx, subject, problem.Reason, fmt.Sprintf("serial %s is not revoked: %s", serial, problem.Message))
 		return r.saveFailure(ctx, secret, request, problem)
 	}
 
 	if err := r.secrets.Delete(ctx, secret); err != nil {
 		return err
 	}
-	r.events.Normal(ctx, subject, "Revoked", fmt.Sprintf("revoked serial %s, SHA-256 %s", pki.Serial(cert), pki.Fingerprint(cert)))
+	message := "revoked serial " + serial
+	if cert := request.Certificate.Certificate; cert != nil {
+		message += ", SHA-256 " + pki.Fingerprint(cert)
+	}
+	r.events.Normal(ctx, subject, "Revoked", message)
 	return nil
+}
+
+// ask passes a request to its Issuer.
+func (r *revoker) ask(ctx context.Context, request *storage.RevocationRequest) error {
+	cert := request.Certificate.Certificate
+	if cert == nil {
+		return r.registry.RevokeSerial(ctx, request.Issuer, request.Serial, request.Reason)
+	}
+	revocation := issuer.Revocation{Certificate: cert, Reason: request.Reason, Authority: daemon.AsLeader}
+	if request.Problem == nil {
+		revocation.KeyValidUntil = r.lastExpiryOfKey(ctx, cert)
+	}
+	return r.registry.Revoke(ctx, request.Issuer, revocation)
 }
 
 // saveFailure stores in the request why it failed and, unless the Issuer has refused for good, when to try again.

@@ -51,7 +51,7 @@ func (u *unsettled) failed(ctx context.Context, issuer string) []*storage.Revoca
 		}
 	}
 	slices.SortFunc(failed, func(a, b *storage.RevocationRequest) int {
-		return a.Certificate.SerialNumber.Cmp(b.Certificate.SerialNumber)
+		return a.SerialNumber().Cmp(b.SerialNumber())
 	})
 	return failed
 }
@@ -63,13 +63,11 @@ func (u *unsettled) report(ctx context.Context, obj *objects.Object, report *obj
 		return
 	}
 	first := failed[0]
-	cert := first.Certificate.Certificate
 	reason, next := "RevocationPending", "certlet keeps trying"
 	if first.RetryAt.IsZero() {
 		reason = "RevocationRefused"
-		next = fmt.Sprintf("Then revoke it again or, to give up: kubectl delete -n %s secret %s",
-			u.namespace, storage.RevocationRequestName(cert))
+		next = fmt.Sprintf("Then revoke it again or, to give up: kubectl delete -n %s secret %s", u.namespace, first.Name())
 	}
 	report.Degraded(reason, fmt.Sprintf("serial %s is not revoked: %s. %s. Revocations that are not settled: %d",
-		pki.Serial(cert), first.Problem.Message, next, len(failed)))
+		pki.SerialText(first.SerialNumber()), first.Problem.Message, next, len(failed)))
 }

@@ -21,6 +21,11 @@ type platform struct{ *controllertest.Story }
 func startPlatform(s *controllertest.Story) platform {
 	p := platform{s}
 	p.Apply(rootIssuer("corp"))
+	p.startShop()
+	return p
+}
+
+func (p platform) startShop() {
 	p.awaitPoll()
 	p.AnnotateSecret("corp", names.PolicyAnnotation, `[{namespaces: [shop], dnsNames: ["**.shop.test"]}]`)
 
@@ -30,7 +35,6 @@ func startPlatform(s *controllertest.Story) platform {
 		shopsCertificate("web"))
 	p.StartAnother("shop", "--issuer-service-accounts=client")
 	p.awaitPoll()
-	return p
 }
 
 func shopsCertificate(name string) string {

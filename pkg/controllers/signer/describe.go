@@ -51,12 +51,12 @@ func (c *controller) describe(ctx context.Context, call listener.Call[signing.De
 			answer.Compromised = rotating.Compromised()
 		}
 	}
-	if !call.Body.WantsNews {
-		return answer, nil
+	if call.Body.WantsNews {
+		answer.News = c.news(ctx, call, from)
+		answer.News.CannotSign = asRefusal(notReady)
 	}
 
-	answer.News = c.news(ctx, call, from)
-	answer.News.CannotSign = asRefusal(notReady)
+	c.remember(ctx, call, signing.Holdings{Roots: pki.IDs(roots), ServerRoots: pki.IDs(serverRoots)})
 	return answer, nil
 }
 

@@ -51,6 +51,7 @@ func sharedACME(solver string) func(*controllertest.Scene) {
 		s.Apply(inprocess.Object(objects.Issuer, "corp",
 			"acme: {server: '"+server+"', privateKeySecretRef: {name: account}, solvers: ["+solver+"]}"))
 		s.AnnotateSecret("account", names.PolicyAnnotation, rules)
+		meetTenants(s)
 	}
 }
 

@@ -2,6 +2,7 @@ package signer
 
 import (
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 	"github.com/certlet/certlet/internal/listener"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/pkg/controllers"
 )
 
 // maxChain limits the length of a previous chain, and so how many signatures a tenant can make the signer check.
@@ -43,6 +45,9 @@ func (c *controller) sign(ctx context.Context, call listener.Call[signing.SignRe
 	if err != nil {
 		return none, listener.InvalidCSR(err)
 	}
+	if err := c.checkKeyChanges(ctx, request.Previous, csr.PublicKey); err != nil {
+		return none, err
+	}
 
 	var response issuer.Response
 	err = c.inTurn(ctx, from.Spec, call.Namespace, func() (err error) {
@@ -58,6 +63,15 @@ func (c *controller) sign(ctx context.Context, call listener.Call[signing.SignRe
 		return none, err
 	}
 	return c.listener.Answer(ctx, string(objects.Certificate), response), nil
+}
+
+// checkKeyChanges returns a Problem if a tenant asks again for the key of a certificate that is revoked. The gate does not know that key
+// after a revocation by serial number, and the tenant may be renewing just before it hears the news.
+func (c *controller) checkKeyChanges(ctx context.Context, previous storage.TLS, key crypto.PublicKey) error {
+	if previous.Pair == nil || !pki.SameKey(key, previous.Cert.PublicKey) || !c.book.Distrust(ctx).Revoked(ctx, previous.Cert) {
+		return nil
+	}
+	return controllers.Problemf(issuer.KeyRevoked, "the last certificate for this key was revoked; ask with a new key")
 }
 
 // readRequest trusts nothing in body. The spec passes the same checks as a local spec, and the policy then judges what it asks for.

@@ -1,5 +1,6 @@
 // Package signer lets other namespaces use this namespace's Issuers, as far as a policy lists them. It answers
-// their remote Issuers (describe.go, sign.go, revoke.go), and deletes the orders that they have left (orders.go).
+// their remote Issuers (describe.go, sign.go, revoke.go), remembers what those hold (tenants.go), and deletes the orders
+// that they have left (orders.go).
 package signer
 
 import (
@@ -7,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/signing"
@@ -16,6 +18,7 @@ import (
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/internal/listener"
+	"github.com/certlet/certlet/internal/trust"
 	"github.com/certlet/certlet/pkg/controllers"
 	"github.com/certlet/certlet/pkg/rbac"
 )
@@ -30,6 +33,9 @@ const (
 	// Revocations are limited apart from other requests, since all tenants share a CRL, and its size is limited.
 	revokeBurst    = 50
 	revokeInterval = 30 * time.Minute
+	// A tenant whose roots keep changing is recorded no more often than this.
+	recordBurst    = 50
+	recordInterval = time.Minute
 )
 
 // Descriptor describes the signer controller.
@@ -54,6 +60,9 @@ func build(env builtin.Env) (controllers.Controller, error) {
 		namespace:   env.Namespace,
 		revocations: quota.NewRates(quota.Rate{Burst: revokeBurst, Interval: revokeInterval}, quota.ManyCallers),
 		atVault:     quota.NewSlots(atVault),
+		book:        env.Book,
+		recordings:  quota.NewRates(quota.Rate{Burst: recordBurst, Interval: recordInterval}, quota.ManyCallers),
+		clock:       env.Clock,
 	}
 	c.addRoutes()
 	return controllers.Controller{Loops: []controllers.Loop{orderLoop(env)}}, nil
@@ -66,6 +75,9 @@ type controller struct {
 	namespace   string
 	revocations *quota.Rates
 	atVault     *quota.Slots
+	book        *trust.Book
+	recordings  *quota.Rates
+	clock       clock.PassiveClock
 }
 
 func (c *controller) addRoutes() {

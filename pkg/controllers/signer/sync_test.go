@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +48,16 @@ func sharedBy(policy string) func(*controllertest.Scene) {
 		s.Apply(rootIssuer("corp"))
 		s.IssueListenerCertificate()
 		s.AnnotateSecret("corp", names.PolicyAnnotation, policy)
+		meetTenants(s)
+	}
+}
+
+// meetTenants has the signer record the first polls of shop and bank, so that a case counts only its own writes.
+func meetTenants(s *controllertest.Scene) {
+	synctest.Wait()
+	for _, namespace := range []string{"shop", "bank"} {
+		// The case itself shows whether the tenant is refused.
+		_, _ = newTenant(s, namespace, "corp").describe()
 	}
 }
 
