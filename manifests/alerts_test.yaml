@@ -204,3 +204,46 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, identity: overdue}
       exp_annotations: {summary: "Pod overdue has not renewed its identity. Run: kubectl logs -n team overdue -c certlet-agent"}
+
+- name: a signer that keeps refusing, one that refused for ten minutes, and answers that are no refusals of tenants
+  interval: 1m
+  input_series:
+  - {series: 'certlet_signing_requests_total{namespace="pki",pod="a",operation="sign",reason="PolicyDenied"}', values: 0+1x60}
+  - {series: 'certlet_signing_requests_total{namespace="pki",pod="b",operation="sign",reason="PolicyDenied"}', values: 0+1x60}
+  - {series: 'certlet_signing_requests_total{namespace="pki",pod="a",operation="describe",reason="NamespaceNotListed"}', values: 0+2x10 20x49}
+  - {series: 'certlet_signing_requests_total{namespace="pki",pod="a",operation="describe",reason="OK"}', values: 0+2x60}
+  - {series: 'certlet_signing_requests_total{namespace="pki",pod="a",operation="sign",reason="Ordering"}', values: 0+2x60}
+  - {series: 'certlet_signing_requests_total{namespace="pki",pod="a",operation="identity",reason="TokenMissing"}', values: 0+2x60}
+  alert_rule_test:
+  - {alertname: CertletSignerRefuses, eval_time: 25m}
+  - alertname: CertletSignerRefuses
+    eval_time: 35m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: pki, reason: PolicyDenied}
+      exp_annotations:
+        summary: >-
+          The signer in pki keeps refusing a tenant with PolicyDenied.
+          Look for "Refused a request" in its log, or run certlet status in the tenant's namespace.
+
+- name: a signer that is gone, one that no tenant reaches, and one whose replica was replaced
+  interval: 1m
+  input_series:
+  - {series: 'certlet_signing_requests_total{namespace="gone",pod="a",operation="describe",reason="OK"}', values: 0+2x10 stale}
+  - {series: 'certlet_signing_requests_total{namespace="shut",pod="a",operation="describe",reason="OK"}', values: 0+2x10 20x29}
+  - {series: 'certlet_signing_requests_total{namespace="fine",pod="a",operation="describe",reason="OK"}', values: 0+2x10 stale}
+  - {series: 'certlet_signing_requests_total{namespace="fine",pod="b",operation="describe",reason="OK"}', values: _x11 0+2x29}
+  alert_rule_test:
+  - {alertname: CertletSignerAway, eval_time: 20m}
+  - alertname: CertletSignerAway
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: gone}
+      exp_annotations:
+        summary: >-
+          No tenant reaches the signer in gone any more, so they renew nothing and hear of no revocation.
+          Run: certlet status -n gone Certificate/certlet-signer
+    - exp_labels: {severity: critical, namespace: shut}
+      exp_annotations:
+        summary: >-
+          No tenant reaches the signer in shut any more, so they renew nothing and hear of no revocation.
+          Run: certlet status -n shut Certificate/certlet-signer
