@@ -122,6 +122,32 @@ groups:
     annotations:
       summary: "The ACME server {{ $labels.host }} is unreachable, failing, or limiting requests from {{ $labels.namespace }}."
 
+  # A refused tenant asks again within 10 minutes. The reasons that are left out are steps on the way to a certificate.
+  - alert: CertletSignerRefuses
+    expr: |
+      sum by (namespace, reason) (increase(certlet_signing_requests_total{
+        operation=~"describe|sign|revoke", reason!~"OK|Narrowed|SignerChanged|Ordering|SelfCheckPending|AwaitingPropagation"
+      }[15m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: >-
+        The signer in {{ $labels.namespace }} keeps refusing a tenant with {{ $labels.reason }}.
+        Look for "Refused a request" in its log, or run certlet status in the tenant's namespace.
+
+  # Tenants ask every 30 seconds. This also fires if the signer runs, but its Service or a NetworkPolicy keeps them out.
+  - alert: CertletSignerAway
+    expr: |
+      sum by (namespace) (increase(certlet_signing_requests_total{operation="describe"}[1d])) > 0
+      unless
+      sum by (namespace) (increase(certlet_signing_requests_total{operation="describe"}[5m])) > 0
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        No tenant reaches the signer in {{ $labels.namespace }} any more, so they renew nothing and hear of no revocation.
+        Run: certlet status -n {{ $labels.namespace }} Certificate/certlet-signer
+
   - alert: CertletQueueStuck
     expr: |
       max by (namespace, name) (
