@@ -84,9 +84,10 @@ func New(process Process) (*cobra.Command, error) {
 	c := newConnection(process.APIServer)
 
 	root := &cobra.Command{
-		Use:           "certlet",
-		Short:         "Certificates, trust bundles and kubeconfigs for one namespace",
-		Long:          "certlet gives one Kubernetes namespace its certificates, trust bundles and kubeconfigs.\nWith no subcommand it runs the daemon.",
+		Use:   "certlet",
+		Short: "Certificates, trust bundles and kubeconfigs for one namespace",
+		Long: "certlet gives one Kubernetes namespace its certificates, trust bundles and kubeconfigs.\n" +
+			"With no subcommand it runs the daemon.",
 		Example:       rootExample,
 		Version:       release(),
 		SilenceUsage:  true,
@@ -114,7 +115,9 @@ func New(process Process) (*cobra.Command, error) {
 		newValidateCommand(),
 		asKRMFunction(newConvertCommand(c)),
 		newSchemaCommand(),
+		newCreateCommand(c),
 		newStatusCommand(c),
+		newInspectCommand(c, process.Host.Network.Dial),
 		newRenewCommand(c),
 		newRevokeCommand(c),
 		newRotateCommand(c),

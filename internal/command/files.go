@@ -28,8 +28,8 @@ func loadFiles(cmd *cobra.Command, paths []string) (files []documents.File, all 
 	return files, all, nil
 }
 
-// loadCertificates reads PEM or DER. The path - is stdin.
-func loadCertificates(path string, stdin io.Reader) ([]*x509.Certificate, error) {
+// readSmallFile reads one byte more than pki.MaxPEM at most, so that a parser can refuse a larger file. The path - is stdin.
+func readSmallFile(path string, stdin io.Reader) ([]byte, error) {
 	source := stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -39,8 +39,12 @@ func loadCertificates(path string, stdin io.Reader) ([]*x509.Certificate, error)
 		defer func() { _ = file.Close() }()
 		source = file
 	}
+	return io.ReadAll(io.LimitReader(source, pki.MaxPEM+1))
+}
 
-	text, err := io.ReadAll(io.LimitReader(source, pki.MaxPEM+1))
+// loadCertificates reads PEM or DER. The path - is stdin.
+func loadCertificates(path string, stdin io.Reader) ([]*x509.Certificate, error) {
+	text, err := readSmallFile(path, stdin)
 	if err != nil {
 		return nil, err
 	}

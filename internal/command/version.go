@@ -49,8 +49,9 @@ func printLeaders(cmd *cobra.Command, c *connection) error {
 	}
 
 	for _, leader := range leaders {
+		version := cmp.Or(leader.Version, "an earlier release, which does not tell its version")
 		line := fmt.Sprintf("Daemon: %s (Lease %s, held by %s, which runs %s)",
-			cmp.Or(leader.Version, "an earlier release, which does not tell its version"), leader.Lease, leader.Host, strings.Join(leader.Controllers, ", "))
+			version, leader.Lease, leader.Host, strings.Join(leader.Controllers, ", "))
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), diag.Plain(line)); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/json"
 	"fmt"
@@ -20,7 +21,7 @@ func RenderRequest(r *pki.Request) string {
 	c := Certificate{
 		SecretName: "remote", LiteralSubject: renderSubject(r.Subject), Duration: new(Duration(r.Lifetime)), IsCA: r.IsCA,
 		DNSNames: r.DNSNames, IPAddresses: texts(r.IPAddresses), URIs: texts(r.URIs), EmailAddresses: r.EmailAddresses,
-		PrivateKey: PrivateKey{Algorithm: r.Key.Algorithm, Size: r.Key.Size}, Usages: renderUsages(r),
+		PrivateKey: PrivateKey{Algorithm: r.Key.Algorithm, Size: r.Key.Size}, Usages: UsageNames(r.KeyUsage|r.ImpliedUsage, r.ExtKeyUsage),
 	}
 	for _, name := range r.OtherNames {
 		c.OtherNames = append(c.OtherNames, OtherName{name.OID.String(), name.Value})
@@ -40,9 +41,10 @@ func RenderRequest(r *pki.Request) string {
 	return string(text)
 }
 
-func renderUsages(r *pki.Request) []string {
+// UsageNames is how a spec spells these usages.
+func UsageNames(keyUsage x509.KeyUsage, extended []x509.ExtKeyUsage) []string {
 	var names []string
-	remaining := r.KeyUsage | r.ImpliedUsage
+	remaining := keyUsage
 	for _, name := range slices.Sorted(maps.Keys(keyUsages)) {
 		if remaining&keyUsages[name] != 0 {
 			names = append(names, name)
@@ -50,7 +52,7 @@ func renderUsages(r *pki.Request) []string {
 			remaining &^= keyUsages[name]
 		}
 	}
-	for _, usage := range r.ExtKeyUsage {
+	for _, usage := range extended {
 		names = append(names, UsageName(usage))
 	}
 	return names

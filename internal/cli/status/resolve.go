@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/records"
 )
 
 // Named returns the object of one kind that a user has named on the command line. Its spec must be valid.
@@ -110,4 +111,49 @@ func withArticle(kind objects.Kind) string {
 		return "an Issuer"
 	}
 	return "a " + string(kind)
+}
+
+// Target returns the Secret or ConfigMap that an argument names, such as Secret/web-tls, and the object that writes it, or nil.
+// A bare name that no object has is taken for a Secret's. The target is "" if there is none.
+func (all Objects) Target(argument string) (target string, writer *objects.Object) {
+	if name, isConfigMap := configMapName(argument); isConfigMap {
+		for _, obj := range all.Sorted() {
+			if targetOf(obj) == "ConfigMap/"+name {
+				return targetOf(obj), obj
+			}
+		}
+		return "ConfigMap/" + name, nil
+	}
+	if kind, name := parentKindOf(argument); kind != nil {
+		for _, obj := range all.Sorted() {
+			if obj.DerivedFrom == kind.kind+"/"+name {
+				return targetOf(obj), obj
+			}
+		}
+	}
+
+	if obj, _ := all.resolveAny(argument); obj != nil {
+		return targetOf(obj), obj
+	}
+	switch secret, saysSecret := SecretName(argument); {
+	case secret == records.BuiltinBundle && !saysSecret:
+		return "ConfigMap/" + secret, nil
+	case secret != "":
+		return "Secret/" + secret, nil
+	}
+	return "", nil
+}
+
+func configMapName(argument string) (name string, isConfigMap bool) {
+	kind, name, _ := strings.Cut(strings.ToLower(strings.TrimSpace(argument)), "/")
+	return name, name != "" && slices.Contains([]string{"configmap", "configmaps", "cm"}, kind)
+}
+
+// NamesAResource reports whether an argument begins with a kind that Target knows, as secret/web-tls does and a path does not.
+func NamesAResource(argument string) bool {
+	_, saysSecret := SecretName(argument)
+	_, isConfigMap := configMapName(argument)
+	parent, _ := parentKindOf(argument)
+	isObject := strings.Contains(argument, "/") && objects.ParseID(argument, objects.Unknown).Kind != objects.Unknown
+	return strings.Count(argument, "/") == 1 && (saysSecret || isConfigMap || parent != nil || isObject)
 }

@@ -1,0 +1,106 @@
+package inspect
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/records"
+)
+
+// maxFile is the size of the largest backup that is read. Any other file has the limit of a Secret.
+const maxFile = 32 << 20
+
+// FromFile returns what a file holds: one Subject for each Secret, ConfigMap and kubeconfig in it, or else one for the file.
+func FromFile(name string, r io.Reader, passwords []string) ([]Subject, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFile+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFile {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxFile>>20)
+	}
+	if subjects := fromManifests(data, passwords); len(subjects) > 0 {
+		return subjects, nil
+	}
+
+	found := readPart(data, passwords)
+	switch {
+	case len(found.certificates) > 0 || len(found.lists) > 0 || found.key != nil:
+		return []Subject{{Title: "File " + name, parts: []part{found}}}, nil
+	case found.isEmpty():
+		return nil, errors.New(name + " holds no certificate, private key or CRL; " +
+			"certlet reads PEM, DER, PKCS#7, PKCS#12, JKS, kubeconfigs, and manifests of Secrets and ConfigMaps")
+	}
+	return nil, fmt.Errorf("%s %s%s", name, found.damage, found.locked)
+}
+
+// fromManifests returns nil if data is not YAML or JSON with Kubernetes objects.
+func fromManifests(data []byte, passwords []string) []Subject {
+	// Most files are not manifests, and the error may quote a line with a key.
+	all, _ := documents.Read(bytes.NewReader(data))
+
+	var subjects []Subject
+	for _, obj := range all {
+		kind, name := obj.Get("kind").Text(), obj.Get("metadata", "name").Text()
+		record, isRecord := records.OfSecret(name)
+		switch {
+		case kind == "Secret" && (!isRecord || record.InInventory):
+			subjects = append(subjects, FromData("Secret "+name, dataOf(obj.Get("data"), obj.Get("stringData")), passwords))
+		case kind == "ConfigMap":
+			subjects = append(subjects, FromData("ConfigMap "+name, dataOf(obj.Get("binaryData"), obj.Get("data")), passwords))
+		case kind == "Config":
+			subjects = append(subjects, fromKubeconfig(obj))
+		}
+	}
+	return slices.DeleteFunc(subjects, Subject.IsEmpty)
+}
+
+func dataOf(encoded, plain documents.Node) map[string][]byte {
+	data := map[string][]byte{}
+	for key, value := range encoded.Fields() {
+		data[key] = decoded(value)
+	}
+	for key, value := range plain.Fields() {
+		data[key] = []byte(value.Text())
+	}
+	return data
+}
+
+// decoded returns as much as is base64. What is cut short shows as damaged later.
+func decoded(value documents.Node) []byte {
+	data, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(value.Text()), ""))
+	return data
+}
+
+// fromKubeconfig reads only what is in the kubeconfig itself. It follows no path, and runs no plugin.
+func fromKubeconfig(config documents.Node) Subject {
+	s := Subject{Title: "Kubeconfig"}
+	add := func(name string, data []byte, isTrusted bool) {
+		found := readPart(data, nil)
+		found.name = name
+		found.isTrusted = isTrusted
+		if !found.isEmpty() {
+			s.parts = append(s.parts, found)
+		}
+	}
+
+	for _, user := range config.Get("users").Items() {
+		name := "user " + user.Get("name").Text()
+		add(name+", client-certificate-data", decoded(user.Get("user", "client-certificate-data")), false)
+		add(name+", client-key-data", decoded(user.Get("user", "client-key-data")), false)
+		if user.Get("user", "token").Text() != "" {
+			s.others = append(s.others, "the token of "+name)
+		}
+	}
+	for _, cluster := range config.Get("clusters").Items() {
+		name := "cluster " + cluster.Get("name").Text()
+		add(name+", certificate-authority-data", decoded(cluster.Get("cluster", "certificate-authority-data")), true)
+	}
+	return s
+}

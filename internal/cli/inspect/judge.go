@@ -1,0 +1,184 @@
+package inspect
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/certlet/certlet/internal/dates"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/trust"
+)
+
+// Judge says whether certificates verify, and whether they are revoked. It fetches nothing that a certificate points to.
+type Judge struct {
+	Now time.Time
+	// Roots, if there are any, are the only ones that count.
+	Roots []*x509.Certificate
+	// Lists are CRLs besides those that come with a certificate.
+	Lists []*x509.RevocationList
+
+	// The rest is set by LearnFrom.
+	namespace string
+	published []*x509.Certificate
+	book      *trust.Book
+}
+
+// finding is the answer to one question.
+type finding struct {
+	text string
+	// bad means that a client would refuse the certificate.
+	bad bool
+}
+
+func good(format string, args ...any) finding { return finding{text: fmt.Sprintf(format, args...)} }
+
+func bad(format string, args ...any) finding {
+	return finding{text: fmt.Sprintf(format, args...), bad: true}
+}
+
+// anchors are roots, and where they are from.
+type anchors struct {
+	// pool is nil for the roots of this machine.
+	pool   *x509.CertPool
+	source string
+}
+
+// anchorsFor returns the roots to try in turn. A Subject that brings roots is held to them, as its users are.
+func (j *Judge) anchorsFor(s Subject) []anchors {
+	if len(j.Roots) > 0 {
+		return []anchors{{pki.Pool(j.Roots), "in --ca-file"}}
+	}
+	if own := s.roots(); len(own) > 0 {
+		return []anchors{{pki.Pool(own), "that comes with it"}}
+	}
+	return []anchors{{pki.Pool(j.published), "of namespace " + j.namespace}, {nil, "that this machine trusts"}}
+}
+
+// verify checks the signatures, dates and constraints of a chain. It also returns the chain, as far as that is known.
+func (j *Judge) verify(s Subject, cert *x509.Certificate) (finding, []*x509.Certificate) {
+	others := s.certificates()
+	path, _ := pki.Path(cert, others, slices.Concat(j.Roots, j.published))
+	switch {
+	case pki.ParseError(cert) != nil:
+		return bad("no: Go programs cannot parse it (%v)", pki.ParseError(cert)), path
+	case j.Now.After(cert.NotAfter):
+		return bad("no: it expired at %s", dates.Format(cert.NotAfter)), path
+	case j.Now.Before(cert.NotBefore):
+		return bad("no: it is not valid until %s", dates.Format(cert.NotBefore)), path
+	}
+
+	options := x509.VerifyOptions{Intermediates: pki.Pool(others), CurrentTime: j.Now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+	if s.served {
+		options.KeyUsages = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	}
+	for _, roots := range j.anchorsFor(s) {
+		options.Roots = roots.pool
+		chains, err := cert.Verify(options)
+		_, unknown := errors.AsType[x509.UnknownAuthorityError](err)
+		switch {
+		case unknown:
+			continue
+		case err != nil:
+			return bad("no: %v", err), path
+		}
+		return verified(s, chains[0], roots.source), chains[0]
+	}
+	return j.noRoot(s, path[len(path)-1]), path
+}
+
+func verified(s Subject, path []*x509.Certificate, source string) finding {
+	if s.ServerName != "" {
+		if err := path[0].VerifyHostname(s.ServerName); err != nil {
+			return bad("no: it is not valid for %s; if clients use another name, give that as --server-name", s.ServerName)
+		}
+	}
+	if allowsNoUsage(path) {
+		return bad("no: a CA in its chain allows none of its usages")
+	}
+	if len(path) == 1 {
+		return good("yes, but only as its own root, so a client must trust this very certificate")
+	}
+	return good("yes, up to the root %s %s", pki.Describe(path[len(path)-1]), source)
+}
+
+func allowsNoUsage(path []*x509.Certificate) bool {
+	excluded := pki.ExcludedUsages(path)
+	return len(excluded) > 0 && len(excluded) == len(path[0].ExtKeyUsage)
+}
+
+// noRoot explains a chain that ends at top.
+func (j *Judge) noRoot(s Subject, top *x509.Certificate) finding {
+	issuer := fmt.Sprintf("%q", top.Issuer.String())
+	switch {
+	case len(j.Roots) > 0:
+		return bad("no: its chain leads to %s, and not to a root in --ca-file", issuer)
+	case len(s.roots()) > 0:
+		return bad("no: its chain leads to %s, and not to a root that comes with it; to try other roots, give --ca-file", issuer)
+	case j.book == nil:
+		return bad("no: this machine does not trust %s; for a private CA, give --ca-file or the CA's --namespace", issuer)
+	}
+	return bad("no: neither namespace %s nor this machine trusts %s; give its root as --ca-file", j.namespace, issuer)
+}
+
+// revoked asks the namespace's records and the CRLs about each link of a chain.
+func (j *Judge) revoked(ctx context.Context, s Subject, path []*x509.Certificate) finding {
+	cert := path[0]
+	if j.book != nil {
+		// Only revocation is asked about here, so the time is one at which nothing in the chain has expired.
+		verdict := j.book.Distrust(ctx).Judge(ctx, cert, path[1:], trust.Anchors{Public: true}, time.Time{})
+		if verdict.KeyIsLost() || (verdict.Flaw == trust.Untrusted && !allowsNoUsage(path)) {
+			return bad("yes, by the records of namespace %s: %s", j.namespace, verdict.Why)
+		}
+	}
+
+	lists := slices.Clone(j.Lists)
+	for _, p := range s.parts {
+		lists = append(lists, p.lists...)
+	}
+	for i := range len(path) - 1 {
+		if slices.ContainsFunc(signedBy(lists, path[i+1]), func(list *x509.RevocationList) bool { return pki.Revokes(list, path[i]) }) {
+			return bad("yes: the CRL of %s lists serial %s", pki.Describe(path[i+1]), pki.Serial(path[i]))
+		}
+	}
+	return j.notRevoked(ctx, path, lists)
+}
+
+// notRevoked says no only on the word of something that would know.
+func (j *Judge) notRevoked(ctx context.Context, path []*x509.Certificate, lists []*x509.RevocationList) finding {
+	if len(path) == 1 && !isRoot(path[0]) {
+		return good("not known, since the certificate of its CA is not at hand")
+	}
+	signer := path[min(1, len(path)-1)]
+	own := signedBy(lists, signer)
+	isCurrent := func(list *x509.RevocationList) bool { return !j.Now.After(list.NextUpdate) }
+
+	switch {
+	case j.book != nil && j.signsHere(ctx, signer):
+		return good("no, by the records of namespace %s", j.namespace)
+	case len(path) == 1:
+		return good("no CA can revoke a root")
+	case slices.ContainsFunc(own, isCurrent):
+		return good("no, by its CA's CRL")
+	case len(own) > 0:
+		return good("not known, since its CA's CRL lapsed at %s", dates.Format(own[0].NextUpdate))
+	case j.book != nil:
+		return good("not known, since its CA is not one of namespace %s; give the CA's CRL as --crl-file", j.namespace)
+	}
+	return good("not known; give its CA's CRL as --crl-file, or the CA's --namespace")
+}
+
+// signsHere reports whether certlet has held the key of a CA in the namespace. Vault's CAs have records too, but Vault can
+// revoke without certlet.
+func (j *Judge) signsHere(ctx context.Context, ca *x509.Certificate) bool {
+	return len(j.book.CA(ctx, pki.ID(ca)).Secrets) > 0
+}
+
+func signedBy(lists []*x509.RevocationList, ca *x509.Certificate) []*x509.RevocationList {
+	return slices.DeleteFunc(slices.Clone(lists), func(list *x509.RevocationList) bool {
+		return !pki.ListOf(list, ca) || ca.CheckSignature(list.SignatureAlgorithm, list.RawTBSRevocationList, list.Signature) != nil
+	})
+}
