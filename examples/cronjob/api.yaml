@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: api.certificate
+  labels: {certlet.io/kind: Certificate}
+data:
+  spec: |
+    secretName: api-tls
+    dnsNames: [api.example.com]
+    privateKey: {algorithm: ECDSA}

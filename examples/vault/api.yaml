@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: api.certificate
+  labels: {certlet.io/kind: Certificate}
+data:
+  spec: |
+    secretName: api-tls
+    dnsNames: [api.example.com]
+    duration: 30d
+    privateKey: {algorithm: ECDSA}
+    issuerRef: {name: vault}
