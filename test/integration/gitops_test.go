@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -14,17 +13,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"github.com/certlet/certlet/test/manual"
 	"github.com/certlet/certlet/test/programs"
 	"github.com/certlet/certlet/test/rig"
 )
 
-// section returns the code blocks under a heading of the manual.
+// section returns the code of the blocks under a heading of the manual.
 func section(team *rig.Team, name, heading string) (blocks []string) {
 	team.Helper()
-	_, text, _ := strings.Cut(string(rig.Must(os.ReadFile(page(name)))), "\n## "+heading+"\n")
-	text, _, _ = strings.Cut(text, "\n## ")
-	for _, block := range regexp.MustCompile("(?ms)^```\\w+\n(.*?)^```").FindAllStringSubmatch(text, -1) {
-		blocks = append(blocks, block[1])
+	for _, block := range rig.Must(manual.Read("docs/" + name)).Blocks {
+		if block.Section == heading {
+			blocks = append(blocks, block.Code())
+		}
 	}
 	if len(blocks) == 0 {
 		team.Fatalf("%s has no code under %q", name, heading)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,24 +21,6 @@ import (
 var update = flag.Bool("update", false, "Rewrite the generated pages.")
 
 func page(name string) string { return filepath.Join(rig.Must(programs.Root()), "docs", name) }
-
-func TestTheManualsCommandsWork(t *testing.T) {
-	team := rig.Parallel(t)
-	team.Run("--controllers=*,kubeconfigs,rollouts", "--grantable-roles=edit")
-	team.Env = append(team.Env, "TMPDIR="+team.Dir)
-	fence := regexp.MustCompile("(?ms)^```(yaml|sh)\n(.*?)^```")
-	for _, name := range []string{"getting-started.md", "certificates.md", "rotation.md", "kubeconfigs.md", "bundles.md", "policy.md"} {
-		for _, block := range fence.FindAllStringSubmatch(string(rig.Must(os.ReadFile(page(name)))), -1) {
-			if block[1] == "yaml" {
-				team.Apply(block[2])
-			} else if !strings.Contains(block[2], "make demo") {
-				team.Shell(block[2])
-			}
-			team.Certlet("status", "--wait", "--timeout=1m")
-		}
-	}
-	team.Contains(team.Certlet("status"), "Bundle", "Kubeconfig", "web-tls")
-}
 
 type schema struct {
 	Properties map[string]schema

@@ -53,7 +53,13 @@ type Team struct {
 // must hold of every run of certlet.
 func New(t testing.TB) *Team {
 	t.Helper()
-	team := &Team{TB: t, Namespace: fmt.Sprintf("team-%d", teams.Add(1)), Dir: t.TempDir(), Binary: Released}
+	return Named(t, fmt.Sprintf("team-%d", teams.Add(1)))
+}
+
+// Named is New for a namespace whose name the test chooses.
+func Named(t testing.TB, namespace string) *Team {
+	t.Helper()
+	team := &Team{TB: t, Namespace: namespace, Dir: t.TempDir(), Binary: Released}
 	team.Config = Must(Cluster.Team(t.Context(), team.Namespace))
 	team.Client = kubernetes.NewForConfigOrDie(team.Config)
 	team.Env = []string{"KUBECONFIG=" + team.Kubeconfig("team", team.Config), "KUBECACHEDIR=" + filepath.Join(Cluster.Dir, "cache")}

@@ -1,5 +1,5 @@
-// Command testbed is certlet with a clock that a test can move, and with a
-// controller that tries to leave its namespace.
+// Command testbed is certlet with a clock that a test can move, with host names that a
+// test can point at its own servers, and with a controller that tries to leave its namespace.
 package main
 
 import (
@@ -18,7 +18,11 @@ import (
 )
 
 func main() {
-	os.Exit(app.Main(app.Config{Clock: aheadBy(os.Getenv("CERTLET_TEST_CLOCK")), Controllers: []controllers.Descriptor{stray()}}))
+	config := app.Config{Clock: aheadBy(os.Getenv("CERTLET_TEST_CLOCK")), Controllers: []controllers.Descriptor{stray()}}
+	if file := os.Getenv("CERTLET_TEST_HOSTS"); file != "" {
+		config.Dial = hostsFile(file).dial
+	}
+	os.Exit(app.Main(config))
 }
 
 // aheadBy returns a clock that is ahead of the real one by the duration in a file.

@@ -3,6 +3,7 @@ package app
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -30,6 +31,8 @@ type Config struct {
 	Controllers []controllers.Descriptor
 	// Clock dates certificates and times their renewal. The default is the real clock.
 	Clock clock.WithTicker
+	// Dial connects to every server other than the API server. The default is the operating system's network.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Main runs the process's command line, and returns its exit status.
@@ -44,6 +47,10 @@ func Main(config Config) int {
 	if config.Clock == nil {
 		config.Clock = clock.RealClock{}
 	}
+	sockets := network.System()
+	if config.Dial != nil {
+		sockets.Dial = config.Dial
+	}
 	return command.Run(ctx, command.Process{
 		Program: os.Args[0],
 		Args:    os.Args[1:],
@@ -53,7 +60,7 @@ func Main(config Config) int {
 		Outside: config.Controllers,
 		Host: replica.Host{
 			Clock:   config.Clock,
-			Network: network.System(),
+			Network: sockets,
 			// client-go and the Go runtime report to this registry too.
 			Metrics:        legacyregistry.Registerer(),
 			MetricsHandler: legacyregistry.Handler(),

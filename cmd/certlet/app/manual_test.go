@@ -83,7 +83,7 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 				t.Errorf("%s: %v", path, err)
 			}
 		}
-	}, "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md", "docs")
+	}, "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md", "docs", "examples")
 	if objects == 0 || commands == 0 {
 		t.Errorf("found %d objects and %d commands", objects, commands)
 	}

@@ -12,6 +12,7 @@ metadata:
 spec:
   secretName: {{ .Release.Name }}-ca
   isCA: true
+  duration: 87600h
   commonName: {{ .Release.Name }} CA
   privateKey: {algorithm: ECDSA}
   issuerRef: {name: {{ .Release.Name }}-bootstrap}
