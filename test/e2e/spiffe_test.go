@@ -62,7 +62,7 @@ func converse(client, server tenant) conversation {
 }
 
 // A handshake has what each side saw of the other's certificate.
-type handshake struct{ client, server leaf }
+type exchange struct{ client, server leaf }
 
 type leaf struct {
 	// ca is the ID of the key that signed it.
@@ -71,10 +71,10 @@ type leaf struct {
 }
 
 // handshakes returns all so far. It ends the test if one failed.
-func (c conversation) handshakes() (all []handshake) {
+func (c conversation) handshakes() (all []exchange) {
 	c.client.Helper()
 	for line := range strings.Lines(c.client.logs("client")) {
-		var h handshake
+		var h exchange
 		if _, err := fmt.Sscanf(line, "ok %s %d %s %d", &h.client.ca, &h.client.notAfter, &h.server.ca, &h.server.notAfter); err == nil {
 			all = append(all, h)
 		} else if strings.HasPrefix(line, "failed: ") {
@@ -85,7 +85,7 @@ func (c conversation) handshakes() (all []handshake) {
 }
 
 // await returns the latest handshake, once both of its certificates are as wanted.
-func (c conversation) await(what string, wanted func(leaf) bool) (last handshake) {
+func (c conversation) await(what string, wanted func(leaf) bool) (last exchange) {
 	c.client.Helper()
 	c.client.Eventually(func() error {
 		time.Sleep(250 * time.Millisecond)
@@ -101,13 +101,13 @@ func (c conversation) await(what string, wanted func(leaf) bool) (last handshake
 }
 
 // awaitFirst also checks that the certificates last a minute at most.
-func (c conversation) awaitFirst() handshake {
+func (c conversation) awaitFirst() exchange {
 	c.client.Helper()
 	return c.await("of one minute", func(l leaf) bool { return l.notAfter <= time.Now().Add(time.Minute).Unix() })
 }
 
 // outlast waits until both sides have renewed once more, and the certificates of the first handshake have expired.
-func (c conversation) outlast(first handshake) {
+func (c conversation) outlast(first exchange) {
 	c.client.Helper()
 	end := time.Now().Add(time.Minute).Unix()
 	c.await("that are renewed", func(l leaf) bool {

@@ -75,7 +75,6 @@ func TestStatusNamesThePodsThatLackAnIdentity(t *testing.T) {
 		s.StopDaemon()
 		s.RemoveObject(objects.Certificate, "certlet-signer")
 		s.RemoveObject(objects.Issuer, "certlet-ca")
-		s.RemoveObject(objects.Bundle, "certlet-ca-bundle")
 		s.ExpectText(s.Exits(2, "status", "pod/shop"), "cannot get or renew its identity")
 	}, withIdentities)
 }

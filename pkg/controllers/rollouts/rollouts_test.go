@@ -61,11 +61,16 @@ func TestWhatPodsUse(t *testing.T) {
 		want         []use
 	}{
 		{"false", "volumes: [secret: {secretName: s}]", nil},
-		{" True", "volumes: [secret: {secretName: s}, emptyDir: {}]", []use{{secret, "s", "", false}}},
-		{"true", "volumes: [configMap: {name: c, optional: true, items: [key: a]}]", []use{{configMap, "c", "a", true}}},
-		{"true", "volumes: [projected: {sources: [secret: {name: s}]}]", []use{{secret, "s", "", false}}},
-		{"true", "initContainers: [envFrom: [configMapRef: {name: c}]]", []use{{configMap, "c", "", false}}},
-		{"true", "containers: [env: [value: a, valueFrom: {secretKeyRef: {name: s, key: a}}]]", []use{{secret, "s", "a", false}}},
+		{" True", "volumes: [secret: {secretName: s}, emptyDir: {}]",
+			[]use{{Kind: pods.Secret, Name: "s"}}},
+		{"true", "volumes: [configMap: {name: c, optional: true, items: [key: a]}]",
+			[]use{{Kind: pods.ConfigMap, Name: "c", Key: "a", Optional: true}}},
+		{"true", "volumes: [projected: {sources: [secret: {name: s}]}]",
+			[]use{{Kind: pods.Secret, Name: "s"}}},
+		{"true", "initContainers: [envFrom: [configMapRef: {name: c}]]",
+			[]use{{Kind: pods.ConfigMap, Name: "c"}}},
+		{"true", "containers: [env: [value: a, valueFrom: {secretKeyRef: {name: s, key: a}}]]",
+			[]use{{Kind: pods.Secret, Name: "s", Key: "a"}}},
 	} {
 		var d appsv1.Deployment
 		if err := yaml.UnmarshalStrict([]byte(c.pod), &d.Spec.Template.Spec); err != nil {
