@@ -20,7 +20,7 @@ var update = flag.Bool("update", false, "Write what the commands print into the 
 
 const (
 	// catchUp is how long certlet may take to reach the state that a page shows.
-	catchUp = 45 * time.Second
+	catchUp = 90 * time.Second
 	// catchUpForUpdate is shorter, since it is spent in full on each outdated command. It outlasts a status that is held back.
 	catchUpForUpdate = 6 * time.Second
 )

@@ -16,7 +16,7 @@ import (
 )
 
 // commandTimeout is far more than any command takes, and less than certlet's own --timeout.
-const commandTimeout = 2 * time.Minute
+const commandTimeout = 4 * time.Minute
 
 // shell is one bash for a whole page, so that variables and the present folder last from one command to the next.
 type shell struct {
