@@ -68,6 +68,12 @@ var setUps = map[string]setUp{
 	"docs/install.md":       {programs: helmAndKustomize, steps: notInstalled},
 	"docs/identities.md":    {steps: notInstalled},
 
+	"docs/operating.md":    {},
+	"docs/backup.md":       {},
+	"docs/revocation.md":   {},
+	"docs/run-once.md":     {steps: notInstalled},
+	"docs/uninstalling.md": {steps: []step{install(""), example("mutual-tls")}},
+
 	"docs/runbooks/leaked-key.md": {steps: []step{install(""), example("mutual-tls")}},
 	"docs/runbooks/stolen-ca.md":  {steps: []step{install(""), example("service-certificate")}},
 	"docs/runbooks/restore.md": {namespaces: []string{"team", "recovery"}, steps: []step{

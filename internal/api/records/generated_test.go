@@ -11,7 +11,7 @@ import (
 var update = flag.Bool("update", false, "Rewrite the generated files.")
 
 const (
-	manual     = "../../../docs/operating.md"
+	manual     = "../../../docs/backup.md"
 	tableStart = "<!-- make generate writes this table from internal/api/records/list.go. -->\n"
 	tableEnd   = "<!-- End of the generated table. -->\n"
 )

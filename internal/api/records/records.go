@@ -1,5 +1,5 @@
 // Package records defines each kind of record that certlet stores for itself. The list is in list.go. The reserved
-// names, certlet backup, certlet purge and the table in docs/operating.md all come from that list.
+// names, certlet backup, certlet purge and the table in docs/backup.md all come from that list.
 //
 // The names are part of the storage format, so none may change.
 package records
