@@ -1,5 +1,5 @@
 # Prometheus rules for certlet; see docs/monitoring.md. They expect a namespace
-# label, and a job whose name holds "certlet". Every replica exports the object
+# label, and a job whose name contains "certlet". Every replica exports the object
 # gauges, so each rule first reduces them to one series for an object.
 groups:
 - name: certlet
@@ -9,6 +9,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#an-object-is-not-ready
       summary: "{{ $labels.kind }} {{ $labels.name }} is not ready. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
 
   - alert: CertletRenewalOverdue
@@ -16,6 +17,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#find-the-cause
       summary: "{{ $labels.kind }} {{ $labels.name }} is overdue for renewal. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
 
   # Lifetimes run from minutes to years, so "soon" is the last third of the time
@@ -31,6 +33,7 @@ groups:
     for: 2m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#find-the-cause
       summary: "{{ $labels.kind }} {{ $labels.name }} expires soon, or has expired. Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
 
   # From the expiries controller. certlet renews none of these, so someone needs time to.
@@ -39,6 +42,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#certlet-does-not-manage-the-certificate
       summary: >-
         A certificate in {{ $labels.key }} of {{ $labels.kind }} {{ $labels.name }} expires within 14 days, or has expired.
         Run: certlet status -n {{ $labels.namespace }} --all
@@ -49,6 +53,7 @@ groups:
     for: 15m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#a-crl-is-about-to-expire
       summary: >-
         A CRL of {{ $labels.kind }} {{ $labels.name }} is not being renewed, and locks every client out when it lapses.
         Run: certlet status -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}
@@ -58,6 +63,7 @@ groups:
     for: 15m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/leaked-key.md#the-revocation-is-pending-or-refused
       summary: >-
         A revocation at Issuer {{ $labels.issuer }} is {{ $labels.state }}, so clients still accept that certificate.
         Run: certlet status -n {{ $labels.namespace }} Issuer/{{ $labels.issuer }}
@@ -71,6 +77,7 @@ groups:
     for: 10m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#the-program-serves-the-old-certificate
       summary: >-
         Pods still serve an earlier certificate of Certificate {{ $labels.name }}, which expires within 14 days.
         Run: certlet status -n {{ $labels.namespace }} Certificate/{{ $labels.name }}
@@ -81,6 +88,7 @@ groups:
     for: 2m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/pod-identity.md#the-pod-serves-an-old-identity
       summary: >-
         Pod {{ $labels.name }} serves an identity that is about to expire, and is not being replaced.
         Run: kubectl describe -n {{ $labels.namespace }} pod {{ $labels.name }}
@@ -94,6 +102,7 @@ groups:
     for: 5m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/pod-identity.md#the-pod-does-not-renew-its-identity
       summary: >-
         Pod {{ $labels.identity }} has not renewed its identity.
         Run: kubectl logs -n {{ $labels.namespace }} {{ $labels.identity }} -c certlet-agent
@@ -103,6 +112,7 @@ groups:
     for: 5m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#certlet-is-down-or-has-no-leader
       summary: "No replica holds the Lease {{ $labels.name }} in {{ $labels.namespace }}, so nothing is renewed."
 
   # With no replica to scrape, every other rule is silent.
@@ -111,6 +121,7 @@ groups:
     for: 5m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#certlet-is-down-or-has-no-leader
       summary: No replica of certlet can be scraped.
 
   # Other 4xx answers are part of the protocol, or show as an object that is not ready.
@@ -119,6 +130,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/ca-down.md#a-ca-is-down
       summary: "The ACME server {{ $labels.host }} is unreachable, failing, or limiting requests from {{ $labels.namespace }}."
 
   # A refused tenant asks again within 10 minutes. The reasons that are left out are steps on the way to a certificate.
@@ -130,6 +142,7 @@ groups:
     for: 30m
     labels: {severity: warning}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/tenants.md#the-signer-refuses-a-tenant
       summary: >-
         The signer in {{ $labels.namespace }} keeps refusing a tenant with {{ $labels.reason }}.
         Look for "Refused a request" in its log, or run certlet status in the tenant's namespace.
@@ -143,6 +156,7 @@ groups:
     for: 10m
     labels: {severity: critical}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/tenants.md#no-tenant-reaches-the-signer
       summary: >-
         No tenant reaches the signer in {{ $labels.namespace }} any more, so they renew nothing and hear of no revocation.
         Run: certlet status -n {{ $labels.namespace }} Certificate/certlet-signer
@@ -157,4 +171,5 @@ groups:
     for: 5m
     labels: {severity: warning}
     annotations:
+      runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#a-queue-is-stuck
       summary: "The queue {{ $labels.name }} in {{ $labels.namespace }} is stuck. Read the leader's log."

@@ -13,7 +13,9 @@ tests:
     eval_time: 20m
     exp_alerts:
     - exp_labels: {severity: warning, namespace: team, kind: Certificate, name: web}
-      exp_annotations: {summary: "Certificate web is not ready. Run: certlet status -n team Certificate/web"}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#an-object-is-not-ready
+        summary: "Certificate web is not ready. Run: certlet status -n team Certificate/web"
 
 - name: an hour's certificate that is not renewed, and one that is
   interval: 1m
@@ -31,12 +33,16 @@ tests:
     eval_time: 57m
     exp_alerts:
     - exp_labels: {severity: warning, namespace: team, kind: Certificate, name: web}
-      exp_annotations: {summary: "Certificate web is overdue for renewal. Run: certlet status -n team Certificate/web"}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#find-the-cause
+        summary: "Certificate web is overdue for renewal. Run: certlet status -n team Certificate/web"
   - alertname: CertletExpiringSoon
     eval_time: 57m
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, kind: Certificate, name: web}
-      exp_annotations: {summary: "Certificate web expires soon, or has expired. Run: certlet status -n team Certificate/web"}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#find-the-cause
+        summary: "Certificate web expires soon, or has expired. Run: certlet status -n team Certificate/web"
 
 - name: CAs that certlet does not renew, with 13 and 15 days left
   interval: 1m
@@ -48,7 +54,9 @@ tests:
     eval_time: 5m
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, kind: Issuer, name: old}
-      exp_annotations: {summary: "Issuer old expires soon, or has expired. Run: certlet status -n team Issuer/old"}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#find-the-cause
+        summary: "Issuer old expires soon, or has expired. Run: certlet status -n team Issuer/old"
 
 - name: a CRL with 19 days left, once for two replicas; one with 23 is only just due
   interval: 1m
@@ -63,6 +71,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, kind: Bundle, name: trust}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#a-crl-is-about-to-expire
         summary: >-
           A CRL of Bundle trust is not being renewed, and locks every client out when it lapses.
           Run: certlet status -n team Bundle/trust
@@ -80,6 +89,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, issuer: vault, state: pending}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/leaked-key.md#the-revocation-is-pending-or-refused
         summary: >-
           A revocation at Issuer vault is pending, so clients still accept that certificate.
           Run: certlet status -n team Issuer/vault
@@ -96,7 +106,9 @@ tests:
     eval_time: 25m
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, name: certlet}
-      exp_annotations: {summary: "No replica holds the Lease certlet in team, so nothing is renewed."}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#certlet-is-down-or-has-no-leader
+        summary: "No replica holds the Lease certlet in team, so nothing is renewed."
 
 - name: one replica down, then both, then no target
   interval: 1m
@@ -109,12 +121,16 @@ tests:
     eval_time: 18m
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, job: certlet}
-      exp_annotations: {summary: No replica of certlet can be scraped.}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#certlet-is-down-or-has-no-leader
+        summary: No replica of certlet can be scraped.
   - alertname: CertletDown
     eval_time: 30m
     exp_alerts:
     - exp_labels: {severity: critical}
-      exp_annotations: {summary: No replica of certlet can be scraped.}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#certlet-is-down-or-has-no-leader
+        summary: No replica of certlet can be scraped.
 
 - name: a failing ACME server; bad nonces and one blip are normal
   interval: 1m
@@ -127,7 +143,9 @@ tests:
     eval_time: 30m
     exp_alerts:
     - exp_labels: {severity: warning, namespace: team, host: bad.example.com}
-      exp_annotations: {summary: "The ACME server bad.example.com is unreachable, failing, or limiting requests from team."}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/ca-down.md#a-ca-is-down
+        summary: "The ACME server bad.example.com is unreachable, failing, or limiting requests from team."
 
 - name: a queue that stands and a sync that hangs; a busy queue and an idle one are fine
   interval: 1m
@@ -144,9 +162,13 @@ tests:
     eval_time: 20m
     exp_alerts:
     - exp_labels: {severity: warning, namespace: team, name: orders}
-      exp_annotations: {summary: "The queue orders in team is stuck. Read the leader's log."}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#a-queue-is-stuck
+        summary: "The queue orders in team is stuck. Read the leader's log."
     - exp_labels: {severity: warning, namespace: team, name: issuers}
-      exp_annotations: {summary: "The queue issuers in team is stuck. Read the leader's log."}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/other-alerts.md#a-queue-is-stuck
+        summary: "The queue issuers in team is stuck. Read the leader's log."
 
 - name: a stored certificate with two days left, through a change of leader, and one with fifteen
   interval: 1m
@@ -162,6 +184,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, namespace: team, kind: Secret, name: old, key: tls.crt}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#certlet-does-not-manage-the-certificate
         summary: "A certificate in tls.crt of Secret old expires within 14 days, or has expired. Run: certlet status -n team --all"
 
 - name: a stale certificate with two days left, one with thirty, and a short one that is served as it should be
@@ -181,12 +204,14 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, kind: Certificate, name: stale}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/expired-certificate.md#the-program-serves-the-old-certificate
         summary: "Pods still serve an earlier certificate of Certificate stale, which expires within 14 days. Run: certlet status -n team Certificate/stale"
   - alertname: CertletStaleIdentity
     eval_time: 3m
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, name: web-0}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/pod-identity.md#the-pod-serves-an-old-identity
         summary: "Pod web-0 serves an identity that is about to expire, and is not being replaced. Run: kubectl describe -n team pod web-0"
 
 - name: a pod that is overdue, one that renewed at another replica, and one whose last signer has gone
@@ -203,7 +228,9 @@ tests:
     eval_time: 20m
     exp_alerts:
     - exp_labels: {severity: critical, namespace: team, identity: overdue}
-      exp_annotations: {summary: "Pod overdue has not renewed its identity. Run: kubectl logs -n team overdue -c certlet-agent"}
+      exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/pod-identity.md#the-pod-does-not-renew-its-identity
+        summary: "Pod overdue has not renewed its identity. Run: kubectl logs -n team overdue -c certlet-agent"
 
 - name: a signer that keeps refusing, one that refused for ten minutes, and answers that are no refusals of tenants
   interval: 1m
@@ -221,6 +248,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, namespace: pki, reason: PolicyDenied}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/tenants.md#the-signer-refuses-a-tenant
         summary: >-
           The signer in pki keeps refusing a tenant with PolicyDenied.
           Look for "Refused a request" in its log, or run certlet status in the tenant's namespace.
@@ -239,11 +267,13 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, namespace: gone}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/tenants.md#no-tenant-reaches-the-signer
         summary: >-
           No tenant reaches the signer in gone any more, so they renew nothing and hear of no revocation.
           Run: certlet status -n gone Certificate/certlet-signer
     - exp_labels: {severity: critical, namespace: shut}
       exp_annotations:
+        runbook_url: https://github.com/certlet/certlet/blob/main/docs/runbooks/tenants.md#no-tenant-reaches-the-signer
         summary: >-
           No tenant reaches the signer in shut any more, so they renew nothing and hear of no revocation.
           Run: certlet status -n shut Certificate/certlet-signer
