@@ -86,8 +86,8 @@ func BenchmarkManyIssuers(b *testing.B) {
 		return []figure{
 			{what: "Controller CPU time for 300 roots, each with three leaves and a Bundle; the floor is ten times that for 30", unit: "s",
 				certlet: large, floor: 10 * small},
-			{what: "Syncs after an edit to one of those Issuers", unit: "syncs", certlet: edited, gate: 50},
-			{what: "Syncs after one revocation", unit: "syncs", certlet: revoked, gate: 50},
+			{what: "Reconciles after an edit to one of the 300 Issuers", unit: "syncs", certlet: edited, gate: 50},
+			{what: "Reconciles after one revocation", unit: "syncs", certlet: revoked, gate: 50},
 			{what: "Until `revoke` returns", unit: "s", certlet: took.Seconds(), gate: 1},
 		}
 	})

@@ -48,8 +48,8 @@ func BenchmarkTakeover(b *testing.B) {
 	record(b, median(func() []figure {
 		return takeover("From SIGTERM of the leader to the next certificate, as installed", syscall.SIGTERM, installed, 0.5)
 	})...)
-	record(b, takeover("The same after SIGKILL, as installed", syscall.SIGKILL, installed, 75)...)
-	record(b, takeover("The same after SIGKILL, with the flags' defaults", syscall.SIGKILL, nil, 25)...)
+	record(b, takeover("Failover after SIGKILL, as installed", syscall.SIGKILL, installed, 75)...)
+	record(b, takeover("Failover after SIGKILL, with the flags' defaults", syscall.SIGKILL, nil, 25)...)
 }
 
 // load is what the control plane uses while nothing happens: thousandths of a core, and MiB.
@@ -144,13 +144,13 @@ func BenchmarkManyInstances(b *testing.B) {
 		row(fmt.Sprintf("Each of %d idle instances as installed, of two replicas and %d certificates: watches", count, idleCertificates),
 			"watches", watches, 10),
 		row("Its requests, with the renewals of watches", "a second", requests, 0.15),
-		row("Of those, writes", "a second", writes, 0),
+		row("Writes among those requests", "a second", writes, 0),
 		row("What it adds to the API server's processor time", "millicores", with.serverCPU-without.serverCPU, 0),
 		row("What it adds to etcd's processor time", "millicores", with.etcdCPU-without.etcdCPU, 0),
 		row("What it adds to the API server's live heap and stacks", "MiB", with.serverLive-without.serverLive, 0),
 		row("What it adds to the API server's resident memory", "MiB", with.serverResident-without.serverResident, 0),
-		row("Its own processor time", "millicores", ownCPU, 0),
-		row("Its own memory, less the shared program", "MiB", memory, 0))
+		row("certlet CPU", "millicores", ownCPU, 0),
+		row("certlet memory, without the shared pages of the program", "MiB", memory, 0))
 	// Else each would take over as its leader stops.
 	for _, standby := range standbys {
 		standby.Stop()

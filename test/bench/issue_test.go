@@ -51,9 +51,9 @@ func measureThousand(b *testing.B) thousand {
 		return []figure{
 			{what: "1,000 ECDSA certificates from a cold start", unit: "s", certlet: cost.took, floor: floor(b, count, team).Seconds()},
 			{what: "API writes per certificate, Events included", unit: "writes", certlet: float64(len(own)) / count, gate: 2.1},
-			{what: "Peak memory in that run", unit: "MiB", certlet: memory, gate: 66, goal: 40},
-			{what: "Processor time in that run: the controller's", unit: "s", certlet: cost.own},
-			{what: "Processor time in that run: the control plane's", unit: "s", certlet: cost.controlPlane},
+			{what: "Peak memory with 1,000", unit: "MiB", certlet: memory, gate: 66, goal: 40},
+			{what: "Controller CPU time with 1,000", unit: "s", certlet: cost.own},
+			{what: "Control plane CPU time with 1,000", unit: "s", certlet: cost.controlPlane},
 		}
 	})
 	return thousand{all[0], all[1], all[2], all[3], all[4]}

@@ -34,7 +34,7 @@ func BenchmarkBesideLastRelease(b *testing.B) {
 			costs[isBaseline] = cost
 		}
 		return []figure{
-			{what: "That cold start beside the last release, which is the peer", unit: "s", certlet: costs[false].took, peer: costs[true].took},
+			{what: "A cold start with 1,000; the peer is the last release", unit: "s", certlet: costs[false].took, peer: costs[true].took},
 			{what: "Controller CPU time beside the last release", unit: "s", certlet: costs[false].own, peer: costs[true].own},
 			{what: "Peak memory beside the last release", unit: "MiB", certlet: memory[false], peer: memory[true]},
 		}

@@ -145,7 +145,7 @@ func BenchmarkSigner(b *testing.B) {
 		return []figure{
 			{what: what + "step-ca", unit: "ms", certlet: ms(interval), peer: ms(step.interval(team))},
 			{what: what + "Vault", unit: "ms", certlet: ms(interval), peer: ms(pki.interval(team))},
-			{what: "The 99th percentile of its answers at half that load", unit: "ms", certlet: ms(own.percentile99(team, 2*interval)),
+			{what: "Signer latency at half load, 99th percentile", unit: "ms", certlet: ms(own.percentile99(team, 2*interval)),
 				gate: 40, goal: 20},
 		}
 	})

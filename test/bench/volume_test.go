@@ -35,8 +35,8 @@ func BenchmarkTenThousand(b *testing.B) {
 		last = certlet
 		return []figure{
 			{what: "10,000 certificates from a cold start", unit: "s", certlet: cost.took, floor: floor(b, count, team).Seconds()},
-			{what: "Processor time with 10,000: the controller's", unit: "s", certlet: cost.own},
-			{what: "Processor time with 10,000: the control plane's", unit: "s", certlet: cost.controlPlane},
+			{what: "Controller CPU time with 10,000", unit: "s", certlet: cost.own},
+			{what: "Control plane CPU time with 10,000", unit: "s", certlet: cost.controlPlane},
 			{what: "Peak memory with 10,000", unit: "MiB", certlet: memory, gate: 190, goal: 110},
 		}
 	})
@@ -56,7 +56,7 @@ func BenchmarkTenThousand(b *testing.B) {
 		b.Errorf("a restart made %d writes and GETs, such as %s", len(beyond), beyond[0])
 	}
 	certlet.Stop()
-	record(b, figure{what: "Writes and GETs, but for the Lease, on a restart with 10,000", unit: "requests", certlet: float64(len(beyond))})
+	record(b, figure{what: "Writes and GETs on a restart with 10,000, without the Lease", unit: "requests", certlet: float64(len(beyond))})
 }
 
 func BenchmarkBesideUnrelatedSecrets(b *testing.B) {
@@ -64,7 +64,7 @@ func BenchmarkBesideUnrelatedSecrets(b *testing.B) {
 	putUnrelated(team)
 	certlet, _ := coldStart(team, 1)
 	f := figure{what: "Memory beside 2,000 unrelated Secrets of 50 kB", unit: "MiB", certlet: peakMiB(certlet.PID()), gate: 47, goal: 40}
-	own := figure{what: "Of that, not the program's own pages", unit: "MiB", certlet: ownMiB(certlet.PID())}
+	own := figure{what: "Memory beside those Secrets, without the program's pages", unit: "MiB", certlet: ownMiB(certlet.PID())}
 	if p := newPeer(b); p != nil {
 		putUnrelated(p.team)
 		p.startWithOne()
