@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
@@ -45,6 +46,8 @@ type agent struct {
 	Config
 	files  directory
 	latest *latest
+	// unseen says once that no port shows a certificate.
+	unseen sync.Once
 }
 
 // Run keeps the certificate until ctx ends.
@@ -131,6 +134,10 @@ func (a *agent) renew(ctx context.Context) (*identity, error) {
 	renewed, err := a.request(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("asking %s: %w", a.Server, err)
+	}
+	// A pod's users cannot change, and during an upgrade or a rollback a replica may answer that does not report them.
+	if previous, _ := a.latest.get(); previous != nil && previous.oneUser {
+		renewed.oneUser = true
 	}
 	if err := a.files.save(renewed, a.Formats); err != nil {
 		return nil, fmt.Errorf("saving the certificate: %w", err)

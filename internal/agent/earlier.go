@@ -17,9 +17,11 @@ import (
 const (
 	// maxEarlier is how many replaced identities the sidecar remembers, besides any that is still served.
 	maxEarlier = 16
-	// These bound the time that a program gets to load a new identity, if there is a reason not to wait long.
+	// shortestGrace is the least time between two looks for an identity that no port has shown.
 	shortestGrace = 2 * time.Second
-	distrustGrace = 30 * time.Second
+	// urgentGrace is the time that a program gets to load a new identity if the last one has failed, or is about to.
+	// It is enough for a program that looks at its files once a minute.
+	urgentGrace = 90 * time.Second
 )
 
 // earlier is an identity that has been replaced, and that a program may still serve.
@@ -30,6 +32,8 @@ type earlier struct {
 	StaleFrom time.Time `json:"staleFrom"`
 	// LookAt is when to look for it next. It is zero once no port has served it.
 	LookAt time.Time `json:"lookAt,omitzero"`
+	// Unanswered counts the looks in a row at which a port did not answer.
+	Unanswered int `json:"unanswered,omitempty"`
 }
 
 // history is the identities that have been replaced, oldest first.
@@ -45,12 +49,12 @@ func fingerprint(cert *x509.Certificate) string {
 // A program gets a third of the time that the previous identity has left. That is long enough for one that looks at its files
 // now and then, and leaves two thirds in which to replace the replicas one by one.
 func (h history) with(previous, current *identity, now time.Time) history {
-	grace := previous.expires().Sub(now) / 3
-	if _, _, err := x509svid.Verify(previous.svid.Certificates, current.roots); err != nil {
-		// It has expired or its root was withdrawn, so peers refuse it already.
-		grace = min(grace, distrustGrace)
+	grace := min(urgentGrace, current.expires().Sub(now)/6)
+	// If it has expired or its root was withdrawn, peers refuse it already.
+	if _, _, err := x509svid.Verify(previous.svid.Certificates, current.roots); err == nil {
+		grace = max(grace, previous.expires().Sub(now)/3)
 	}
-	staleFrom := now.Add(max(grace, shortestGrace)).Round(0)
+	staleFrom := now.Add(grace).Round(0)
 
 	if len(h) >= maxEarlier {
 		oldestDone := max(slices.IndexFunc(h, func(e earlier) bool { return e.LookAt.IsZero() }), 0)

@@ -15,8 +15,12 @@ import (
 	"github.com/certlet/certlet/internal/retry"
 )
 
-// reportTries is how often a report is sent before the next round. A standby refuses it, and each try may reach another replica.
-const reportTries = 5
+const (
+	// reportTries is how often a report is sent before the next round. A standby refuses it, and each try may reach another replica.
+	reportTries = 5
+	// maxUnanswered is how often the sidecar looks again because a port did not answer. The port may be busy, or may never speak TLS.
+	maxUnanswered = 3
+)
 
 // watchPorts shakes hands with the pod's own ports near the end of each identity that was replaced, and reports to certlet
 // if one still serves it. It returns nil when ctx ends.
@@ -57,7 +61,7 @@ type sighting struct {
 // look shakes hands with every port, reports the oldest identity that is stale, and notes in the history when to look again.
 func (a *agent) look(ctx context.Context, replaced history, current *identity) {
 	sightings := a.shakeHands(ctx, current)
-	unanswered := slices.ContainsFunc(sightings, func(s sighting) bool { return errors.Is(s.err, handshake.ErrNoAnswer) })
+	unanswered := slices.ContainsFunc(sightings, func(s sighting) bool { return handshake.MayPass(s.err) })
 	now := time.Now().Round(0)
 
 	var stale *sighting
@@ -68,20 +72,30 @@ func (a *agent) look(ctx context.Context, replaced history, current *identity) {
 		case now.Before(e.StaleFrom):
 			// The program still has time to load its successor.
 		case served >= 0:
+			e.Unanswered = 0
 			e.LookAt = now.Add(reportInterval(e.NotAfter.Sub(now)))
 			// If the CA ends with the earlier identity, then so does the present one, and a new pod would gain nothing.
 			if stale == nil && !current.expires().Equal(e.NotAfter) {
 				stale = &sightings[served]
 			}
-		case unanswered && e.LookAt.Equal(e.StaleFrom):
-			// A busy program gets a second handshake.
-			e.LookAt = now.Add(max(e.NotAfter.Sub(now)/3, shortestGrace))
-		case !now.Before(e.LookAt):
+		case e.LookAt.IsZero() || now.Before(e.LookAt):
+			// This look was for another identity.
+		case unanswered && e.Unanswered < maxUnanswered:
+			e.Unanswered++
+			e.LookAt = now.Add(max(e.NotAfter.Sub(now)/4, shortestGrace))
+		default:
 			e.LookAt = time.Time{}
 		}
 	}
 	if stale != nil {
 		a.reportStale(ctx, *stale)
+	}
+	sawTLS := slices.ContainsFunc(sightings, func(s sighting) bool { return s.leaf != nil })
+	if !sawTLS && !a.Reload.Acts() {
+		a.unseen.Do(func() {
+			a.Log.Warn("No port of this pod completes a TLS handshake, so certlet cannot tell whether the program loads each renewal. "+
+				"If it is a TLS server, set certlet.io/reload", "port", sightings[0].endpoint.Port(), "err", sightings[0].err)
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -51,7 +52,7 @@ func (p *pod) withShortIdentity(ca *testCA) *identity {
 
 func TestReportsAPortThatServesAnEarlierIdentityAlsoAfterARestart(t *testing.T) {
 	ca := newCA()
-	p := newPod(t, ca, time.Hour)
+	p := newPod(t, ca, 12*time.Second)
 	first := p.withShortIdentity(ca)
 	p.serve(p.stored)
 	port, _ := p.serve(func() *tls.Certificate { return certificateOf(first) })
@@ -75,7 +76,7 @@ func TestReportsAPortThatServesAnEarlierIdentityAlsoAfterARestart(t *testing.T) 
 
 func TestReportsNothingWithoutProof(t *testing.T) {
 	ca := newCA()
-	p := newPod(t, ca, time.Hour)
+	p := newPod(t, ca, 12*time.Second)
 	p.withShortIdentity(ca)
 	_, handshakes := p.serve(p.stored)
 	// A proxy's port shows another pod's identity, which has the same SPIFFE ID.
@@ -94,6 +95,31 @@ func TestReportsNothingWithoutProof(t *testing.T) {
 	}
 }
 
+func TestAPortThatHangsUpOnceIsLookedAtAgain(t *testing.T) {
+	ca := newCA()
+	p := newPod(t, ca, 12*time.Second)
+	first := p.withShortIdentity(ca)
+	p.serve(func() *tls.Certificate { return certificateOf(first) })
+	var dials atomic.Int32
+	dial := p.Dial
+	p.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if address == p.endpoints[0].String() && dials.Add(1) == 1 {
+			return nil, errors.New("connection refused")
+		}
+		return dial(ctx, network, address)
+	}
+	p.start()
+
+	select {
+	case report := <-p.reports:
+		if !report.NotAfter.Equal(first.expires()) {
+			t.Errorf("got the report %+v", report)
+		}
+	case <-time.After(time.Minute):
+		t.Fatal("there was no report")
+	}
+}
+
 func TestTheTimeThatAProgramGets(t *testing.T) {
 	ca, now := newCA(), time.Now()
 	for name, c := range map[string]struct {
@@ -101,8 +127,8 @@ func TestTheTimeThatAProgramGets(t *testing.T) {
 		want     time.Duration
 	}{
 		"a third of what is left":     {ca.identity(30 * time.Minute), 10 * time.Minute},
-		"little if the root has gone": {newCA().identity(30 * time.Minute), distrustGrace},
-		"the least if it has expired": {ca.identity(-time.Second), shortestGrace},
+		"little if the root has gone": {newCA().identity(30 * time.Minute), urgentGrace},
+		"as much if it has expired":   {ca.identity(-time.Second), urgentGrace},
 	} {
 		got := history(nil).with(c.previous, ca.identity(time.Hour), now).nextLook().Sub(now)
 		if (got - c.want).Abs() > 5*time.Second {

@@ -56,6 +56,11 @@ func Served(ctx context.Context, dial network.DialFunc, target Target) ([]*x509.
 
 var errHungUp = fmt.Errorf("%w: it closed the connection", ErrNoTLS)
 
+// MayPass reports whether an error of Served can come from a TLS server that is only busy or restarting.
+func MayPass(err error) bool {
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrNoAnswer) || errors.Is(err, errHungUp)
+}
+
 // greeting is what a protocol exchanges before the handshake.
 type greeting func(net.Conn) error
 

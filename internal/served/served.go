@@ -8,13 +8,11 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/daemon/observe"
+	"github.com/certlet/certlet/internal/pods"
 )
 
 // Controller is the name of the controller that makes the findings.
 const Controller = "probes"
-
-// Workload is a Deployment, StatefulSet or DaemonSet.
-type Workload struct{ Kind, Name string }
 
 // Finding is what is amiss with the pods of a workload. The zero value means that nothing is, or that it is too early to say.
 type Finding struct {
@@ -35,11 +33,11 @@ type Findings struct {
 type ofSecret struct {
 	// chain is a hash of the tls.crt that the pods were judged by.
 	chain     string
-	workloads map[Workload]Finding
+	workloads map[pods.Workload]Finding
 }
 
 // Set replaces the findings for a Secret. chain is its tls.crt.
-func (f *Findings) Set(secret string, chain []byte, workloads map[Workload]Finding) {
+func (f *Findings) Set(secret string, chain []byte, workloads map[pods.Workload]Finding) {
 	var next ofSecret
 	if len(workloads) > 0 {
 		next = ofSecret{chain: names.Hash(chain), workloads: workloads}
@@ -66,7 +64,7 @@ func (f *Findings) swap(secret string, next ofSecret) (previous ofSecret) {
 
 // Of returns the finding for a workload, provided that it was made for this tls.crt. As with a cache, the sync that calls it runs
 // again when the answer changes.
-func (f *Findings) Of(ctx context.Context, secret string, chain []byte, workload Workload) Finding {
+func (f *Findings) Of(ctx context.Context, secret string, chain []byte, workload pods.Workload) Finding {
 	f.readers.Subscribe(ctx, observe.Query{Value: secret})
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -131,8 +132,14 @@ func TestRecipesThroughFiveRenewalsAndARotation(t *testing.T) {
 	}
 	for name, port := range ports {
 		team.awaitRollout(name)
-		if now := team.pods(name)[0].Name; now != podsAtStart[name] {
-			t.Errorf("pod %s was replaced by %s", podsAtStart[name], now)
+		now := team.pods(name)[0]
+		if now.Name != podsAtStart[name] {
+			t.Errorf("pod %s was replaced by %s", podsAtStart[name], now.Name)
+		}
+		for _, container := range slices.Concat(now.Status.InitContainerStatuses, now.Status.ContainerStatuses) {
+			if container.RestartCount > 0 {
+				t.Errorf("container %s of pod %s has restarted", container.Name, now.Name)
+			}
 		}
 		if string(rig.Must(team.servedAt(name, port)).AuthorityKeyId) == string(first[name].AuthorityKeyId) {
 			t.Errorf("%s still serves a certificate of the first CA", name)

@@ -61,7 +61,7 @@ func converse(client, server tenant) conversation {
 	return conversation{client, server}
 }
 
-// A handshake has what each side saw of the other's certificate.
+// An exchange has what each side saw of the other's certificate.
 type exchange struct{ client, server leaf }
 
 type leaf struct {

@@ -116,6 +116,9 @@ func (p csiPod) review(csi documents.Node) (notes []string, _ error) {
 }
 
 func (p csiPod) reviewAttribute(key, value string) (note string, _ error) {
+	if key == "pkcs12-enable" && !strings.EqualFold(value, "false") {
+		return "", fmt.Errorf("remove the pkcs12 attributes, and annotate the pod template with %s: pkcs12", names.IdentityFormatsAnnotation)
+	}
 	if only, fixed := fixedAttributes[key]; fixed {
 		matches := strings.EqualFold(value, only)
 		if strings.HasSuffix(key, "-file") {

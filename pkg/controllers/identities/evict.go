@@ -4,45 +4,31 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/daemon/quota"
-	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// slowReplacement is how long a replica may take to be replaced before the pods that wait for it say so.
-const slowReplacement = 2 * time.Minute
-
 // evictor evicts the pods of each workload one at a time.
 type evictor struct {
 	env controllers.Env
-	// turn has one slot, which also guards last.
-	turn *quota.Slots
-	// last has each workload's recent eviction, by the UID of the pods' controller.
-	last map[types.UID]eviction
-}
-
-// eviction bridges the moment in which an evicted pod has gone and its replacement does not exist yet.
-type eviction struct {
-	at time.Time
-	// replicas is how many the workload had before.
-	replicas int
+	// turn has one slot, which also guards queues.
+	turn   *quota.Slots
+	queues map[pods.Workload]*queue
 }
 
 func newEvictor(env controllers.Env) *evictor {
-	return &evictor{env: env, turn: quota.NewSlots(1), last: map[types.UID]eviction{}}
+	return &evictor{env: env, turn: quota.NewSlots(1), queues: map[pods.Workload]*queue{}}
 }
 
-// evictInTurn evicts a pod that has a controller, unless another replica is being replaced. It returns the cause and the remedy of
+// evictInTurn evicts a pod that has a controller, unless another replica goes first. It returns the cause and the remedy of
 // what keeps the pod from being evicted. That is "" if the pod was evicted, or if its turn will come soon.
 func (e *evictor) evictInTurn(ctx context.Context, pod *corev1.Pod, report signing.StaleReport) (obstacle string, _ error) {
 	release := e.turn.Await(ctx, "")
@@ -52,62 +38,46 @@ func (e *evictor) evictInTurn(ctx context.Context, pod *corev1.Pod, report signi
 	defer release()
 
 	now := e.env.Clock.Now()
-	maps.DeleteFunc(e.last, func(_ types.UID, old eviction) bool { return now.Sub(old.at) > slowReplacement })
+	maps.DeleteFunc(e.queues, func(_ pods.Workload, q *queue) bool { return q.forgetOld(now) })
+	workload := pods.WorkloadOf(pod)
+	if e.queues[workload] == nil {
+		e.queues[workload] = newQueue()
+	}
+	q := e.queues[workload]
 
-	workload := metav1.GetControllerOf(pod).UID
-	replicas, err := e.replicasOf(ctx, workload, suspectFrom(report))
-	switch {
-	case err != nil:
+	q.join(pod.Name, report, now)
+	if !q.isNext(pod.Name) {
+		return q.whyLate(report, now), nil
+	}
+	replicas, err := e.replicasOf(ctx, workload)
+	if err != nil {
+		q.leave(pod.Name)
 		return explainRefusal(err)
-	case replicas.changing != "" && (now.Sub(replicas.since) > slowReplacement || now.After(report.NotAfter)):
-		return fmt.Sprintf("certlet evicts this pod only once its fellow replica %s is ready or gone; see why it is not with: "+
-			"kubectl describe pod %[1]s", replicas.changing), nil
-	case replicas.changing != "" || replicas.count < e.last[workload].replicas:
-		return "", nil
+	}
+	if !q.mayEvict(replicas, report, now) {
+		return q.whyLate(report, now), nil
 	}
 
+	// A refusal may be for this pod alone, so the pod makes way for the next whether or not it is evicted.
+	q.leave(pod.Name)
 	if err := e.evict(ctx, pod); err != nil {
 		return explainRefusal(err)
 	}
-	e.last[workload] = eviction{at: now, replicas: replicas.count}
+	q.noteEviction(pod.Name, len(replicas), report, now)
 	e.env.Events.Normal(ctx, controllers.Ref("v1", "Pod", pod), "Evicted", "evicted the pod, so that a new one serves a current identity")
 	return "", nil
 }
 
-// replicas is the state of a workload's pods.
-type replicas struct {
-	count int
-	// changing names a pod that is being deleted, or a replacement that is not ready yet. since is when that began.
-	changing string
-	since    time.Time
-}
-
-// replicasOf overlooks a pod that is not ready if it was created before newFrom. Waiting for a replica that has long been broken
-// would only let the others expire too.
-func (e *evictor) replicasOf(ctx context.Context, workload types.UID, newFrom time.Time) (replicas, error) {
-	var found replicas
+// replicasOf overlooks a pod that should long have ended, as one on a lost node has. Waiting for it would let the others expire.
+func (e *evictor) replicasOf(ctx context.Context, workload pods.Workload) ([]replica, error) {
+	longAgo := e.env.Clock.Now().Add(-slowReplacement)
+	var found []replica
 	err := eachPod(ctx, e.env, func(pod *corev1.Pod) {
-		if owner := metav1.GetControllerOf(pod); owner == nil || owner.UID != workload {
-			return
-		}
-		found.count++
-		switch {
-		case pod.DeletionTimestamp != nil:
-			found.changing = pod.Name
-			found.since = pod.DeletionTimestamp.Time
-		case !pods.Ready(pod) && pod.CreationTimestamp.After(newFrom):
-			found.changing = pod.Name
-			found.since = pod.CreationTimestamp.Time
+		if pods.WorkloadOf(pod) == workload && !ended(pod, longAgo) {
+			found = append(found, replica{name: pod.Name, created: pod.CreationTimestamp.Time, deleted: pod.DeletionTimestamp, ready: pods.Ready(pod)})
 		}
 	})
 	return found, err
-}
-
-// suspectFrom returns from when on a new replica may be the replacement of one that had the same trouble as the reporting pod.
-// The replicas that started along with that pod are older.
-func suspectFrom(report signing.StaleReport) time.Time {
-	issued := report.NotBefore.Add(pki.Backdate)
-	return issued.Add(report.NotAfter.Sub(issued) / 10)
 }
 
 func (e *evictor) evict(ctx context.Context, pod *corev1.Pod) error {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/internal/listener"
@@ -30,7 +31,9 @@ func (c *controller) healthLoop() controllers.Loop {
 
 func (c *controller) syncHealth(ctx context.Context, _ string) error {
 	stuck := c.stuck.all(ctx)
+	c.refusals.Subscribe(ctx, observe.Query{}).Saw(true)
 	err := c.checkSigning(ctx)
+	c.allAllowed.Store(err == nil)
 	problem := controllers.AsProblem(err)
 	if err != nil && problem == nil {
 		return err
@@ -52,6 +55,15 @@ func (c *controller) syncHealth(ctx context.Context, _ string) error {
 	}
 	c.env.Objects.SetRemark(listener.CertificateID(c.env.Instance), remark)
 	return nil
+}
+
+// noteRefusal has the running pods checked again if a policy has refused one. The pods are not watched, so this is how the health
+// loop hears of a pod that is new or has other labels.
+func (c *controller) noteRefusal(err error) {
+	problem := controllers.AsProblem(err)
+	if problem != nil && problem.Reason == policy.Denied && c.allAllowed.Swap(false) {
+		c.refusals.Notify(observe.Query{}, "")
+	}
 }
 
 // checkSigning returns a Problem if no pod could get an identity now, or if a running pod could not renew its own.

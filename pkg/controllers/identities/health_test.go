@@ -1,6 +1,7 @@
 package identities_test
 
 import (
+	"crypto/x509"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/testing/controllertest"
 )
 
@@ -50,6 +52,23 @@ func TestStatusFollowsThePolicyWithNoRenewal(t *testing.T) {
 		s.Pass(2 * time.Minute)
 		s.Succeeds("status")
 		s.Quietly(func() { s.Pass(time.Hour) })
+	}, withIdentities, clusterDomain)
+}
+
+func TestStatusHearsOfANewPodThatIsRefused(t *testing.T) {
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		s.Pass(time.Second)
+		s.AnnotateSecret("certlet-ca", names.PolicyAnnotation, `[{dnsNames: ["**"], commonNames: ["*"], uris: ["`+spiffeID+`-other"]}]`)
+		s.Pass(time.Second)
+		s.Succeeds("status", "certlet-signer")
+
+		s.Put(replica("shop", "ReplicaSet"))
+		request := signing.IdentityRequest{CSR: s.CSR(x509.CertificateRequest{})}
+		if _, err := signing.Call[signing.Identity](s.Context(), callerOf(s.Scene, "shop"), signing.IdentityPath, request); err == nil {
+			t.Fatal("the pod got an identity")
+		}
+		s.Pass(time.Second)
+		s.ExpectText(s.Exits(2, "status"), "pod shop cannot get or renew its identity")
 	}, withIdentities, clusterDomain)
 }
 

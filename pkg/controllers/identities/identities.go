@@ -1,15 +1,18 @@
 // Package identities gives each pod of the namespace a certificate for a key that never leaves it.
 //
 // It checks that the caller's pod exists (caller.go), takes every name from that pod and the Services (names.go), and signs (sign.go).
-// It replaces a pod whose program goes on serving an earlier identity (stale.go, evict.go). For alerts, it notes when each pod should
-// renew (renewals.go). For certlet status, it says whether pods can get their identities (health.go).
+// It replaces a pod whose program goes on serving an earlier identity (stale.go, queue.go, evict.go). For alerts, it notes when each
+// pod should renew (renewals.go). For certlet status, it says whether pods can get their identities (health.go).
 package identities
 
 import (
+	"sync/atomic"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/builtin"
+	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/listener"
 	"github.com/certlet/certlet/internal/pods"
@@ -52,6 +55,9 @@ type controller struct {
 	renewals   *renewals
 	stuck      *stuckPods
 	evictor    *evictor
+	// allAllowed means that the health loop has found no pod that is refused. The first refusal after that wakes it through refusals.
+	allAllowed atomic.Bool
+	refusals   observe.Readers
 }
 
 func build(env builtin.Env, o *options) controllers.Controller {
@@ -82,5 +88,5 @@ func build(env builtin.Env, o *options) controllers.Controller {
 		Serve:     c.handleStale,
 	}.AddTo(env.Listener)
 
-	return controllers.Controller{Loops: []controllers.Loop{c.healthLoop()}, Serve: c.renewals.forgetEnded}
+	return controllers.Controller{Loops: []controllers.Loop{c.healthLoop()}, Serve: c.followRenewals}
 }

@@ -59,3 +59,8 @@ func (o *options) check() error {
 func (o *options) identities(namespace, clusterDomain string) issuer.PodIdentities {
 	return issuer.PodIdentities{TrustDomain: cmp.Or(o.trustDomain, namespace+"."+clusterDomain), Issuer: o.issuer}
 }
+
+// lifetime returns how long an identity lasts. asked is zero if the pod has not asked for a lifetime.
+func (o *options) lifetime(asked time.Duration) time.Duration {
+	return min(cmp.Or(asked, o.duration), o.maxDuration)
+}

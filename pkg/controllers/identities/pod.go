@@ -27,6 +27,10 @@ func endpointsOf(pod *corev1.Pod, services []*corev1.Service) []netip.AddrPort {
 		return nil
 	}
 
+	if pod.Spec.HostNetwork {
+		// A Service could name any port of the node.
+		services = nil
+	}
 	declared := pods.DeclaredPorts(&pod.Spec)
 	ports := pods.TargetPorts(services, declared)
 	for _, port := range declared {

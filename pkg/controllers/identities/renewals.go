@@ -9,8 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/daemon/metrics"
+	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/internal/retry"
 	"github.com/certlet/certlet/pkg/controllers"
 )
@@ -40,7 +43,7 @@ func newRenewals(env controllers.Env) *renewals {
 	return &renewals{env: env, added: make(chan struct{}, 1), byPod: map[string]renewal{}}
 }
 
-// note records that a pod has just got an identity.
+// note records that a pod has an identity which ends by notAfter.
 func (r *renewals) note(pod *corev1.Pod, notAfter time.Time) {
 	now := r.env.Clock.Now()
 	// The sidecar renews before half of the time has passed.
@@ -63,6 +66,22 @@ func (r *renewals) series() []metrics.Time {
 		all = append(all, metrics.Time{Labels: []string{name}, At: noted.due})
 	}
 	return all
+}
+
+// followRenewals expects each pod that runs already to renew in its time. Without that, the alert would be silent if no pod could reach
+// the new replicas after a rollout. It returns nil when ctx ends.
+func (c *controller) followRenewals(ctx context.Context) error {
+	err := eachPod(ctx, c.env.Env, func(pod *corev1.Pod) {
+		asked, err := pods.ParseIdentityDuration(pod.Annotations[names.IdentityDurationAnnotation])
+		if err == nil && pods.HasSidecar(pod) && pod.Status.Phase == corev1.PodRunning {
+			c.renewals.note(pod, c.env.Clock.Now().Add(c.options.lifetime(asked)))
+		}
+	})
+	// The daemon has warned at its start if it may not list pods.
+	if err != nil && !apierrors.IsForbidden(err) && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Could not list the pods, so no alert will fire for one that never reaches this replica")
+	}
+	return c.renewals.forgetEnded(ctx)
 }
 
 // forgetEnded drops the pods that have not come back because they have ended. It returns nil when ctx ends.

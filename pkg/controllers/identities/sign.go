@@ -1,7 +1,6 @@
 package identities
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -38,6 +37,7 @@ func (c *controller) sign(ctx context.Context, call listener.Call[signing.Identi
 
 	response, err := c.env.Gate.IssueFor(ctx, from, request, csr)
 	if err != nil {
+		c.noteRefusal(err)
 		return none, err
 	}
 	c.renewals.note(pod, response.Cert.NotAfter)
@@ -73,7 +73,7 @@ func (c *controller) requestFor(ctx context.Context, pod *corev1.Pod, from *issu
 	if javaRefuses(template, from.Issuer) {
 		template.Subject = nil
 	}
-	template.Lifetime = min(cmp.Or(asked, c.options.duration), c.options.maxDuration) + pki.Backdate
+	template.Lifetime = c.options.lifetime(asked) + pki.Backdate
 	template.KeyUsage = x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	return issuer.Request{Requester: issuer.PodRequester{Namespace: pod.Namespace, Name: pod.Name}, Template: template}, nil

@@ -60,16 +60,16 @@ func (c *controller) handleStale(ctx context.Context, call listener.Call[signing
 
 // whyNeverEvicted returns the cause and the remedy if a pod must not be evicted, and otherwise "".
 func whyNeverEvicted(pod *corev1.Pod, report signing.StaleReport) string {
-	owner := metav1.GetControllerOf(pod)
 	switch {
 	case report.Reloads:
 		return "the reload has had no effect; check " + names.ReloadAnnotation + ", and see why with: kubectl logs " + pod.Name + " -c certlet-agent"
 	case strings.EqualFold(strings.TrimSpace(pod.Annotations[names.ReloadAnnotation]), "none"):
 		return "the program has not reloaded by itself; restart the pod, or " + howToReload
-	case owner == nil:
+	case metav1.GetControllerOf(pod) == nil:
 		return "certlet evicts no pod that nothing would replace; restart it, or " + howToReload
-	case owner.Kind == "Job":
-		return "certlet evicts no pod of a Job; give it a longer " + names.IdentityDurationAnnotation + ", or " + howToReload
+	case pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure:
+		return "certlet evicts no pod that runs to completion, such as a Job's; give it a longer " + names.IdentityDurationAnnotation +
+			", or " + howToReload
 	}
 	return ""
 }

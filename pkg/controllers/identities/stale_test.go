@@ -40,6 +40,14 @@ func notReadyFor(age time.Duration) func(*corev1.Pod) {
 	}
 }
 
+// ofTemplate makes a pod one of the Deployment shop.
+func ofTemplate(hash string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.Labels = map[string]string{"pod-template-hash": hash}
+		pod.OwnerReferences[0].Name = "shop-" + hash
+	}
+}
+
 func staleReport() signing.StaleReport {
 	return signing.StaleReport{Port: 8443, NotBefore: time.Now().Add(-41 * time.Minute), NotAfter: time.Now().Add(20 * time.Minute)}
 }
@@ -78,7 +86,7 @@ func TestAStaleReport(t *testing.T) {
 	const evicts = "certlet evicts this pod, one replica at a time. To avoid that, set certlet.io/reload"
 
 	for _, c := range []struct {
-		name, kind  string
+		name        string
 		edit, other func(*corev1.Pod)
 		reloads     bool
 		refusal     error
@@ -95,7 +103,16 @@ func TestAStaleReport(t *testing.T) {
 			pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(time.Minute)))
 		}},
 		{name: "a slow replacement is named", other: notReadyFor(5 * time.Minute), says: "fellow replica other is ready or gone", stuck: true},
-		{name: "a Job's pod stays", kind: "Job", says: "no pod of a Job", stuck: true},
+		{name: "a pod on a lost node does not hold it up", says: evicts, evicted: true, other: func(pod *corev1.Pod) {
+			pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-time.Hour)))
+		}},
+		{name: "it waits for a replacement in another ReplicaSet", says: evicts, edit: ofTemplate("a"), other: func(pod *corev1.Pod) {
+			ofTemplate("b")(pod)
+			notReadyFor(time.Second)(pod)
+		}},
+		{name: "a pod that runs to completion stays", says: "no pod that runs to completion", stuck: true, edit: func(pod *corev1.Pod) {
+			pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+		}},
 		{name: "a pod with no controller stays", edit: func(pod *corev1.Pod) { pod.OwnerReferences = nil }, says: "would replace", stuck: true},
 		{name: "a pod that says none stays", edit: annotated(" None"), says: "has not reloaded by itself", stuck: true},
 		{name: "a pod that is reloaded stays", reloads: true, says: "the reload has had no effect", stuck: true},
@@ -106,12 +123,8 @@ func TestAStaleReport(t *testing.T) {
 			controllertest.RunStory(t, func(s *controllertest.Story) {
 				server := &evictions{refusal: c.refusal}
 				server.serve(s.Scene)
-				kind := "ReplicaSet"
-				if c.kind != "" {
-					kind = c.kind
-				}
 				for name, edit := range map[string]func(*corev1.Pod){"shop": c.edit, "other": c.other} {
-					pod := replica(name, kind)
+					pod := replica(name, "ReplicaSet")
 					if edit != nil {
 						edit(pod)
 					}
@@ -162,6 +175,67 @@ func TestTheNextReplicaWaitsUntilTheLastHasItsReplacement(t *testing.T) {
 		s.Put(replica("shop", "StatefulSet"))
 		expectAfterReport("other", "shop other")
 	}, "--controllers=*,identities")
+}
+
+// workload is three stale replicas, whose identities end in the order of their names.
+type workload struct {
+	*controllertest.Story
+	server  *evictions
+	reports map[string]signing.StaleReport
+}
+
+// tellOfWorkload evicts the replica a. The identities last an hour, and were issued so long ago.
+func tellOfWorkload(t *testing.T, age time.Duration, tale func(workload)) {
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		w := workload{Story: s, server: new(evictions), reports: map[string]signing.StaleReport{}}
+		w.server.serve(s.Scene)
+		for i, name := range []string{"a", "b", "c"} {
+			s.Put(replica(name, "ReplicaSet"))
+			issued := time.Now().Add(time.Duration(i)*time.Second - age)
+			w.reports[name] = signing.StaleReport{Port: 8443, NotBefore: issued.Add(-time.Minute), NotAfter: issued.Add(time.Hour)}
+		}
+		s.Pass(time.Second)
+		w.expectAfter(time.Second, "a", "a")
+		s.Must(s.Client.CoreV1().Pods(controllertest.Namespace).Delete(s.Context(), "a", *metav1.NewDeleteOptions(0)))
+		tale(w)
+	}, "--controllers=*,identities")
+}
+
+// expectAfter lets some pods report for a time, and checks which have been evicted. It returns the last answer.
+func (w workload) expectAfter(period time.Duration, evicted string, reporting ...string) (answer string) {
+	w.T.Helper()
+	for end := time.Now().Add(period); time.Now().Before(end); w.Pass(min(period, signing.StaleReportInterval)) {
+		for _, pod := range reporting {
+			answer = report(w.Scene, pod, w.reports[pod])
+		}
+	}
+	if got := strings.Join(w.server.of, " "); got != evicted {
+		w.T.Fatalf("it has evicted %q, want %q", got, evicted)
+	}
+	return answer
+}
+
+func TestAReplacementIsWaitedForSoonAfterAnIdentityWasIssued(t *testing.T) {
+	tellOfWorkload(t, 2*time.Minute, func(w workload) {
+		w.Put(replica("new", "ReplicaSet", notReadyFor(0)))
+		w.ExpectText(w.expectAfter(5*time.Minute, "a", "b", "c"), "fellow replica new is ready or gone")
+	})
+}
+
+func TestAMissingReplacementStopsEvictionsUntilNearTheEnd(t *testing.T) {
+	tellOfWorkload(t, 40*time.Minute, func(w workload) {
+		w.ExpectText(w.expectAfter(14*time.Minute-time.Second, "a", "b", "c"), "no pod has replaced its fellow replica a")
+		w.Exits(2, "status")
+		w.expectAfter(time.Second, "a b", "b")
+	})
+}
+
+func TestTheReplicaThatExpiresFirstGoesNext(t *testing.T) {
+	tellOfWorkload(t, 50*time.Minute, func(w workload) {
+		w.ExpectText(w.expectAfter(time.Second, "a", "b", "c"), "may not reach this pod in time")
+		w.Put(replica("new", "ReplicaSet"))
+		w.expectAfter(time.Second, "a b", "c", "b")
+	})
 }
 
 func TestOnlyTheLeaderTakesAReport(t *testing.T) {

@@ -178,6 +178,15 @@ func TestWhatIsNoProofIsNeverFalse(t *testing.T) {
 			s.listen(1, 80, plainHTTP)
 			s.listen(1, 8443, s.reloading())
 		}, "Served=True"},
+		"a port that falls silent beside one that reloads": {func(s story) {
+			s.service(twoPorts)
+			s.listen(1, 8443, s.reloading())
+			serve := s.loadedOnce("web")
+			s.listen(1, 80, func(conn net.Conn) {
+				serve(conn)
+				serve = func(net.Conn) {}
+			})
+		}, "Served=Unknown Unreachable: port 80 of pod web-1 has stopped"},
 		"a closed port beside TLS": {func(s story) {
 			s.service(twoPorts)
 			s.listen(1, 8443, s.reloading())
@@ -195,6 +204,21 @@ func TestWhatIsNoProofIsNeverFalse(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheRenewalOfATwinDoesNotMakeACertificateStale(t *testing.T) {
+	tell(t, func(s story) {
+		s.PutObject(objects.Certificate, "twin", "{secretName: twin, dnsNames: ["+s.KeyPair("web").Leaf.DNSNames[0]+"]}")
+		s.Pass(time.Second)
+		s.listen(1, 8443, s.reloading())
+		s.pod("web", 1, func(pod *corev1.Pod) {
+			twin := corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "twin"}}
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: twin})
+		})
+		s.Pass(2 * delay)
+		s.renew()
+		s.ExpectCondition(objects.Certificate, "twin", "Served=Unknown OtherCertificate")
+	})
 }
 
 func TestOnlyAReadyPodsOwnAddressIsDialled(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 type state int
 
 const (
-	// noService means that no Service leads to the pod, so it has no port to judge.
+	// noService means that the pod has no port to judge.
 	noService state = iota
 	noTLS
 	otherCertificate
@@ -41,6 +41,8 @@ type verdict struct {
 
 func (s *survey) judge(t target) verdict {
 	switch {
+	case !isForServers(s.present):
+		return verdict{state: noService, text: "the certificate is only for clients, so no server's handshake shows it"}
 	case len(t.endpoints) == 0:
 		return verdict{state: noService, text: fmt.Sprintf("no Service leads to a TCP port of pod %s", t.Name)}
 	case !t.address.IsValid():
@@ -68,6 +70,8 @@ func (s *survey) judgeEndpoint(t target, e endpoint) verdict {
 		return verdict{state: waiting}
 	case errors.Is(seen.err, handshake.ErrUnreachable):
 		return verdict{state: unreachable, text: port + " cannot be reached; see that it listens, and that no NetworkPolicy keeps certlet's pods out"}
+	case seen.err != nil && seen.spokeTLS:
+		return verdict{state: unreachable, text: port + " has stopped completing TLS handshakes; see the pod's log"}
 	case errors.Is(seen.err, handshake.ErrNoAnswer):
 		return verdict{state: noTLS, text: port + " does not answer a TLS handshake"}
 	case seen.err != nil:
@@ -90,15 +94,16 @@ func (s *survey) heldBefore(seen *x509.Certificate, others []*x509.Certificate) 
 		return true
 	}
 	// A pod's identity has the names of its Services too, but no certificate of a Secret has its URI.
-	if seen.NotBefore.After(s.present.NotBefore) || len(seen.URIs) != len(s.present.URIs) || slices.ContainsFunc(others, seen.Equal) {
+	if seen.NotBefore.After(s.present.NotBefore) || len(seen.URIs) != len(s.present.URIs) {
 		return false
 	}
 
 	seenNames := sets.New(pki.Names(seen)...)
 	hasSameNames := func(cert *x509.Certificate) bool { return seenNames.Equal(sets.New(pki.Names(cert)...)) }
-	if hasSameNames(s.present) {
-		return true
+	if slices.ContainsFunc(others, hasSameNames) {
+		// It may be an earlier certificate of that other Secret, such as the RSA twin of an ECDSA certificate.
+		return false
 	}
 	sharesAName := seenNames.HasAny(pki.Names(s.present)...)
-	return sharesAName && bytes.Equal(seen.RawIssuer, s.present.RawIssuer) && !slices.ContainsFunc(others, hasSameNames)
+	return hasSameNames(s.present) || (sharesAName && bytes.Equal(seen.RawIssuer, s.present.RawIssuer))
 }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"net/netip"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/pods"
-	"github.com/certlet/certlet/internal/served"
 )
 
 // pod is what certlet caches of a Pod.
@@ -21,7 +18,7 @@ type pod struct {
 	metav1.ObjectMeta
 	// secrets are those of which the pod reads more than the roots.
 	secrets  []string
-	workload served.Workload
+	workload pods.Workload
 	ports    []corev1.ContainerPort
 	ready    bool
 	// address is the zero value unless the pod has an address of its own.
@@ -42,7 +39,7 @@ func newPod(from *corev1.Pod) *pod {
 	}
 
 	p.Labels = from.Labels
-	p.workload = workloadOf(from)
+	p.workload = pods.WorkloadOf(from)
 	p.ports = pods.DeclaredPorts(&from.Spec)
 	p.ready = pods.Ready(from)
 	p.address = ownAddress(from)
@@ -60,19 +57,6 @@ func ownAddress(p *corev1.Pod) netip.Addr {
 		return netip.Addr{}
 	}
 	return address
-}
-
-func workloadOf(p *corev1.Pod) served.Workload {
-	owner := metav1.GetControllerOf(p)
-	if owner == nil {
-		return served.Workload{}
-	}
-	// A Deployment names each ReplicaSet after itself and the hash of its template.
-	deployment, hashed := strings.CutSuffix(owner.Name, "-"+p.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-	if owner.Kind == "ReplicaSet" && hashed {
-		return served.Workload{Kind: "Deployment", Name: deployment}
-	}
-	return served.Workload{Kind: owner.Kind, Name: owner.Name}
 }
 
 // endpoint is a port of one run of a pod's containers.

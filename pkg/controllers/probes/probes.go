@@ -102,7 +102,12 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	s.follow(leaf, c.env.Clock.Now(), c.delay)
 	var targets []target
 	for _, p := range users {
-		targets = append(targets, target{pod: p, endpoints: c.endpointsOf(ctx, p), others: c.otherLeaves(ctx, p, name)})
+		t := target{pod: p}
+		if isForServers(leaf) {
+			t.endpoints = c.endpointsOf(ctx, p)
+			t.others = c.otherLeaves(ctx, p, name)
+		}
+		targets = append(targets, t)
 	}
 
 	s.shakeHands(ctx, c.env, targets)

@@ -14,6 +14,7 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/internal/served"
 )
 
@@ -23,7 +24,7 @@ const maxNamed = 5
 // report publishes the verdicts on the ready pods.
 func (c *controller) report(secret *corev1.Secret, s *survey, targets []target) {
 	byState := map[state][]verdict{}
-	findings := map[served.Workload]served.Finding{}
+	findings := map[pods.Workload]served.Finding{}
 	var soonest time.Time
 	for _, t := range targets {
 		if !t.ready {
@@ -40,7 +41,7 @@ func (c *controller) report(secret *corev1.Secret, s *survey, targets []target) 
 	c.env.Served.Set(secret.Name, secret.Data[corev1.TLSCertKey], findings)
 	c.setExpiry(secret.Name, expiry{certificate: s.certificate.Name, at: soonest})
 	remark, found := conditionOf(byState)
-	if !found || !isForServers(s.present) {
+	if !found {
 		c.env.Objects.RemoveRemark(s.certificate, objects.Served)
 		return
 	}

@@ -46,6 +46,8 @@ type sighting struct {
 	// leaf is nil if err is set.
 	leaf *x509.Certificate
 	err  error
+	// spokeTLS means that this handshake or an earlier one has shown a certificate, so a failure does not mean a port for plain text.
+	spokeTLS bool
 }
 
 // target is a pod that uses the Secret.
@@ -143,6 +145,7 @@ func (s *survey) shakeHands(ctx context.Context, env builtin.Env, targets []targ
 		return
 	}
 	for i, e := range due {
+		seen[i].spokeTLS = seen[i].leaf != nil || s.sightings[e].spokeTLS
 		s.sightings[e] = seen[i]
 	}
 }

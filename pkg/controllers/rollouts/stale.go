@@ -26,7 +26,7 @@ func (c *controller) restartIfStale(ctx context.Context, w *workload) error {
 	}
 
 	content, _ := w.compare(ctx, c.env.Clock.Now(), func(u use) (storage.Data, bool) { return c.written(ctx, u) })
-	var unknown error
+	var problem error
 	for _, u := range w.uses {
 		finding := c.findingFor(ctx, w, u)
 		if finding.Stale && w.differsIn(u, content) {
@@ -36,8 +36,12 @@ func (c *controller) restartIfStale(ctx context.Context, w *workload) error {
 			c.reportRestart(ctx, w, finding.Text)
 			return nil
 		}
+		if finding.Stale && w.rolledOut {
+			problem = controllers.Problemf("StillStale", "%s. certlet restarts a workload only once for each change of Secret %s; "+
+				"restart it with kubectl rollout restart, and check that the program reads that Secret", finding.Text, u.Name)
+		}
 		if !finding.Stale && finding.Text != "" {
-			unknown = controllers.Problemf("CannotProbe", `certlet cannot tell whether the pods load Secret %s, so it will not restart them: %s. `+
+			problem = controllers.Problemf("CannotProbe", `certlet cannot tell whether the pods load Secret %s, so it will not restart them: %s. `+
 				`To restart them at each renewal, write %s: "true"`, u.Name, finding.Text, names.RestartAnnotation)
 		}
 	}
@@ -45,7 +49,7 @@ func (c *controller) restartIfStale(ctx context.Context, w *workload) error {
 	if err := c.followRestart(ctx, w, w.running); err != nil {
 		return err
 	}
-	return unknown
+	return problem
 }
 
 // findingFor returns what the probes have found of the certificate that is now in a Secret.
@@ -57,7 +61,7 @@ func (c *controller) findingFor(ctx context.Context, w *workload, u use) served.
 	if secret == nil {
 		return served.Finding{}
 	}
-	return c.env.Served.Of(ctx, u.Name, secret.Data[corev1.TLSCertKey], served.Workload{Kind: c.kind, Name: w.Name})
+	return c.env.Served.Of(ctx, u.Name, secret.Data[corev1.TLSCertKey], pods.Workload{Kind: c.kind, Name: w.Name})
 }
 
 // differsIn reports whether a use has other content than at the last restart.
