@@ -30,6 +30,10 @@ func FromFile(name string, r io.Reader, passwords []string) ([]Subject, error) {
 	}
 
 	found := readPart(data, passwords)
+	if found.key == nil && bytes.Contains(withoutZeros(data), []byte("apiVersion")) {
+		found.caveat = "looks like a manifest, but no Secret, ConfigMap or kubeconfig could be read from it. " +
+			"It was only searched for certificates, and no key was checked; see that its YAML and its kind are right"
+	}
 	switch {
 	case len(found.certificates) > 0 || len(found.lists) > 0 || found.key != nil:
 		return []Subject{{Title: "File " + name, parts: []part{found}}}, nil
@@ -51,9 +55,9 @@ func fromManifests(data []byte, passwords []string) []Subject {
 		record, isRecord := records.OfSecret(name)
 		switch {
 		case kind == "Secret" && (!isRecord || record.InInventory):
-			subjects = append(subjects, FromData("Secret "+name, dataOf(obj.Get("data"), obj.Get("stringData")), passwords))
+			subjects = append(subjects, fromFields("Secret "+name, obj.Get("data"), obj.Get("stringData"), passwords))
 		case kind == "ConfigMap":
-			subjects = append(subjects, FromData("ConfigMap "+name, dataOf(obj.Get("binaryData"), obj.Get("data")), passwords))
+			subjects = append(subjects, fromFields("ConfigMap "+name, obj.Get("binaryData"), obj.Get("data"), passwords))
 		case kind == "Config":
 			subjects = append(subjects, fromKubeconfig(obj))
 		}
@@ -61,46 +65,61 @@ func fromManifests(data []byte, passwords []string) []Subject {
 	return slices.DeleteFunc(subjects, Subject.IsEmpty)
 }
 
-func dataOf(encoded, plain documents.Node) map[string][]byte {
+// fromFields reads a manifest's two maps: one whose values are in base64, and one whose values are text.
+func fromFields(title string, encoded, plain documents.Node, passwords []string) Subject {
 	data := map[string][]byte{}
+	var damaged []part
 	for key, value := range encoded.Fields() {
-		data[key] = decoded(value)
+		if content, isBase64 := decode(value); isBase64 {
+			data[key] = content
+		} else {
+			damaged = append(damaged, part{name: key, damage: notBase64})
+		}
 	}
 	for key, value := range plain.Fields() {
 		data[key] = []byte(value.Text())
 	}
-	return data
+
+	s := FromData(title, data, passwords)
+	s.parts = append(s.parts, damaged...)
+	return s
 }
 
-// decoded returns as much as is base64. What is cut short shows as damaged later.
-func decoded(value documents.Node) []byte {
-	data, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(value.Text()), ""))
-	return data
+func decode(value documents.Node) (data []byte, isBase64 bool) {
+	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(value.Text()), ""))
+	return data, err == nil
 }
 
 // fromKubeconfig reads only what is in the kubeconfig itself. It follows no path, and runs no plugin.
 func fromKubeconfig(config documents.Node) Subject {
 	s := Subject{Title: "Kubeconfig"}
-	add := func(name string, data []byte, isTrusted bool) {
-		found := readPart(data, nil)
+	add := func(name string, value documents.Node, isTrusted bool) {
+		if value.Text() == "" {
+			return
+		}
+		found := part{damage: notBase64}
+		if data, isBase64 := decode(value); isBase64 {
+			found = readPart(data, nil)
+		}
+		if found.isEmpty() {
+			found.damage = holdsNothing
+		}
 		found.name = name
 		found.isTrusted = isTrusted
-		if !found.isEmpty() {
-			s.parts = append(s.parts, found)
-		}
+		s.parts = append(s.parts, found)
 	}
 
 	for _, user := range config.Get("users").Items() {
 		name := "user " + user.Get("name").Text()
-		add(name+", client-certificate-data", decoded(user.Get("user", "client-certificate-data")), false)
-		add(name+", client-key-data", decoded(user.Get("user", "client-key-data")), false)
+		add(name+", client-certificate-data", user.Get("user", "client-certificate-data"), false)
+		add(name+", client-key-data", user.Get("user", "client-key-data"), false)
 		if user.Get("user", "token").Text() != "" {
 			s.others = append(s.others, "the token of "+name)
 		}
 	}
 	for _, cluster := range config.Get("clusters").Items() {
 		name := "cluster " + cluster.Get("name").Text()
-		add(name+", certificate-authority-data", decoded(cluster.Get("cluster", "certificate-authority-data")), true)
+		add(name+", certificate-authority-data", cluster.Get("cluster", "certificate-authority-data"), true)
 	}
 	return s
 }

@@ -45,8 +45,7 @@ func readPart(data []byte, passwords []string) part {
 	lists, listsErr := pki.ParseCRLs(data)
 	p.lists = lists
 	key, keyErr := pki.ParseKey(data)
-	// Without its zero bytes, a marker in UTF-16 is found too.
-	text := bytes.ReplaceAll(data, []byte{0}, nil)
+	text := withoutZeros(data)
 	switch {
 	case damaged > 0:
 		p.damage = "holds a certificate that is cut short or damaged"
@@ -62,6 +61,9 @@ func readPart(data []byte, passwords []string) part {
 	}
 	return p
 }
+
+// withoutZeros lets a search for a marker find it in UTF-16 too.
+func withoutZeros(data []byte) []byte { return bytes.ReplaceAll(data, []byte{0}, nil) }
 
 func readPKCS12(data []byte, passwords []string) part {
 	p := part{format: "PKCS#12"}

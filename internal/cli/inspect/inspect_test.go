@@ -82,6 +82,22 @@ func TestFiles(t *testing.T) {
 				b64(root), b64(cert), b64(key)),
 		},
 		{
+			name: "a manifest that is not YAML", want: "It was only searched for certificates, and no key was checked",
+			file: fmt.Appendf(nil, "apiVersion: v1\nkind: Secret\ndata:\n\tca.crt: %s\n\ttls.key: %s\n", b64(root), b64(key)),
+		},
+		{
+			name: "PEM where base64 belongs", problem: "ca.crt is not valid base64",
+			file: fmt.Appendf(nil, "{kind: Secret, metadata: {name: a}, data: {ca.crt: %q}}", root),
+		},
+		{
+			name: "a ca.crt with no certificate", problem: "ca.crt holds no certificate",
+			file: []byte("{kind: ConfigMap, metadata: {name: a}, data: {ca.crt: /etc/ssl/ca.pem}}"),
+		},
+		{
+			name: "a kubeconfig with damaged roots", problem: "certificate-authority-data is not valid base64",
+			file: fmt.Appendf(nil, "kind: Config\nclusters: [{name: a, cluster: {certificate-authority-data: é%s}}]", b64(root)),
+		},
+		{
 			name: "kubeconfig", want: "Not shown: the token of user ci",
 			file: fmt.Appendf(nil, "kind: Config\nclusters: [{name: a, cluster: {certificate-authority-data: %q}}]\n"+
 				"users: [{name: ci, user: {token: sesame, client-certificate-data: %q, client-key-data: %q}}]", b64(root), b64(cert), b64(key)),

@@ -84,8 +84,8 @@ func (r *report) part(ctx context.Context, p part) {
 		r.list(list)
 	}
 
-	if p.locked != "" {
-		r.line(r.depth, "It "+p.locked)
+	for _, remark := range nonEmpty(p.locked, p.caveat) {
+		r.line(r.depth, "It "+remark)
 	}
 	if p.damage != "" {
 		r.line(r.depth, "It "+p.damage)

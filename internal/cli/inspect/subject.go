@@ -44,7 +44,15 @@ type part struct {
 	isTrusted bool
 	// damage and locked say why some of the part could not be read: it is broken, or it needs a password.
 	damage, locked string
+	// caveat says what was not checked, although nothing is known to be broken.
+	caveat string
 }
+
+// Kinds of damage that several formats have.
+const (
+	notBase64    = "is not valid base64"
+	holdsNothing = "holds no certificate and no key"
+)
 
 func (p part) isEmpty() bool {
 	return len(p.certificates) == 0 && len(p.lists) == 0 && p.key == nil && p.damage == "" && p.locked == ""
@@ -69,9 +77,10 @@ func FromData(title string, data map[string][]byte, passwords []string) Subject 
 		found.name = key
 		found.isTrusted = key == names.CAKey
 
-		mustHoldPEM := key == corev1.TLSCertKey || key == corev1.TLSPrivateKeyKey
+		// Some programs write an empty ca.crt when their CA sends no root.
+		mustHoldPEM := key == corev1.TLSCertKey || key == corev1.TLSPrivateKeyKey || (key == names.CAKey && len(data[key]) > 0)
 		if mustHoldPEM && found.isEmpty() {
-			found.damage = "holds no certificate and no key"
+			found.damage = holdsNothing
 		}
 		if found.isEmpty() {
 			s.others = append(s.others, key)
