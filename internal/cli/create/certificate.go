@@ -32,8 +32,8 @@ func (c *Certificate) AddFlags(flags *pflag.FlagSet) {
 	f.list("uris", "uris", "The URIs, such as a SPIFFE ID.")
 	f.list("email-addresses", "emailAddresses", "The email addresses.")
 	f.text("common-name", "commonName", "The subject's common name. TLS clients ignore it; PostgreSQL takes it for the user.")
-	f.list("organizations", "subject.organizations", "The subject's organizations.")
-	f.list("organizational-units", "subject.organizationalUnits", "The subject's organizational units.")
+	f.repeated("organizations", "subject.organizations", "An organization in the subject.")
+	f.repeated("organizational-units", "subject.organizationalUnits", "An organizational unit in the subject.")
 	help.Group(flags, "Flags for its names, of which it needs at least one")
 
 	f.text("private-key-algorithm", "privateKey.algorithm", "RSA, ECDSA or Ed25519. The default is RSA.")

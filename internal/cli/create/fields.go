@@ -39,8 +39,17 @@ func (f *fields) text(flag, path, usage string) {
 	f.declare(flag, path, func() (documents.Node, error) { return documents.Text(strings.TrimSpace(*value)), nil })
 }
 
+// list declares a flag that takes items with commas between them.
 func (f *fields) list(flag, path, usage string) {
-	values := f.flags.StringSlice(flag, nil, usage)
+	f.declareList(flag, path, f.flags.StringSlice(flag, nil, usage))
+}
+
+// repeated declares a flag that is given once for each item, because an item such as "Example, Inc." may hold a comma.
+func (f *fields) repeated(flag, path, usage string) {
+	f.declareList(flag, path, f.flags.StringArray(flag, nil, usage+" Repeat the flag for more."))
+}
+
+func (f *fields) declareList(flag, path string, values *[]string) {
 	f.declare(flag, path, func() (documents.Node, error) {
 		list := documents.TextList(trimmed(*values)...)
 		list.Style = yaml.FlowStyle
@@ -145,7 +154,7 @@ func keyRef(text string) documents.Node {
 	name, key, hasKey := strings.Cut(strings.TrimSpace(text), "/")
 	ref := with("name", documents.Text(name))
 	if hasKey {
-		ref.Set("key", documents.Text(key))
+		put(ref, "key", documents.Text(key))
 	}
 	return ref
 }

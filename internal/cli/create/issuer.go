@@ -68,7 +68,7 @@ func (i *Issuer) AddFlags(flags *pflag.FlagSet) {
 
 	i.newCA.text("secret-name", "secretName", "The Secret for the CA's key. The default is NAME-ca.")
 	i.newCA.text("common-name", "commonName", "The CA's common name. The default is 'NAME CA'.")
-	i.newCA.list("organizations", "subject.organizations", "The organizations in the CA's subject.")
+	i.newCA.repeated("organizations", "subject.organizations", "An organization in the CA's subject.")
 	i.newCA.text("duration", "duration", "The CA's lifetime. The default is "+rootDuration+", or "+intermediateDuration+" with --parent.")
 	i.newCA.text("private-key-algorithm", "privateKey.algorithm", "RSA, ECDSA or Ed25519. The default is ECDSA.")
 	i.newCA.number("private-key-size", "privateKey.size", "The number of bits. The default is 256 for ECDSA, and 2048 for RSA.")

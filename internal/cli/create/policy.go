@@ -31,7 +31,7 @@ func (p *policyFlags) addFlags(flags *pflag.FlagSet) {
 	f.list("allow-uris", "uris", "URIs, or patterns such as 'spiffe://example.org/ns/{namespace}/**'.")
 	f.list("allow-email-addresses", "emailAddresses", "Email addresses, or patterns such as '*@example.com'.")
 	f.list("allow-common-names", "commonNames", "Common names besides the allowed host names. * is any text.")
-	f.list("allow-organizations", "organizations", "Organizations in the subject. * is any text.")
+	f.repeated("allow-organizations", "organizations", "An organization in the subject. * is any text.")
 	f.list("allow-usages", "usages", "Extended usages. The default is server auth, client auth and email protection.")
 	f.toggle("allow-ca", "isCA", "Also sign intermediates, which are constrained to the allowed names.")
 	f.text("max-duration", "maxDuration", "Cut each certificate's lifetime to this, such as 30d.")
