@@ -33,7 +33,8 @@ contexts: [{name: test, context: {cluster: test, namespace: %s}}]}`
 // scriptCluster is a cluster in memory, which a script's commands reach on the loopback address.
 type scriptCluster struct {
 	*inprocess.Cluster
-	client kubernetes.Interface
+	client  kubernetes.Interface
+	daemons []*inprocess.Daemon
 }
 
 type scriptClusterKey struct{}
@@ -48,6 +49,7 @@ func setUpCluster(env *testscript.Env) error {
 //
 //	cluster                    starts an API server, and sets $KUBECONFIG
 //	daemon NAMESPACE FLAG...   grants certlet its Role and runs it, and returns once it leads
+//	uninstall                  stops every daemon
 //	apply FILE [NAMESPACE]     is kubectl apply
 //	delete CONFIGMAP           is kubectl delete configmap
 //	extract SECRET             writes each key of a Secret to the file SECRET/KEY
@@ -55,12 +57,13 @@ func setUpCluster(env *testscript.Env) error {
 func clusterCommands() map[string]func(*testscript.TestScript, bool, []string) {
 	commands := map[string]func(*testscript.TestScript, bool, []string){}
 	for name, run := range map[string]func(*scriptCluster, *testscript.TestScript, []string){
-		"cluster": (*scriptCluster).start,
-		"daemon":  (*scriptCluster).daemon,
-		"apply":   (*scriptCluster).apply,
-		"delete":  (*scriptCluster).delete,
-		"extract": (*scriptCluster).extract,
-		"serve":   (*scriptCluster).serve,
+		"cluster":   (*scriptCluster).start,
+		"daemon":    (*scriptCluster).daemon,
+		"apply":     (*scriptCluster).apply,
+		"delete":    (*scriptCluster).delete,
+		"extract":   (*scriptCluster).extract,
+		"serve":     (*scriptCluster).serve,
+		"uninstall": (*scriptCluster).uninstall,
 	} {
 		commands[name] = func(ts *testscript.TestScript, _ bool, args []string) {
 			run(ts.Value(scriptClusterKey{}).(*scriptCluster), ts, args)
@@ -90,6 +93,7 @@ func (c *scriptCluster) daemon(ts *testscript.TestScript, args []string) {
 	ts.Check(c.Grant(context.Background(), namespace, flags...))
 	daemon := c.Start(context.Background(), namespace, flags...)
 	ts.Defer(func() { daemon.Stop() })
+	c.daemons = append(c.daemons, daemon)
 
 	leads := func(ctx context.Context) (bool, error) {
 		select {
@@ -101,6 +105,12 @@ func (c *scriptCluster) daemon(ts *testscript.TestScript, args []string) {
 		}
 	}
 	ts.Check(wait.PollUntilContextTimeout(context.Background(), 10*time.Millisecond, time.Minute, true, leads))
+}
+
+func (c *scriptCluster) uninstall(*testscript.TestScript, []string) {
+	for _, daemon := range c.daemons {
+		daemon.Stop()
+	}
 }
 
 func (c *scriptCluster) apply(ts *testscript.TestScript, args []string) {
