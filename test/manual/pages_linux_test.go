@@ -115,18 +115,22 @@ func follow(t *testing.T, page *Page) {
 
 // compare runs a command, and holds it to the page. With -update it corrects the page's output instead.
 func (r *reader) compare(path string, command *Command) {
-	patience := catchUp
-	if *update {
-		patience = catchUpForUpdate
-	}
 	agrees := func(result Result) bool { return result.Status == command.Status && result.Matches(command.Output) }
+
+	patience := func(result Result) time.Duration {
+		if *update && result.Status == command.Status {
+			return catchUpForUpdate
+		}
+		return catchUp
+	}
 
 	// A person types slowly enough for certlet to keep up. The test is faster, so it repeats a command that changes nothing.
 	repeatable := onlyLooks.MatchString(command.Text) && !thenWrites.MatchString(command.Text)
 	result := r.run(command.Text)
-	deadline := time.Now().Add(patience)
-	for pause := 100 * time.Millisecond; repeatable && !agrees(result) && time.Now().Before(deadline); pause = min(2*pause, 2*time.Second) {
+	start, pause := time.Now(), 100*time.Millisecond
+	for repeatable && !agrees(result) && time.Since(start) < patience(result) {
 		time.Sleep(pause)
+		pause = min(2*pause, 2*time.Second)
 		result = r.run(command.Text)
 	}
 

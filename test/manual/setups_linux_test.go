@@ -42,6 +42,15 @@ var (
 		"kubectl create configmap corp.issuer --from-literal=spec='ca: {secretName: corp-ca}'",
 		"kubectl label configmap corp.issuer certlet.io/kind=Issuer",
 		"certlet status --wait")
+	// parentCA is a CA in the files parent.crt and parent.key.
+	parentCA = sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=parent -keyout parent.key -out parent.crt")
+	// idleWebhook is the Service policy, and a webhook of that name. The webhook has no rules, so the API server never calls it.
+	idleWebhook = sh("kubectl create service clusterip policy --tcp=443", `kubectl create -f - <<END
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: policy}
+webhooks: [{name: policy.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "https://127.0.0.1:1"}}]
+END`)
 	// certManagerObjects are the chart ./shop, and in cert-manager.yaml what it renders.
 	certManagerObjects = []step{
 		install(""), folder("test/integration/testdata/chart", "shop"), sh("helm template shop ./shop > cert-manager.yaml"),
@@ -51,22 +60,23 @@ var (
 
 // setUps lists the pages that must show a run. A page that is not listed is run too, if it has a console block.
 var setUps = map[string]setUp{
-	"docs/getting-started.md": {plainBlocks: true},
+	"README.md":               {steps: []step{install(""), webService}},
+	"docs/getting-started.md": {},
 	"docs/certificates.md":    {plainBlocks: true, steps: []step{install(""), webService}},
-	"docs/bundles.md": {plainBlocks: true, steps: []step{
-		install("--controllers='*,rollouts'"), sh("kubectl create deployment web --image=registry.example.com/web:v1"),
-	}},
-	"docs/kubeconfigs.md":   {plainBlocks: true, steps: []step{install("--controllers='*,kubeconfigs' --grantable-roles=view,edit")}},
-	"docs/policy.md":        {plainBlocks: true},
-	"docs/rotation.md":      {plainBlocks: true, steps: []step{install(""), example("service-certificate"), corpCA}},
-	"docs/signer.md":        {namespaces: []string{"pki", "shop"}, steps: []step{install(""), corpCA}},
-	"docs/acme.md":          {steps: []step{internet, install("")}},
-	"docs/dns-providers.md": {steps: []step{internet, install("")}},
-	"docs/vault.md":         {steps: []step{vaultServer, install("--issuer-service-accounts=vault")}},
-	"docs/cert-manager.md":  {programs: helmAndKustomize, steps: certManagerObjects},
-	"docs/gitops.md":        {programs: helmAndKustomize, steps: certManagerObjects},
-	"docs/install.md":       {programs: helmAndKustomize, steps: notInstalled},
-	"docs/identities.md":    {steps: notInstalled},
+	"docs/bundles.md":         {plainBlocks: true},
+	"docs/kubeconfigs.md":     {plainBlocks: true, steps: notInstalled},
+	"docs/cluster-trust.md":   {clusterAdmin: true, steps: []step{idleWebhook}},
+	"docs/openshift.md":       {steps: []step{routeAPI}},
+	"docs/policy.md":          {plainBlocks: true},
+	"docs/rotation.md":        {plainBlocks: true, steps: []step{install(""), example("service-certificate"), corpCA}},
+	"docs/signer.md":          {namespaces: []string{"pki", "shop"}, steps: []step{install(""), corpCA}},
+	"docs/acme.md":            {steps: []step{internet, install("")}},
+	"docs/dns-providers.md":   {steps: []step{internet, install("")}},
+	"docs/vault.md":           {steps: []step{vaultServer, parentCA}},
+	"docs/cert-manager.md":    {programs: helmAndKustomize, steps: certManagerObjects},
+	"docs/gitops.md":          {programs: helmAndKustomize, steps: certManagerObjects},
+	"docs/install.md":         {programs: helmAndKustomize, steps: notInstalled},
+	"docs/identities.md":      {steps: notInstalled},
 
 	"docs/operating.md":    {},
 	"docs/backup.md":       {},

@@ -86,6 +86,9 @@ func vaultServer(r *reader) {
 
 func sealVault(r *reader) { r.vault.Seal() }
 
+// routeAPI gives the cluster a stand-in for OpenShift's Routes.
+func routeAPI(r *reader) { r.InstallRoutes() }
+
 // clockBack sets the daemon's clock so far back from the real time.
 func clockBack(by time.Duration) step {
 	return func(r *reader) { r.TravelTo(time.Now().Add(-by)) }

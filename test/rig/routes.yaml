@@ -24,7 +24,7 @@ spec:
               host: {type: string}
               subdomain: {type: string}
               wildcardPolicy: {type: string, enum: [None, Subdomain], default: None}
-              to: {type: object, properties: {name: {type: string}}}
+              to: {type: object, properties: {kind: {type: string}, name: {type: string}}}
               tls:
                 type: object
                 required: [termination]
