@@ -1,6 +1,6 @@
 package daemon
 
-// Authority is the ground on which a replica makes a write.
+// Authority says why a replica may make a write: because it leads, or because it answers a caller.
 type Authority int
 
 const (

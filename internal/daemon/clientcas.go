@@ -17,8 +17,8 @@ import (
 
 const handshakeTimeout = 5 * time.Second
 
-// ClientCANames returns a function that shakes hands with the API server, and returns the subjects of the CAs from which
-// that accepts client certificates. It sends no request and no credential. ClientCANames returns nil if certlet does not
+// ClientCANames returns a function that makes a TLS handshake with the API server, and returns the subjects of the CAs whose client
+// certificates the server accepts. The function sends no request and no credential. ClientCANames returns nil if certlet does not
 // reach the server directly over TLS.
 func ClientCANames(server *rest.Config, dial network.DialFunc) func(context.Context) ([][]byte, error) {
 	address, _, err := rest.DefaultServerUrlFor(server)

@@ -8,10 +8,8 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
@@ -72,9 +70,7 @@ func NewElection(c config.LeaderElectionConfiguration, server *rest.Config, cont
 		return nil, err
 	}
 	e.rollback = &rollbackDetector{LeaseInterface: client.Leases(c.ResourceNamespace), onRollback: e.rolledBack}
-	// The product in the user agent, such as certlet/v1.0.0, tells certlet version which release leads.
-	product, _, _ := strings.Cut(server.UserAgent, " ")
-	identity := fmt.Sprintf("%s_%s_%s %s", host, uuid.NewUUID(), product, e.controllers)
+	identity := holderIdentity(host, server.UserAgent, e.controllers)
 	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: c.ResourceNamespace, Name: c.ResourceName},
 		Client:     e.rollback,
@@ -211,45 +207,4 @@ func (e *Election) release(ctx context.Context) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not release the Lease; a standby takes over when it runs out")
 	}
-}
-
-func (e *Election) compareControllers(ctx context.Context, identity string) {
-	if leader, controllers, ok := strings.Cut(identity, " "); ok && controllers != e.controllers {
-		klog.FromContext(ctx).Info(
-			"The leader runs other controllers than this replica would. Give replicas the same --controllers, or each set a --name of its own",
-			"leader", leader, "leaderRuns", controllers, "thisReplicaWouldRun", e.controllers)
-	}
-}
-
-// LeaderControllers returns the controllers that the holder of a Lease runs, or nil if the Lease has run out or is not certlet's.
-func LeaderControllers(lease *coordinationv1.Lease, now time.Time) []string {
-	record := resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec)
-	_, controllers, ours := strings.Cut(record.HolderIdentity, " ")
-	expires := record.RenewTime.Add(time.Duration(record.LeaseDurationSeconds) * time.Second)
-	if !ours || now.After(expires) {
-		return nil
-	}
-	return strings.Split(controllers, ",")
-}
-
-// Leader is the replica that holds a Lease.
-type Leader struct {
-	Lease string
-	// Host is the name of its pod, or of its machine.
-	Host string
-	// Version is "" for a release that does not publish it.
-	Version     string
-	Controllers []string
-}
-
-// LeaderOf returns the holder of a Lease. It returns false if the Lease has run out or is not certlet's.
-func LeaderOf(lease *coordinationv1.Lease, now time.Time) (Leader, bool) {
-	controllers := LeaderControllers(lease, now)
-	if controllers == nil {
-		return Leader{}, false
-	}
-	replica, _, _ := strings.Cut(*lease.Spec.HolderIdentity, " ")
-	host, _, _ := strings.Cut(replica, "_")
-	_, version, _ := strings.Cut(replica, "/")
-	return Leader{Lease: lease.Name, Host: host, Version: version, Controllers: controllers}, true
 }

@@ -6,8 +6,9 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+
+	"github.com/certlet/certlet/internal/daemon/watches"
 )
 
 // rollbackDetector is a client of the Lease that notices when its resource version goes back, as it does when etcd is
@@ -48,7 +49,7 @@ func (d *rollbackDetector) check(ctx context.Context, send func() (*coordination
 	}
 
 	d.mu.Lock()
-	wentBack := isOlder(lease.ResourceVersion, d.newest)
+	wentBack := watches.IsOlder(lease.ResourceVersion, d.newest)
 	d.newest = lease.ResourceVersion
 	d.mu.Unlock()
 	if wentBack {
@@ -61,12 +62,7 @@ func (d *rollbackDetector) check(ctx context.Context, send func() (*coordination
 func (d *rollbackDetector) watched(lease *coordinationv1.Lease) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !isOlder(lease.ResourceVersion, d.newest) {
+	if !watches.IsOlder(lease.ResourceVersion, d.newest) {
 		d.newest = lease.ResourceVersion
 	}
-}
-
-func isOlder(version, than string) bool {
-	order, err := resourceversion.CompareResourceVersion(version, than)
-	return err == nil && order < 0
 }

@@ -40,6 +40,13 @@ func (p *Policies) bindingOf(obj *objects.Object) trust.Binding {
 	return binding
 }
 
+// isSameSigner reports whether two Bindings have the same type of Issuer, and the same signer or mount in Vault.
+func isSameSigner(a, b trust.Binding) bool { return a.Type == b.Type && a.Server == b.Server }
+
+func isSameBinding(a, b trust.Binding) bool {
+	return isSameSigner(a, b) && slices.Equal(a.Credentials, b.Credentials)
+}
+
 // boundTo returns what an Issuer was last allowed to use. If that record is missing, it goes by the records of the Issuer's CA.
 func (p *Policies) boundTo(ctx context.Context, name string) (trust.Binding, bool) {
 	bound, found := p.book.Bindings.Get(ctx, trust.Binding{Subject: subjectOf(name)})
@@ -57,14 +64,13 @@ func (p *Policies) boundTo(ctx context.Context, name string) (trust.Binding, boo
 	return bound, len(bound.Credentials) > 0
 }
 
-// checkBinding returns a Problem if a guarded Issuer's spec names other credentials than before, and no one who may write
-// those has allowed that. Otherwise it returns the credentials whose certlet.io/replaces allows the change, if it takes any.
+// checkBinding returns a Problem if a guarded Issuer's spec names other credentials than before, unless the new credentials allow that
+// in their annotation certlet.io/replaces. If the change needed such consent, it returns the credentials that gave it.
 func (p *Policies) checkBinding(ctx context.Context, obj *objects.Object) (consents []string, _ error) {
 	name := obj.ID.Name
 	wanted := p.bindingOf(obj)
 	bound, found := p.boundTo(ctx, name)
-	isSameKind := bound.Type == wanted.Type && bound.Server == wanted.Server
-	if !found || (isSameKind && slices.Equal(bound.Credentials, wanted.Credentials)) {
+	if !found || isSameBinding(bound, wanted) {
 		return nil, nil
 	}
 
@@ -115,8 +121,9 @@ func (p *Policies) refuseChange(name string, bound trust.Binding, source string)
 		"undo the change or, if it is meant: %s", name, change, remedy)
 }
 
-// Protects reports whether the Issuer of a Binding may not change its credentials without consent. That holds for the built-in
-// Issuer, the one that signs for pods, one with a policy, and one that is above a CA with a policy, whose roots it chooses.
+// Protects reports whether the Issuer of a Binding needs consent to change its credentials. That is true of the built-in Issuer, of
+// the Issuer that signs for pods, and of any Issuer with a policy. It is also true of an Issuer above a CA with a policy, because the
+// Issuer decides which roots that CA has.
 func (p *Policies) Protects(ctx context.Context, bound trust.Binding) (bool, error) {
 	name := objects.ParseID(bound.Subject, objects.Issuer).Name
 	if name == records.BuiltinCA || name == p.env.Pods.Issuer {
@@ -158,7 +165,7 @@ func issuerOfCA(secret *corev1.Secret) []string {
 
 // isHarmless reports whether a change of credentials can bring neither another CA nor a weaker policy.
 func (p *Policies) isHarmless(ctx context.Context, obj *objects.Object, bound, wanted trust.Binding) (bool, error) {
-	if bound.Type != wanted.Type || bound.Server != wanted.Server {
+	if !isSameSigner(bound, wanted) {
 		return false, nil
 	}
 	if obj.Issuer.CA != nil {
@@ -213,7 +220,7 @@ func (p *Policies) bind(ctx context.Context, obj *objects.Object, report *object
 			wanted.Inherited = append(wanted.Inherited, source)
 		}
 	}
-	isSame := found && stored.Type == wanted.Type && stored.Server == wanted.Server && slices.Equal(stored.Credentials, wanted.Credentials)
+	isSame := found && isSameBinding(stored, wanted)
 	if isSame {
 		// The Secret that shows what a CA inherits may be gone for a while.
 		wanted.Inherited = append(wanted.Inherited, stored.Inherited...)
@@ -234,12 +241,13 @@ func (p *Policies) bind(ctx context.Context, obj *objects.Object, report *object
 	return p.removeConsents(ctx, obj.ID.Name, wanted.Credentials)
 }
 
-// withConsents returns used, and the present version of each ServiceAccount that has just consented.
+// withConsents returns a copy of used that also has the resource version of each ServiceAccount in consents. certlet cannot remove a
+// ServiceAccount's annotation, so the version keeps the same consent from being used twice.
 func (p *Policies) withConsents(ctx context.Context, used map[string]string, consents []string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, used)
 	for _, source := range consents {
-		if strings.HasPrefix(source, accountSource("")) {
+		if isAccount(source) {
 			all[source] = p.read(ctx, source).version
 		}
 	}
@@ -252,7 +260,7 @@ func (p *Policies) withConsents(ctx context.Context, used map[string]string, con
 // removeConsents takes an Issuer's name out of certlet.io/replaces on each of these Secrets, so that it allows no second change.
 func (p *Policies) removeConsents(ctx context.Context, issuer string, consents []string) error {
 	for _, source := range consents {
-		name, isSecret := strings.CutPrefix(source, secretSource(""))
+		name, isSecret := secretIn(source)
 		if !isSecret || !slices.Contains(p.read(ctx, source).replaces, issuer) {
 			continue
 		}

@@ -30,7 +30,7 @@ const (
 	clientCAsKept = 10 * time.Minute
 	// clientCAsRetry is how soon a handshake that failed is tried again.
 	clientCAsRetry = 10 * time.Second
-	// clientCAsHangUps is how often the server may hang up before that is taken to be its way.
+	// clientCAsHangUps is how many failed handshakes it takes before certlet assumes that a server which hangs up always will.
 	clientCAsHangUps = 4
 )
 

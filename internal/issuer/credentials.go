@@ -55,6 +55,13 @@ type credential struct {
 func secretSource(name string) string  { return "Secret/" + name }
 func accountSource(name string) string { return "ServiceAccount/" + name }
 
+// secretIn is the reverse of secretSource. It returns false for a ServiceAccount.
+func secretIn(source string) (name string, isSecret bool) {
+	return strings.CutPrefix(source, "Secret/")
+}
+
+func isAccount(source string) bool { return strings.HasPrefix(source, "ServiceAccount/") }
+
 func readAnnotations(source string, obj metav1.Object) credential {
 	annotations := obj.GetAnnotations()
 	c := credential{

@@ -12,10 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon/quota"
 	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/internal/pki"
@@ -25,8 +23,8 @@ import (
 )
 
 // Gate is the one way to a signature, whoever asks. It applies the policies (policies.go, trustdomain.go, clientcas.go), keeps the
-// private key from the Issuer, stores and limits the orders that are pending (orders.go, orderlimits.go), writes the audit line,
-// and judges the result before anyone gets it (deliver.go).
+// private key from the Issuer, stores and limits the orders that are pending (orders.go, orderlimits.go), writes the audit line
+// (audit.go), and judges the result before anyone gets it (deliver.go).
 type Gate struct {
 	pods       PodIdentities
 	issuers    *Registry
@@ -210,7 +208,7 @@ func (g *Gate) sign(ctx context.Context, from *Named, request Request, key crypt
 	return response, nil
 }
 
-// predecessor returns the certificate that a request replaces, or nil. A tenant's word for that is not enough.
+// predecessor returns the certificate that a request replaces, or nil. A tenant can send any certificate, so that is verified first.
 func (g *Gate) predecessor(ctx context.Context, from *Named, request Request) *x509.Certificate {
 	if request.Requester.Tenant() != "" {
 		return g.existingIntermediate(ctx, from, request)
@@ -262,24 +260,6 @@ func (g *Gate) recordOrigin(ctx context.Context, from *Named, request *Request, 
 	signed.Signer = cmp.Or(signed.Signer, from.Signer())
 }
 
-// auditSigned writes the audit line for a new certificate and, if this was a rotation, for the cross-certificate too.
-func auditSigned(ctx context.Context, from *Named, request *Request, signed storage.TLS) {
-	audit(ctx, request.Requester, from.Name, signed.Cert)
-
-	previous := request.Previous
-	crossSigned := len(signed.History) > 0 && previous.Pair != nil && signed.History[0].Root.Equal(previous.Cert)
-	if crossSigned {
-		audit(ctx, request.Requester, from.Name, signed.History[0].Cross.Certificate)
-	}
-}
-
-// audit writes the audit line for a certificate that was signed.
-func audit(ctx context.Context, requester Requester, issuer string, cert *x509.Certificate) {
-	facts := Describe(requester, issuer, cert)
-	klog.FromContext(ctx).Info("Audit: issued a certificate", "serial", facts.Serial, "fingerprint", facts.Fingerprint,
-		"names", facts.Names, "issuer", facts.Issuer, "requester", facts.Requester, "notAfter", cert.NotAfter)
-}
-
 // Inherited returns the credentials whose policies bind a certificate's key. The key of a CA is also bound by its Issuer's
 // policies, since name constraints say nothing of a leaf's subject.
 func (g *Gate) Inherited(ctx context.Context, from *Named, signed storage.TLS) []string {
@@ -287,17 +267,4 @@ func (g *Gate) Inherited(ctx context.Context, from *Named, signed storage.TLS) [
 		return signed.PolicyFrom
 	}
 	return sets.List(sets.New(signed.PolicyFrom...).Insert(g.policies.Sources(ctx, from.Spec)...).Delete(""))
-}
-
-// Describe returns the facts of the audit line, for a status and an Event.
-func Describe(requester Requester, issuer string, cert *x509.Certificate) objects.Issuance {
-	facts := objects.Issuance{
-		Serial: pki.Serial(cert), Fingerprint: pki.Fingerprint(cert), Names: pki.Names(cert),
-		Issuer: issuer, Requester: requester.String(),
-	}
-	if own, ok := requester.(ObjectRequester); ok && issuer == "" {
-		// The requester is an Issuer that signs its own root.
-		facts.Issuer = own.Object.ID.Name
-	}
-	return facts
 }

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/certlet/certlet/internal/api/names"
-	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
@@ -28,8 +27,7 @@ func NewLeafRoots(env Env, issuerType string) LeafRoots {
 	// kept reports whether a Certificate keeps the Secret's ca.crt current.
 	kept := func(ctx context.Context, secret *corev1.Secret) bool {
 		id := storage.Owners(secret)[names.CAKey]
-		owner := env.Objects.Get(ctx, id)
-		return id.Kind == objects.Certificate && owner != nil && owner.Certificate != nil && owner.Certificate.SecretName == secret.Name
+		return env.Objects.Get(ctx, id).IsCertificateFor(secret.Name)
 	}
 	return func(ctx context.Context, issuer string, roots []*x509.Certificate) []*x509.Certificate {
 		seen := sets.New[string]()

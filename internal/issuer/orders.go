@@ -72,7 +72,8 @@ func (g *Gate) deleteOrder(ctx context.Context, authority daemon.Authority, secr
 	return nil
 }
 
-// FallbackSince returns when a Certificate's order went to its fallback Issuer, or the zero time if it is not there.
+// FallbackSince returns when a Certificate's order went to its fallback Issuer. It returns the zero time if the fallback Issuer has no
+// order.
 func (g *Gate) FallbackSince(ctx context.Context, certificate string) time.Time {
 	secret := g.secrets.Own().Get(ctx, storage.OwnCertificate(certificate).SecretName())
 	if secret == nil {

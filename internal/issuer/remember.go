@@ -48,7 +48,7 @@ func (p *Policies) watch() {
 	})
 	p.book.Guards.OnChange(func(name string) {
 		known, _ := p.book.Guards.Named(context.Background(), name)
-		if secret, isSecret := strings.CutPrefix(known.Credential, secretSource("")); isSecret {
+		if secret, isSecret := secretIn(known.Credential); isSecret {
 			p.markUnlinked(secret)
 		}
 	})
@@ -83,7 +83,7 @@ func (p *Policies) isOrWasGuarded(secret metav1.Object) bool {
 	return seen || restored || recorded
 }
 
-// lastPolicy returns the text of the policy that a credential has, or last had. A live policy stands before one from a backup.
+// lastPolicy returns the text of the policy that a credential has, or last had. A live policy takes precedence over one from a backup.
 func (p *Policies) lastPolicy(ctx context.Context, source string, found credential) (text string, known bool) {
 	recorded, _ := p.book.Guards.Get(ctx, trust.Guard{Credential: source})
 	last, seen := p.sighting(source)
@@ -210,7 +210,7 @@ func (p *Policies) Report(ctx context.Context, issuer *spec.Issuer, report *obje
 	}
 	// No watch shows a change to a ServiceAccount, so its policy is recorded here.
 	for _, source := range p.credentialsOf(issuer) {
-		if strings.HasPrefix(source, accountSource("")) {
+		if isAccount(source) {
 			found := p.read(ctx, source)
 			text, err := p.record(ctx, source, found)
 			if err != nil {
@@ -229,7 +229,7 @@ const RestoredPolicyDiffers = "RestoredPolicyDiffers"
 
 func (p *Policies) explainRemembered(ctx context.Context, source string) string {
 	lift := p.annotateCommand(source, names.PolicyAnnotation, "none")
-	if secret, isSecret := strings.CutPrefix(source, secretSource("")); isSecret && p.env.Secrets.Version(ctx, secret) == "" {
+	if secret, isSecret := secretIn(source); isSecret && p.env.Secrets.Version(ctx, secret) == "" {
 		lift = fmt.Sprintf("kubectl create -n %s secret generic %s, and %s", p.env.Namespace, secret, lift)
 	}
 	return fmt.Sprintf("%s no longer has the annotation %s, so its last policy stays in force, which is in Secret %s; "+

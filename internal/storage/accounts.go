@@ -23,7 +23,7 @@ const TokenLifetime = 10 * time.Minute
 type Accounts struct {
 	// Allowed is --issuer-service-accounts.
 	Allowed []string
-	// Client need not ask for the Lease, since a request for a token stores nothing.
+	// Client works on a standby too, because a request for a token stores nothing.
 	Client typedcorev1.ServiceAccountInterface
 }
 

@@ -17,6 +17,14 @@ import (
 // ReadCredential returns a key of a Secret. If a spec names the host that gets it, sendTo
 // is that host, and the Secret must list it.
 func ReadCredential(ctx context.Context, secrets *Secrets, ref spec.KeyRef, sendTo string) ([]byte, error) {
+	if sendTo == "" {
+		return ReadCredentialFor(ctx, secrets, ref, nil)
+	}
+	return ReadCredentialFor(ctx, secrets, ref, []string{plainHost(sendTo)})
+}
+
+// ReadCredentialFor returns a key of a Secret, provided that its annotation certlet.io/send-to lists every one of entries.
+func ReadCredentialFor(ctx context.Context, secrets *Secrets, ref spec.KeyRef, entries []string) ([]byte, error) {
 	secret, err := secrets.Get(ctx, ref.Name)
 	if err != nil {
 		return nil, err
@@ -25,17 +33,15 @@ func ReadCredential(ctx context.Context, secrets *Secrets, ref spec.KeyRef, send
 		return nil, controllers.Problemf("CredentialNotFound", "there is no Secret %s with a key %s; create it, or correct the reference",
 			ref.Name, ref.Key)
 	}
-	if sendTo != "" {
-		if err := CheckSendTo(secret, sendTo); err != nil {
-			return nil, err
-		}
+	if err := CheckSendToAll("Secret", secret, entries); err != nil {
+		return nil, err
 	}
 	return secret.Data[ref.Key], nil
 }
 
 // CheckSendTo returns a Problem unless the Secret lists host.
 func CheckSendTo(secret *corev1.Secret, host string) error {
-	return CheckSendToAll("Secret", secret, []string{strings.ToLower(strings.TrimSuffix(host, "."))})
+	return CheckSendToAll("Secret", secret, []string{plainHost(host)})
 }
 
 // CheckSendToAll returns a Problem unless a credential lists every one of entries.
@@ -56,7 +62,9 @@ func Unlisted(listed, entries []string) []string {
 	return slices.DeleteFunc(slices.Clone(entries), func(entry string) bool {
 		return slices.ContainsFunc(listed, func(other string) bool {
 			// A host name matches in any case, and with a final dot. Any other entry must match exactly.
-			return other == entry || strings.ToLower(strings.TrimSuffix(other, ".")) == entry
+			return other == entry || plainHost(other) == entry
 		})
 	})
 }
+
+func plainHost(host string) string { return strings.ToLower(strings.TrimSuffix(host, ".")) }

@@ -57,12 +57,7 @@ func InventoryOfSecret(secret *corev1.Secret, lookup Lookup) Inventory {
 
 // InventoryOfConfigMap is InventoryOfSecret, for a ConfigMap.
 func InventoryOfConfigMap(cm *corev1.ConfigMap, lookup Lookup) Inventory {
-	data := map[string][]byte{}
-	maps.Copy(data, cm.BinaryData)
-	for key, text := range cm.Data {
-		data[key] = []byte(text)
-	}
-	return inventory("ConfigMap", cm, data, lookup)
+	return inventory("ConfigMap", cm, DataOf(cm), lookup)
 }
 
 func inventory(kind string, holder metav1.Object, data map[string][]byte, lookup Lookup) (all Inventory) {
@@ -108,19 +103,15 @@ func leafFirst(a, b string) int {
 	return cmp.Compare(a, b)
 }
 
-// writes reports whether obj, which may be nil, still has the Secret or ConfigMap for its target.
+// writes reports whether the spec of obj still names this Secret or ConfigMap as its target. obj may be nil.
 func writes(obj *objects.Object, kind, name string) bool {
 	switch {
 	case obj == nil:
 		return false
-	case obj.Certificate != nil:
-		return obj.Certificate.SecretName == name
-	case obj.Kubeconfig != nil:
-		return obj.Kubeconfig.SecretName == name
 	case obj.Bundle != nil:
 		return obj.Bundle.Target.String() == kind+" "+name
-	case obj.Issuer != nil:
-		return obj.Issuer.KeySecret() == name || (kind == "ConfigMap" && name == records.BuiltinBundle)
+	case obj.Issuer != nil && kind == "ConfigMap" && name == records.BuiltinBundle:
+		return true
 	}
-	return false
+	return obj.SecretName() == name
 }

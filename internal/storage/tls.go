@@ -1,12 +1,10 @@
 package storage
 
 import (
-	"context"
 	"crypto"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,39 +15,6 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/pki"
 )
-
-// Signer identifies what signed a certificate. When it changes, the certificate is reissued.
-type Signer string
-
-// SelfSigned is the Signer of a certificate that its own key signed.
-const SelfSigned Signer = "selfSigned"
-
-// ByCA is the Signer for the CA with this pki.ID.
-func ByCA(id string) Signer { return Signer("ca:" + id) }
-
-// ByACME is the Signer for an ACME directory.
-func ByACME(server string) Signer { return Signer("acme:" + server) }
-
-// Type is the type of Issuer, as a spec spells it.
-func (s Signer) Type() string {
-	issuerType, _, _ := strings.Cut(string(s), ":")
-	return issuerType
-}
-
-// IsCA reports whether s came from ByCA.
-func (s Signer) IsCA() bool { return strings.HasPrefix(string(s), "ca:") }
-
-// CAID is the reverse of ByCA.
-func (s Signer) CAID() string { return strings.TrimPrefix(string(s), "ca:") }
-
-// FromCA reports whether s is that of a ca Issuer, in this namespace or behind a signer.
-func (s Signer) FromCA() bool { return s.IsCA() || strings.Contains(string(s), " ca:") }
-
-// FromACME reports whether s is that of an ACME CA, in this namespace or behind a signer.
-func (s Signer) FromACME() bool { return s.IsACME() || strings.Contains(string(s), " acme:") }
-
-// IsACME reports whether s came from ByACME.
-func (s Signer) IsACME() bool { return strings.HasPrefix(string(s), "acme:") }
 
 // TLS is what a Secret holds.
 type TLS struct {
@@ -220,43 +185,4 @@ func (c TLS) Secret(current *corev1.Secret, name string, owner objects.ID, data 
 		}
 	}
 	return next
-}
-
-// Requested returns what someone asked certlet to do with secret, which may be nil.
-func Requested(secret *corev1.Secret) string {
-	if secret == nil {
-		return ""
-	}
-	return TLS{Annotations: secret.Annotations}.Requested()
-}
-
-// Requested returns what someone asked certlet to do with the Secret.
-func (c TLS) Requested() string {
-	return strings.ToLower(strings.TrimSpace(c.Annotations[names.RequestAnnotation]))
-}
-
-// Reissues reports whether a request asks for a new certificate.
-func Reissues(request string) bool {
-	return request == names.RequestRenew || request == names.RequestRotate || request == names.RequestCompromised
-}
-
-// WarnOfUnknownRequest writes a Warning if certlet does not know the request. The next write removes such a request.
-func WarnOfUnknownRequest(ctx context.Context, request string, report *objects.Report) {
-	if request != "" && request != names.RequestDropPrevious && !Reissues(request) {
-		report.Warn(ctx, "UnknownRequest", fmt.Sprintf(
-			"%s is %.40q, which means nothing, and is removed; use certlet renew or certlet rotate-ca", names.RequestAnnotation, request))
-	}
-}
-
-// IndexByIssuer returns a look-up of the Secrets whose certificates came from an Issuer.
-func IndexByIssuer(secrets *Secrets) func(ctx context.Context, issuer string) []*corev1.Secret {
-	return secrets.Own().Index(names.IssuerNameAnnotation, IssuerOf)
-}
-
-// IssuerOf returns the Issuer that last signed for a Secret, or nothing. It suits an index.
-func IssuerOf(secret *corev1.Secret) []string {
-	if issuer := secret.Annotations[names.IssuerNameAnnotation]; issuer != "" {
-		return []string{issuer}
-	}
-	return nil
 }

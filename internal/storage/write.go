@@ -36,7 +36,7 @@ func SecretWith(current *corev1.Secret, name string, owner objects.ID, data Data
 	return next
 }
 
-// foreign reports whether a Secret that no one has claimed yet holds more than data's keys.
+// foreign reports whether a Secret in which certlet owns no key yet holds other keys than those in data.
 func foreign(secret *corev1.Secret, data Data) bool {
 	if len(Owners(secret)) > 0 || secret.Annotations[names.CertManagerCertificateName] != "" {
 		return false
@@ -53,6 +53,16 @@ func foreign(secret *corev1.Secret, data Data) bool {
 // It must not be deleted with its object, nor labelled so that another tool copies it.
 func Shared(secret *corev1.Secret) bool {
 	return secret.Annotations[names.SharedAnnotation] != "" && !Adoptable(secret)
+}
+
+// DataOf returns the text and the binary keys of a ConfigMap together, in the form of a Secret's data.
+func DataOf(cm *corev1.ConfigMap) Data {
+	data := Data{}
+	maps.Copy(data, cm.BinaryData)
+	for key, text := range cm.Data {
+		data[key] = []byte(text)
+	}
+	return data
 }
 
 // ConfigMapWith is SecretWith, for a ConfigMap.
@@ -97,8 +107,8 @@ func record(meta *metav1.ObjectMeta, owner objects.ID, data Data) []string {
 	return touched
 }
 
-// UseUpAdoption removes certlet.io/adopt from next, if that changes anything in current, which may be nil. On a guarded
-// Secret the annotation allows one change, since whoever writes ConfigMaps could otherwise make any number of others.
+// UseUpAdoption removes certlet.io/adopt from next if next differs from current, which may be nil. On a Secret with a policy, the
+// annotation allows only one change. Otherwise anyone who can write ConfigMaps could go on changing the Secret.
 func UseUpAdoption(current, next *corev1.Secret) {
 	if Adoptable(next) && !semantic.DeepEqual(current, next) {
 		delete(next.Annotations, names.AdoptAnnotation)

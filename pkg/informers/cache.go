@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/daemon/watches"
@@ -93,7 +92,7 @@ func (c *Cache[T]) Deleted(obj T) {
 	defer c.mu.Unlock()
 	stored, ok := c.objects[obj.GetName()]
 	seemsAlive := ok && stored.GetDeletionTimestamp() == nil
-	yetToArrive := older(c.version, obj.GetResourceVersion())
+	yetToArrive := watches.IsOlder(c.version, obj.GetResourceVersion())
 	if seemsAlive || yetToArrive {
 		c.deleted[obj.GetName()] = obj.GetUID()
 	}
@@ -112,7 +111,7 @@ func (c *Cache[T]) wrote(w write[T]) {
 	if known, ok := c.written[obj.GetName()]; ok {
 		newest = known.object.GetResourceVersion()
 	}
-	if older(newest, obj.GetResourceVersion()) {
+	if watches.IsOlder(newest, obj.GetResourceVersion()) {
 		c.written[obj.GetName()] = w
 		c.watch.Expect()
 	}
@@ -125,11 +124,6 @@ func (c *Cache[T]) answerTo(obj metav1.Object) (T, bool) {
 	written, ok := c.written[obj.GetName()]
 	isAnswer := ok && written.exact && written.object.GetResourceVersion() == obj.GetResourceVersion()
 	return written.object, isAnswer
-}
-
-func older(version, than string) bool {
-	order, err := resourceversion.CompareResourceVersion(version, than)
-	return err == nil && order < 0
 }
 
 // Index returns a look-up of the objects for which values yields a given value, in no particular order.

@@ -151,7 +151,7 @@ func (c *Cache[T]) apply(version, writer string, changed []T, gone []string) {
 func (c *Cache[T]) replace(version string, changed []T, gone []string) (affected []T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if older(version, c.version) {
+	if watches.IsOlder(version, c.version) {
 		affected = c.forgetWrites()
 	}
 	c.version = version
@@ -202,7 +202,7 @@ func (c *Cache[T]) forgetWrites() (undone []T) {
 // vanished, because someone deleted them while the watch was down. The caller holds c.mu.
 func (c *Cache[T]) forgetDeliveredWrites() (vanished []T) {
 	for name, written := range c.written {
-		if older(c.version, written.object.GetResourceVersion()) {
+		if watches.IsOlder(c.version, written.object.GetResourceVersion()) {
 			continue
 		}
 		delete(c.written, name)

@@ -5,3 +5,6 @@ const (
 	OtherSecrets    = "!" + ManagedLabel
 	OtherConfigMaps = OtherSecrets + ",!" + KindLabel
 )
+
+// Installed is the label selector for the resources that certlet manifests, the chart and the base for kustomize install.
+const Installed = "app.kubernetes.io/name=certlet"

@@ -28,7 +28,7 @@ const servedBy = "ServedByCertlet"
 
 // Resource returns cert-manager's resource for the kind.
 func (k Kind) Resource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: certmanager.Group, Version: "v1", Resource: strings.ToLower(string(k)) + "s"}
+	return schema.GroupVersionResource{Group: certmanager.Group, Version: "v1", Resource: k.plural()}
 }
 
 // resource is the part of cert-manager's objects that certlet reads and writes.

@@ -35,8 +35,10 @@ func (k Kind) Controller() string {
 	if k == Unknown {
 		k = Certificate
 	}
-	return strings.ToLower(string(k)) + "s"
+	return k.plural()
 }
+
+func (k Kind) plural() string { return strings.ToLower(string(k)) + "s" }
 
 // ID is how objects refer to each other.
 type ID struct {

@@ -16,7 +16,7 @@ type Remark struct {
 	Type            string
 	Status          metav1.ConditionStatus
 	Reason, Message string
-	// Fingerprint, if set, is that of the certificate which the remark is about. It is left out once the object has another.
+	// Fingerprint, if set, identifies the certificate that the remark is about. The remark is left out once that certificate is replaced.
 	Fingerprint string
 }
 

@@ -25,6 +25,9 @@ const (
 	SignsForPods = "SignsForPods"
 )
 
+// RemarkTypes are the types of condition that come from a Remark.
+var RemarkTypes = []string{Served, SignsForPods}
+
 // Status is the content of the status annotation.
 type Status struct {
 	Conditions []metav1.Condition `json:"conditions"`

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/certlet/certlet/internal/daemon/workloop"
@@ -37,7 +36,7 @@ func (s *Store) Loop(h Handler, more ...informers.Source) controllers.Loop {
 		return []string{obj.ID.Name}
 	})
 	return controllers.Loop{
-		Name:    strings.ToLower(string(h.Kind)) + "s",
+		Name:    h.Kind.plural(),
 		Sources: append(more, ofKind, s.remarks.changes(h.Kind)),
 		Sync:    func(ctx context.Context, name string) error { return s.sync(ctx, h, ID{h.Kind, name}) },
 	}
@@ -137,33 +136,4 @@ func (s *Store) publishOutcome(ctx context.Context, report *Report) error {
 
 func (s *Store) newReport(obj *Object) *Report {
 	return &Report{object: obj, events: s.events, status: Status{SpecHash: obj.SpecHash, Instance: s.instance, NoLease: s.noLease}}
-}
-
-// stopWaiting forgets since when an object has been waiting.
-func (s *Store) stopWaiting(id ID) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.waitingSince, id)
-}
-
-// justBeganWaiting reports whether err is a Waiting that is too recent to be reported. If so, it has the sync run again
-// when the wait is due to be reported.
-func (s *Store) justBeganWaiting(ctx context.Context, id ID, err error) bool {
-	waiting, ok := errors.AsType[Waiting](err)
-	if !ok {
-		s.stopWaiting(id)
-		return false
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waitingSince[id].IsZero() {
-		s.waitingSince[id] = s.clock.Now()
-	}
-	deadline := s.waitingSince[id].Add(waiting.unreportedFor())
-	if !s.clock.Now().Before(deadline) {
-		return false
-	}
-	controllers.WakeAt(ctx, deadline)
-	return true
 }

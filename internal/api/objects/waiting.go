@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -50,8 +51,8 @@ func IsQueued(err error) bool {
 	return ok && waiting.queued
 }
 
-// newsIn returns what to report of a sync that ended in err. An object that is refused again and again, and has to wait
-// for its turn in between, would otherwise have two statuses that take turns too.
+// newsIn returns the error to report for a sync that ended in err. While an object waits for its turn to retry, its status keeps the
+// last failure. Otherwise the status would alternate between the failure and the wait.
 func newsIn(err error, obj *Object) error {
 	if !IsQueued(err) {
 		return err
@@ -84,4 +85,33 @@ func IsWaiting(err error) bool {
 func IsBusy(err error) bool {
 	waiting, ok := errors.AsType[Waiting](err)
 	return ok && waiting.busy
+}
+
+// stopWaiting forgets since when an object has been waiting.
+func (s *Store) stopWaiting(id ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.waitingSince, id)
+}
+
+// justBeganWaiting reports whether err is a Waiting that is too recent to be reported. If so, it has the sync run again
+// when the wait is due to be reported.
+func (s *Store) justBeganWaiting(ctx context.Context, id ID, err error) bool {
+	waiting, ok := errors.AsType[Waiting](err)
+	if !ok {
+		s.stopWaiting(id)
+		return false
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waitingSince[id].IsZero() {
+		s.waitingSince[id] = s.clock.Now()
+	}
+	deadline := s.waitingSince[id].Add(waiting.unreportedFor())
+	if !s.clock.Now().Before(deadline) {
+		return false
+	}
+	controllers.WakeAt(ctx, deadline)
+	return true
 }

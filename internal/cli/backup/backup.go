@@ -76,7 +76,10 @@ func Take(ctx context.Context, n *status.Namespace) (*Backup, error) {
 	if err := b.addConfigMaps(ctx, n, all, used); err != nil {
 		return nil, err
 	}
-	return b, b.addTheRest(ctx, n, all)
+	if err := b.addTheRest(ctx, n, all); err != nil {
+		return nil, err
+	}
+	return b, nil
 }
 
 // addSecrets also adds the ServiceAccount of each token Secret to used, so it must run before addAccounts.

@@ -56,11 +56,12 @@ func findKeys(ctx context.Context, n *status.Namespace, all status.Objects) (*ke
 		k.addCredentials(all, binding)
 	}
 
-	return k, n.EachConfigMap(ctx, names.KindLabel, func(cm *corev1.ConfigMap) {
+	err = n.EachConfigMap(ctx, names.KindLabel, func(cm *corev1.ConfigMap) {
 		if objects.FromConfigMap(cm).Invalid != nil {
 			k.named.Insert(secretName.FindAllString(cm.Data[names.SpecKey], -1)...)
 		}
 	})
+	return k, err
 }
 
 var secretName = regexp.MustCompile(`[a-z0-9][a-z0-9.-]*`)

@@ -6,8 +6,6 @@ import (
 	"io"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/certlet/certlet/internal/api/documents"
 )
 
@@ -60,14 +58,9 @@ func isResourceList(document documents.Node) bool {
 
 // Write writes a ResourceList.
 func Write(w io.Writer, items []documents.Node) error {
-	sequence := &yaml.Node{Kind: yaml.SequenceNode}
-	for _, item := range items {
-		sequence.Content = append(sequence.Content, item.Node)
-	}
-
 	list := documents.Mapping()
 	list.Set("apiVersion", documents.Text(group+"/v1"))
 	list.Set("kind", documents.Text(kind))
-	list.Set("items", documents.Node{Node: sequence})
+	list.Set("items", documents.List(items...))
 	return documents.Write(w, list)
 }

@@ -109,9 +109,9 @@ func namesOf(obj documents.Node) []string {
 // meantBy returns the candidates that are in the referrer's namespace, or are cluster-scoped. If some of them got the same
 // prefixes and suffixes as the referrer, it returns only those.
 func meantBy(referrer documents.Node, candidates []documents.Node) []documents.Node {
-	namespace := referrer.Get("metadata", "namespace").Text()
+	namespace := referrer.Namespace()
 	visible := slices.DeleteFunc(slices.Clone(candidates), func(obj documents.Node) bool {
-		return obj.Get("kind").Text() != "ClusterIssuer" && obj.Get("metadata", "namespace").Text() != namespace
+		return obj.Get("kind").Text() != "ClusterIssuer" && obj.Namespace() != namespace
 	})
 	alike := slices.DeleteFunc(slices.Clone(visible), func(obj documents.Node) bool {
 		return annotation(obj, prefixes) != annotation(referrer, prefixes) || annotation(obj, suffixes) != annotation(referrer, suffixes)

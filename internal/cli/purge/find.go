@@ -25,9 +25,6 @@ import (
 	"github.com/certlet/certlet/internal/issuer/acme"
 )
 
-// installed selects what certlet manifests and the chart install.
-const installed = "app.kubernetes.io/name=certlet"
-
 var (
 	leases      = kind{"Lease", coordinationv1.SchemeGroupVersion.WithResource("leases")}
 	secrets     = kind{"Secret", corev1.SchemeGroupVersion.WithResource("secrets")}
@@ -98,7 +95,7 @@ func (p *Plan) findLeases(ctx context.Context) error {
 			continue
 		}
 		p.steps = append(p.steps, step{action: Delete, kind: leases, object: lease.ObjectMeta, what: "for leader election"})
-		if len(daemon.LeaderControllers(&lease, p.namespace.Now())) > 0 {
+		if _, held := daemon.LeaderOf(&lease, p.namespace.Now()); held {
 			p.Running = "a certlet holds the Lease " + lease.Name
 		}
 	}
@@ -108,7 +105,7 @@ func (p *Plan) findLeases(ctx context.Context) error {
 // findInstallation finds a certlet that holds no Lease at the moment, but is installed and would start again.
 func (p *Plan) findInstallation(ctx context.Context) error {
 	for _, k := range []kind{deployments, cronJobs} {
-		found, err := p.list(ctx, k, installed)
+		found, err := p.list(ctx, k, names.Installed)
 		if err != nil {
 			return err
 		}

@@ -20,8 +20,8 @@ import (
 	"github.com/certlet/certlet/internal/trust"
 )
 
-// left is what a purge with --keys leaves, because it is the user's. Its records stay too, or a certlet that is installed
-// later would sign with such a key as if it had no policy, and had revoked nothing.
+// left holds the keys and credentials that a purge with --keys does not delete, because they are the user's. The records about them
+// stay too. Otherwise a certlet that is installed later would sign with such a key as if it had no policy and no revocations.
 type left struct {
 	book    *trust.Book
 	secrets sets.Set[string]
@@ -52,11 +52,12 @@ func (p *Plan) findLeft(ctx context.Context) (*left, error) {
 			l.cas[ca.ID] = "its key in Vault"
 		}
 	}
-	return l, p.namespace.EachSecret(ctx, "", func(secret *corev1.Secret) {
+	err = p.namespace.EachSecret(ctx, "", func(secret *corev1.Secret) {
 		if !metav1.HasLabel(secret.ObjectMeta, names.ManagedLabel) || stepForSecret(secret, true).action != Delete {
 			l.add(ctx, secret)
 		}
 	})
+	return l, err
 }
 
 // add notes a Secret that stays.
@@ -77,7 +78,8 @@ func (l *left) add(ctx context.Context, secret *corev1.Secret) {
 	}
 }
 
-// subjectOf returns what stays of all that a record is about, or "". It returns "" for any other Secret.
+// subjectOf names the key or credential for whose sake a record must stay. It returns "" if there is none, or if the Secret is no
+// record.
 func (l *left) subjectOf(ctx context.Context, secret *corev1.Secret) string {
 	name := trust.OriginalName(secret)
 	if kind, _ := records.OfSecret(name); kind.Purge != records.PurgeWithItsKey {

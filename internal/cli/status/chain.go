@@ -52,6 +52,21 @@ func (s *Survey) explain(ctx context.Context, obj *objects.Object, above ...obje
 	return e, err
 }
 
+// explainBelow adds the objects that e depends on to e, which is then Ready only if they are.
+func (s *Survey) explainBelow(ctx context.Context, e Entry, dependencies []*objects.Object) (Entry, error) {
+	for _, obj := range dependencies {
+		below, err := s.explain(ctx, obj)
+		if err != nil {
+			return e, err
+		}
+		e.DependsOn = append(e.DependsOn, below)
+		if e.Ready && !below.Ready {
+			e.setNotReady(below.Reason, below.Summary())
+		}
+	}
+	return e, nil
+}
+
 // dependencies returns the Issuers that obj names and, for a ca Issuer, the Certificates that write its CA.
 func (all Objects) dependencies(obj *objects.Object) (ids []objects.ID) {
 	for _, name := range obj.Issuers() {
@@ -59,7 +74,7 @@ func (all Objects) dependencies(obj *objects.Object) (ids []objects.ID) {
 	}
 	if secret := obj.Issuer.CASecret(); secret != "" {
 		for _, other := range all.Sorted() {
-			if other.Certificate != nil && other.Certificate.SecretName == secret {
+			if other.IsCertificateFor(secret) {
 				ids = append(ids, other.ID)
 			}
 		}

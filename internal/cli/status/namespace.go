@@ -3,29 +3,28 @@
 package status
 
 import (
-	"bytes"
 	"context"
-	"crypto/x509"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/diag"
-	"github.com/certlet/certlet/internal/pki"
-	"github.com/certlet/certlet/internal/storage"
+	"github.com/certlet/certlet/internal/trust"
 )
 
 // Namespace holds the clients through which a command reads one namespace, with the user's permissions.
@@ -121,52 +120,9 @@ func (n *Namespace) certManagerObjects(ctx context.Context) ([]*objects.Object, 
 	return all, nil
 }
 
-// Find returns the object with this name, or whose ConfigMap has this name. If there is none, the error suggests a similar name.
-func (all Objects) Find(id objects.ID) (*objects.Object, error) {
-	if obj := all[id]; obj != nil {
-		return obj, nil
-	}
-	for _, obj := range all.Sorted() {
-		if obj.ID.Kind == id.Kind && (obj.Name == id.Name || obj.Name == id.ConfigMapName()) {
-			return obj, nil
-		}
-	}
-
-	if id.Kind == objects.Unknown {
-		return nil, fmt.Errorf("the kind must be one of %v", objects.Kinds)
-	}
-	for _, other := range all.Sorted() {
-		if other.ID.Kind != id.Kind {
-			continue
-		}
-		namesItsParent := strings.HasSuffix(other.DerivedFrom, "/"+id.Name)
-		if namesItsParent || diag.Similar(id.Name, other.ID.Name) {
-			return nil, fmt.Errorf("there is no %s; did you mean %s?", id, other.ID.Name)
-		}
-	}
-	return nil, fmt.Errorf("there is no %s; check --namespace, and that its ConfigMap has the label %s", id, names.KindLabel)
-}
-
 // Sorted returns the objects, ordered by kind and name.
 func (all Objects) Sorted() []*objects.Object {
 	return slices.SortedFunc(maps.Values(all), func(a, b *objects.Object) int { return strings.Compare(a.ID.String(), b.ID.String()) })
-}
-
-// Valid reads one object, whose spec must be valid.
-func (n *Namespace) Valid(ctx context.Context, id objects.ID) (*objects.Object, error) {
-	all, err := n.Objects(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	obj, err := all.Find(id)
-	if err != nil {
-		return nil, err
-	}
-	if obj.Invalid != nil {
-		return nil, fmt.Errorf("%s is not valid: %w", id, obj.Invalid)
-	}
-	return obj, nil
 }
 
 // Records returns the metadata of the Secrets that certlet has written.
@@ -179,45 +135,39 @@ func (n *Namespace) Records(ctx context.Context) ([]metav1.PartialObjectMetadata
 	return list.Items, nil
 }
 
-// Holder is a Secret or ConfigMap, and the object that writes one of its keys.
-type Holder struct {
-	Target string
-	Writer objects.ID
-	// IsRoots means that the key is ca.crt.
-	IsRoots bool
+// Now is the time by the API server's clock. Until the first response arrives, it is this machine's time.
+func (n *Namespace) Now() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) }
+
+// Metadata is a client for any resource of the namespace.
+func (n *Namespace) Metadata(resource schema.GroupVersionResource) metadata.ResourceInterface {
+	return n.metadata.Resource(resource).Namespace(n.Name)
 }
 
-// Holders returns each place where certlet has written one of roots.
-func (n *Namespace) Holders(ctx context.Context, roots []*x509.Certificate) (holders []Holder, err error) {
-	look := func(kind string, target metav1.Object, value func(key string) []byte) {
-		for key, writer := range storage.Owners(target) {
-			if containsAny(value(key), roots) {
-				holders = append(holders, Holder{Target: kind + " " + target.GetName(), Writer: writer, IsRoots: key == names.CAKey})
-				return
-			}
-		}
-	}
+// CertManagerResource returns the cert-manager resource that obj was read from.
+func (n *Namespace) CertManagerResource(ctx context.Context, obj *objects.Object) (*unstructured.Unstructured, error) {
+	return n.dynamic.Resource(obj.ID.Kind.Resource()).Namespace(n.Name).Get(ctx, obj.Name, metav1.GetOptions{})
+}
 
-	written := metav1.ListOptions{LabelSelector: names.ManagedLabel}
-	configMaps, err := n.Client.CoreV1().ConfigMaps(n.Name).List(ctx, written)
+// Book reads what certlet has recorded in the namespace.
+func (n *Namespace) Book(ctx context.Context) (*trust.Book, error) {
+	book := trust.NewOfflineBook(clock.RealClock{})
+	err := n.EachSecret(ctx, names.ManagedLabel, func(secret *corev1.Secret) { book.Read(secret) })
+	return book, err
+}
+
+// skewMeter reads the API server's clock from each response. A Lease lasts only seconds, and the user's clock may be off by more.
+type skewMeter struct {
+	next http.RoundTripper
+	skew *atomic.Int64
+}
+
+func (m skewMeter) RoundTrip(req *http.Request) (*http.Response, error) {
+	response, err := m.next.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
-	for _, cm := range configMaps.Items {
-		look("ConfigMap", &cm, func(key string) []byte { return []byte(cm.Data[key]) })
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		m.skew.Store(int64(time.Until(date)))
 	}
-
-	secrets, err := n.Client.CoreV1().Secrets(n.Name).List(ctx, written)
-	if err != nil {
-		return nil, err
-	}
-	for _, secret := range secrets.Items {
-		look("Secret", &secret, func(key string) []byte { return secret.Data[key] })
-	}
-	return holders, nil
-}
-
-// containsAny reports whether PEM text has one of the certificates.
-func containsAny(text []byte, certs []*x509.Certificate) bool {
-	return slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return bytes.Contains(text, pki.EncodeCertificates(cert)) })
+	return response, nil
 }

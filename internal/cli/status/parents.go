@@ -135,16 +135,13 @@ func (s *Survey) failures(ctx context.Context, kind string) (map[string]*corev1.
 }
 
 // parentKindOf splits an argument such as "svc/web". The kind is nil unless the argument begins with a kind of parent.
-func parentKindOf(text string) (_ *parentKind, name string) {
-	text = strings.ToLower(strings.TrimSpace(text))
+func parentKindOf(argument string) (_ *parentKind, name string) {
 	for i, k := range parentKinds {
-		for _, spelling := range []string{strings.ToLower(k.kind), k.short, k.resource.Resource} {
-			if name, ok := strings.CutPrefix(text, spelling+"/"); ok {
-				return &parentKinds[i], name
-			}
+		if name, found := cutKind(argument, strings.ToLower(k.kind), k.short, k.resource.Resource); found {
+			return &parentKinds[i], name
 		}
 	}
-	return nil, text
+	return nil, normalize(argument)
 }
 
 // whyNoParent explains why a parent that the user has named was not found.
@@ -192,16 +189,5 @@ func (p parent) entry() Entry {
 }
 
 func (s *Survey) explainParent(ctx context.Context, p parent) (Entry, error) {
-	e := p.entry()
-	for _, child := range p.children {
-		below, err := s.explain(ctx, child)
-		if err != nil {
-			return e, err
-		}
-		e.DependsOn = append(e.DependsOn, below)
-		if e.Ready && !below.Ready {
-			e.setNotReady(below.Reason, below.Summary())
-		}
-	}
-	return e, nil
+	return s.explainBelow(ctx, p.entry(), p.children)
 }

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/records"
+	"github.com/certlet/certlet/internal/diag"
 )
 
 // Named returns the object of one kind that a user has named on the command line. Its spec must be valid.
@@ -19,7 +21,21 @@ func (n *Namespace) Named(ctx context.Context, argument string, kind objects.Kin
 		return nil, err
 	}
 
-	obj, err := all.Resolve(argument, kind)
+	return onlyValid(all.Resolve(argument, kind))
+}
+
+// Valid reads one object, whose spec must be valid.
+func (n *Namespace) Valid(ctx context.Context, id objects.ID) (*objects.Object, error) {
+	all, err := n.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	return onlyValid(all.Find(id))
+}
+
+// onlyValid passes on the result of a look-up, and turns an object whose spec is not valid into an error.
+func onlyValid(obj *objects.Object, err error) (*objects.Object, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -83,18 +99,24 @@ func (all Objects) resolveAny(argument string) (*objects.Object, error) {
 	return nil, absent
 }
 
+// cutKind reads an argument of the form KIND/NAME, in any letter case. It returns false unless KIND is one of the spellings.
+func cutKind(argument string, spellings ...string) (name string, found bool) {
+	kind, name, qualified := strings.Cut(normalize(argument), "/")
+	if !qualified || !slices.Contains(spellings, kind) {
+		return "", false
+	}
+	return name, true
+}
+
+func normalize(argument string) string { return strings.ToLower(strings.TrimSpace(argument)) }
+
 // SecretName reads an argument as the name of a Secret. saysSecret reports whether it has the form secret/NAME.
 // The name is "" if the argument has another kind.
 func SecretName(argument string) (name string, saysSecret bool) {
-	text := strings.ToLower(strings.TrimSpace(argument))
-	kind, name, qualified := strings.Cut(text, "/")
-	switch {
-	case !qualified:
-		return text, false
-	case kind == "secret" || kind == "secrets":
-		return name, true
+	if !strings.Contains(argument, "/") {
+		return normalize(argument), false
 	}
-	return "", false
+	return cutKind(argument, "secret", "secrets")
 }
 
 // usersOfSecret returns the objects that write a Secret or sign with it, oldest first.
@@ -103,7 +125,7 @@ func (all Objects) usersOfSecret(secret string) []*objects.Object {
 		return nil
 	}
 	byAge := slices.SortedFunc(maps.Values(all), objects.Older)
-	return slices.DeleteFunc(byAge, func(obj *objects.Object) bool { return secretOf(obj) != secret })
+	return slices.DeleteFunc(byAge, func(obj *objects.Object) bool { return obj.SecretName() != secret })
 }
 
 func withArticle(kind objects.Kind) string {
@@ -145,8 +167,8 @@ func (all Objects) Target(argument string) (target string, writer *objects.Objec
 }
 
 func configMapName(argument string) (name string, isConfigMap bool) {
-	kind, name, _ := strings.Cut(strings.ToLower(strings.TrimSpace(argument)), "/")
-	return name, name != "" && slices.Contains([]string{"configmap", "configmaps", "cm"}, kind)
+	name, _ = cutKind(argument, "configmap", "configmaps", "cm")
+	return name, name != ""
 }
 
 // NamesAResource reports whether an argument begins with a kind that Target knows, as secret/web-tls does and a path does not.
@@ -156,4 +178,30 @@ func NamesAResource(argument string) bool {
 	parent, _ := parentKindOf(argument)
 	isObject := strings.Contains(argument, "/") && objects.ParseID(argument, objects.Unknown).Kind != objects.Unknown
 	return strings.Count(argument, "/") == 1 && (saysSecret || isConfigMap || parent != nil || isObject)
+}
+
+// Find returns the object with this name, or whose ConfigMap has this name. If there is none, the error suggests a similar name.
+func (all Objects) Find(id objects.ID) (*objects.Object, error) {
+	if obj := all[id]; obj != nil {
+		return obj, nil
+	}
+	for _, obj := range all.Sorted() {
+		if obj.ID.Kind == id.Kind && (obj.Name == id.Name || obj.Name == id.ConfigMapName()) {
+			return obj, nil
+		}
+	}
+
+	if id.Kind == objects.Unknown {
+		return nil, fmt.Errorf("the kind must be one of %v", objects.Kinds)
+	}
+	for _, other := range all.Sorted() {
+		if other.ID.Kind != id.Kind {
+			continue
+		}
+		namesItsParent := strings.HasSuffix(other.DerivedFrom, "/"+id.Name)
+		if namesItsParent || diag.Similar(id.Name, other.ID.Name) {
+			return nil, fmt.Errorf("there is no %s; did you mean %s?", id, other.ID.Name)
+		}
+	}
+	return nil, fmt.Errorf("there is no %s; check --namespace, and that its ConfigMap has the label %s", id, names.KindLabel)
 }

@@ -66,21 +66,15 @@ func (n *Namespace) publishedCRLs(ctx context.Context, target spec.BundleTarget)
 
 // UsersOfKey returns the names of the Certificates that have another certificate for the key of cert.
 func (n *Namespace) UsersOfKey(ctx context.Context, cert *x509.Certificate) (users []string, err error) {
-	secrets, err := n.Client.CoreV1().Secrets(n.Name).List(ctx, metav1.ListOptions{LabelSelector: names.ManagedLabel})
-	if err != nil {
-		return nil, err
-	}
-
-	for _, secret := range secrets.Items {
+	err = n.EachSecret(ctx, names.ManagedLabel, func(secret *corev1.Secret) {
 		name := secret.Annotations[names.CertificateNameAnnotation]
 		chain, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey])
 		if err != nil || name == "" {
-			continue
+			return
 		}
-		leaf := chain[0]
-		if !leaf.Equal(cert) && pki.SameKey(leaf.PublicKey, cert.PublicKey) {
+		if leaf := chain[0]; !leaf.Equal(cert) && pki.SameKey(leaf.PublicKey, cert.PublicKey) {
 			users = append(users, name)
 		}
-	}
-	return users, nil
+	})
+	return users, err
 }

@@ -48,10 +48,19 @@ func (n *Namespace) Survey(ctx context.Context) (*Survey, error) {
 		return nil, err
 	}
 
-	s := &Survey{Namespace: n, all: all, now: n.Now(), secrets: map[string]*corev1.Secret{}, unchecked: sets.New[string]()}
-	s.unlisted = map[string]error{}
-	s.book = trust.NewOfflineBook(clock.RealClock{})
-	return s, s.readLeases(ctx)
+	s := &Survey{
+		Namespace: n,
+		all:       all,
+		now:       n.Now(),
+		secrets:   map[string]*corev1.Secret{},
+		book:      trust.NewOfflineBook(clock.RealClock{}),
+		unchecked: sets.New[string](),
+		unlisted:  map[string]error{},
+	}
+	if err := s.readLeases(ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Unchecked says what the user's permissions, or the lack of a Lease, kept the Survey from checking.

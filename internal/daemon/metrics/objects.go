@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,18 +13,13 @@ type Object struct {
 	Expiry, Renewal, CRLExpiry time.Time
 }
 
-// TrackObjects has list called on each scrape, so that a deleted object leaves no series behind.
-func (m *Metrics) TrackObjects(list func() []Object) {
-	m.objects.mu.Lock()
-	defer m.objects.mu.Unlock()
-	m.objects.lists = append(m.objects.lists, list)
-}
+// TrackObjects has list called on each scrape.
+func (m *Metrics) TrackObjects(list func() []Object) { m.objects.lists.add(list) }
 
 type objectCollector struct {
 	ready, expiry, renewal, crlExpiry *prometheus.Desc
 
-	mu    sync.Mutex
-	lists []func() []Object
+	lists tracked[func() []Object]
 }
 
 func newObjectCollector() *objectCollector {
@@ -46,10 +40,7 @@ func (c *objectCollector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c *objectCollector) Collect(out chan<- prometheus.Metric) {
-	c.mu.Lock()
-	lists := c.lists
-	c.mu.Unlock()
-	for _, list := range lists {
+	for _, list := range c.lists.all() {
 		for _, obj := range list() {
 			c.collect(out, obj)
 		}

@@ -1,8 +1,6 @@
 package metrics
 
 import (
-	"sync/atomic"
-
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -13,11 +11,11 @@ type Revocation struct {
 }
 
 // TrackRevocations has list called on each scrape.
-func (m *Metrics) TrackRevocations(list func() []Revocation) { m.revocations.list.Store(&list) }
+func (m *Metrics) TrackRevocations(list func() []Revocation) { m.revocations.lists.add(list) }
 
 type revocationCollector struct {
 	unsettled *prometheus.Desc
-	list      atomic.Pointer[func() []Revocation]
+	lists     tracked[func() []Revocation]
 }
 
 func newRevocationCollector() *revocationCollector {
@@ -28,13 +26,11 @@ func newRevocationCollector() *revocationCollector {
 func (c *revocationCollector) Describe(out chan<- *prometheus.Desc) { out <- c.unsettled }
 
 func (c *revocationCollector) Collect(out chan<- prometheus.Metric) {
-	list := c.list.Load()
-	if list == nil {
-		return
-	}
 	counts := map[Revocation]float64{}
-	for _, revocation := range (*list)() {
-		counts[revocation]++
+	for _, list := range c.lists.all() {
+		for _, revocation := range list() {
+			counts[revocation]++
+		}
 	}
 	for revocation, count := range counts {
 		state := "pending"

@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,12 +15,12 @@ type Stored struct {
 // ListStored returns the certificates that get a series, and how many more are past the limit on series.
 type ListStored func() (listed []Stored, omitted int)
 
-// TrackStored has list called on each scrape.
-func (m *Metrics) TrackStored(list ListStored) { m.stored.list.Store(&list) }
+// TrackStored has list called on each scrape. Only one controller may call it.
+func (m *Metrics) TrackStored(list ListStored) { m.stored.lists.add(list) }
 
 type storedCollector struct {
 	expiry, omitted *prometheus.Desc
-	list            atomic.Pointer[ListStored]
+	lists           tracked[ListStored]
 }
 
 func newStoredCollector() *storedCollector {
@@ -40,13 +39,11 @@ func (c *storedCollector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c *storedCollector) Collect(out chan<- prometheus.Metric) {
-	list := c.list.Load()
-	if list == nil {
-		return
+	for _, list := range c.lists.all() {
+		listed, omitted := list()
+		for _, s := range listed {
+			out <- gauge(c.expiry, float64(s.Expiry.Unix()), s.Kind, s.Name, s.Key, s.Subject, s.Fingerprint)
+		}
+		out <- gauge(c.omitted, float64(omitted))
 	}
-	listed, omitted := (*list)()
-	for _, s := range listed {
-		out <- gauge(c.expiry, float64(s.Expiry.Unix()), s.Kind, s.Name, s.Key, s.Subject, s.Fingerprint)
-	}
-	out <- gauge(c.omitted, float64(omitted))
 }

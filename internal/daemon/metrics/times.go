@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -9,10 +8,8 @@ import (
 
 // Times is a gauge of times, whose series come from the tables of controllers at each scrape.
 type Times struct {
-	desc *prometheus.Desc
-
-	mu    sync.Mutex
-	lists []func() []Time
+	desc  *prometheus.Desc
+	lists tracked[func() []Time]
 }
 
 // Time is one series of Times. Labels has a value for each label of the gauge.
@@ -26,20 +23,14 @@ func newTimes(name, help string, labels ...string) *Times {
 }
 
 // Track has list called on each scrape, after any that were added before.
-func (t *Times) Track(list func() []Time) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.lists = append(t.lists, list)
-}
+func (t *Times) Track(list func() []Time) { t.lists.add(list) }
 
 // Describe implements prometheus.Collector.
 func (t *Times) Describe(out chan<- *prometheus.Desc) { out <- t.desc }
 
 // Collect implements prometheus.Collector.
 func (t *Times) Collect(out chan<- prometheus.Metric) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, list := range t.lists {
+	for _, list := range t.lists.all() {
 		for _, series := range list() {
 			out <- gauge(t.desc, float64(series.At.Unix()), series.Labels...)
 		}

@@ -64,8 +64,8 @@ func SetSubject(ctx context.Context, subject corev1.ObjectReference) {
 // Reported tells the guard that users can see how the current sync ended.
 func Reported(ctx context.Context) { attemptIn(ctx).reported.Store(true) }
 
-// Transient reports whether err is no news to users: certlet is stopping, or its cache was behind for a moment.
-// A time-out is news, and so is a conflict that lasts.
+// Transient reports whether err is not worth reporting to users, because certlet is stopping or its cache was behind for a moment. A
+// time-out is not transient, and neither is a conflict that lasts.
 func Transient(ctx context.Context, err error) bool {
 	if err == nil {
 		return false

@@ -15,15 +15,15 @@ import (
 const (
 	// shortWait is the longest timer that counts as work under way. The timers of periodic checks are longer.
 	shortWait = 20 * time.Second
-	// ForCA is the patience that suits a wait for a CA or for DNS. It is less than the pause after an ACME CA's refusal.
+	// ForCA is the argument of BePatient for a wait on a CA or on DNS. It is less than the pause after an ACME CA's refusal.
 	ForCA = 4 * time.Minute
 )
 
-// BePatient has the current sync's timer, or its back-off, count as work under way if it is no longer than this.
+// BePatient makes --once wait for the current sync's timer or back-off, provided that it is no longer than longest.
 func BePatient(ctx context.Context, longest time.Duration) { attemptIn(ctx).patience = longest }
 
-// GiveUp has the current sync's timer not count as work under way, unless the sync also calls BePatient. It is for a server
-// that is away, which a daemon tries again soon, and which is no reason to keep a single run from ending.
+// GiveUp lets --once exit without waiting for the current sync's timer, unless the sync also calls BePatient. Call it when a server is
+// down: a daemon retries soon, but a single run should end.
 func GiveUp(ctx context.Context) { attemptIn(ctx).gaveUp = true }
 
 // Unfinished is a key whose last sync failed, or whose work is under way.

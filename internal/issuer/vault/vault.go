@@ -1,5 +1,5 @@
-// Package vault is the Issuer that gets certificates from Vault's PKI secrets engine. It checks on Vault and keeps its
-// roots (this file), signs (issuer.go), and judges what Vault returns (review.go). Package client talks to Vault.
+// Package vault is the Issuer that gets certificates from Vault's PKI secrets engine. It checks on Vault and keeps its roots (this
+// file), signs (issuer.go), judges what Vault returns (review.go), and revokes (revoke.go). Package client talks to Vault.
 package vault
 
 import (
@@ -7,8 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"math/big"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -151,51 +149,6 @@ func (t *Type) Roots(ctx context.Context, obj *objects.Object) ([]*x509.Certific
 		return nil, issuer.NotReconciled(obj.ID.Name)
 	}
 	return t.roots(ctx, obj.ID.Name, append(roots, t.rotator.RootsWithLeaves(ctx, obj.ID.Name)...)), nil
-}
-
-// Revoke implements issuer.Revoker. Vault records no reason.
-func (t *Type) Revoke(ctx context.Context, obj *objects.Object, revocation issuer.Revocation) error {
-	vault, err := t.clients.Get(ctx, obj)
-	if err != nil {
-		return err
-	}
-	path := obj.Issuer.Vault.Mount() + "/revoke"
-	remedy := "see that this Vault signed the certificate, and that the policy of certlet's login allows update on " + path
-	if err := t.checkEngine(ctx, vault, obj.Issuer.Vault); err != nil {
-		return client.AsProblem(err, remedy)
-	}
-
-	// The whole certificate is sent, since a role may keep no copy that Vault could find by serial number.
-	params := client.Params{"certificate": string(pki.EncodeCertificates(revocation.Certificate))}
-	_, err = client.Write[struct{}](ctx, vault, revocation.Authority, path, params)
-	return client.AsProblem(err, remedy)
-}
-
-// Find implements issuer.Finder.
-func (t *Type) Find(ctx context.Context, obj *objects.Object, serial *big.Int) (*x509.Certificate, error) {
-	vault, err := t.clients.Get(ctx, obj)
-	if err != nil {
-		return nil, err
-	}
-	path := obj.Issuer.Vault.Mount() + "/cert/" + strings.ReplaceAll(fmt.Sprintf("% x", serial.Bytes()), " ", "-")
-	answer, err := client.ReadPublic[certificate](ctx, vault, path)
-	if refusal, ok := errors.AsType[*client.Refusal](err); ok && refusal.Status == http.StatusNotFound {
-		return nil, controllers.Problemf(issuer.CannotRevoke, "Vault has no certificate with that serial number at %s; "+
-			"check the number or, if the role has no_store, give the certificate with --file", obj.Issuer.Vault.Mount())
-	}
-	remedy := "see that a PKI secrets engine is mounted at " + obj.Issuer.Vault.Mount()
-	if err != nil {
-		return nil, client.AsProblem(err, remedy)
-	}
-
-	pair, err := answer.pair(path)
-	if err == nil && pair.Cert.SerialNumber.Cmp(serial) != 0 {
-		err = unusable(path, errors.New("it holds a certificate with another serial number"))
-	}
-	if err != nil {
-		return nil, client.AsProblem(err, remedy)
-	}
-	return pair.Cert, nil
 }
 
 // checkEngine makes sure that the mount is a PKI secrets engine. Otherwise a spec could have certlet use its token

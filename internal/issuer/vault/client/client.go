@@ -136,7 +136,7 @@ func (p *Pool) loginCredential(ctx context.Context, config *spec.VaultConnection
 	if ref == nil {
 		return "", nil
 	}
-	raw, err := p.readCredential(ctx, *ref, config)
+	raw, err := storage.ReadCredentialFor(ctx, p.secrets, *ref, config.SendTo())
 	if err != nil {
 		return "", err
 	}
@@ -192,7 +192,7 @@ func (p *Pool) tlsConfig(ctx context.Context, config *spec.VaultConnection) (*tl
 }
 
 func (p *Pool) clientCertificate(ctx context.Context, config *spec.VaultConnection) (*tls.Certificate, error) {
-	key, err := p.readCredential(ctx, *config.ClientKeySecretRef, config)
+	key, err := storage.ReadCredentialFor(ctx, p.secrets, *config.ClientKeySecretRef, config.SendTo())
 	if err != nil {
 		return nil, err
 	}
@@ -211,19 +211,4 @@ func (p *Pool) clientCertificate(ctx context.Context, config *spec.VaultConnecti
 		own.Certificate = append(own.Certificate, cert.Raw)
 	}
 	return own, nil
-}
-
-func (p *Pool) readCredential(ctx context.Context, ref spec.KeyRef, config *spec.VaultConnection) ([]byte, error) {
-	secret, err := p.secrets.Get(ctx, ref.Name)
-	if err != nil {
-		return nil, err
-	}
-	if secret == nil || len(secret.Data[ref.Key]) == 0 {
-		return nil, controllers.Problemf("CredentialNotFound", "there is no Secret %s with a key %s; create it, or correct the reference",
-			ref.Name, ref.Key)
-	}
-	if err := storage.CheckSendToAll("Secret", secret, config.SendTo()); err != nil {
-		return nil, err
-	}
-	return secret.Data[ref.Key], nil
 }

@@ -56,14 +56,16 @@ func isRefusal(err error) bool {
 }
 
 // IsBadRequest reports whether Vault has found fault with the parameters of a request.
-func IsBadRequest(err error) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
-	return ok && refusal.Status == http.StatusBadRequest
-}
+func IsBadRequest(err error) bool { return hasStatus(err, http.StatusBadRequest) }
 
-func forbidden(err error) bool {
+// IsNotFound reports whether Vault has nothing at the path of a request.
+func IsNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
+
+func forbidden(err error) bool { return hasStatus(err, http.StatusForbidden) }
+
+func hasStatus(err error, status int) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
-	return ok && refusal.Status == http.StatusForbidden
+	return ok && refusal.Status == status
 }
 
 // Read returns the data at path.
