@@ -3,6 +3,7 @@ package validate
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -117,9 +118,9 @@ func read(obj documents.Node) (*objects.Object, error) {
 
 // ConfigMap parses the object that a ConfigMap holds.
 func ConfigMap(configMap documents.Node) (*objects.Object, error) {
-	text := configMap.Get("data", names.SpecKey)
-	if text.Node != nil && text.Kind != yaml.ScalarNode {
-		return nil, errors.New("data.spec must be text; write spec: | and indent the fields below it")
+	text, err := specText(configMap)
+	if err != nil {
+		return nil, err
 	}
 
 	metadata := configMap.Get("metadata")
@@ -142,7 +143,20 @@ func ConfigMap(configMap documents.Node) (*objects.Object, error) {
 			return nil, err
 		}
 	}
-	return Spec(id, text.Text())
+	return Spec(id, text)
+}
+
+// specText returns the spec as the daemon reads it. kubectl and kustomize put a UTF-16 file in binaryData.
+func specText(configMap documents.Node) (string, error) {
+	text := configMap.Get("data", names.SpecKey)
+	if text.Node != nil && text.Kind != yaml.ScalarNode {
+		return "", errors.New("data.spec must be text; write spec: | and indent the fields below it")
+	}
+	binary, err := base64.StdEncoding.DecodeString(configMap.Get("binaryData", names.SpecKey).Text())
+	if err != nil {
+		return "", errors.New("binaryData.spec is not base64; put the spec under data, as text")
+	}
+	return text.Text() + string(binary), nil
 }
 
 func checkName(what, name string) error {

@@ -28,3 +28,14 @@ func TestObject(t *testing.T) {
 		}
 	}
 }
+
+func TestASpecInBinaryDataIsReadAsTheDaemonReadsIt(t *testing.T) {
+	const header = "kind: ConfigMap\nmetadata: {name: a.certificate, labels: {certlet.io/kind: Certificate}}\nbinaryData:\n  spec: "
+	const utf16 = "//5zAGUAYwByAGUAdABOAGEAbQBlADoAIABhAAoAYwBvAG0AbQBvAG4ATgBhAG0AZQA6ACAAYQA="
+	for encoded, want := range map[string]string{utf16: "<nil>", "not base64": "binaryData.spec is not base64"} {
+		objects, _ := documents.Read(strings.NewReader(header + encoded))
+		if ours, err := Object(objects[0]); !ours || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s\ngave %t, %v", encoded, ours, err)
+		}
+	}
+}
