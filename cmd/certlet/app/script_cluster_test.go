@@ -89,7 +89,7 @@ func (c *scriptCluster) start(ts *testscript.TestScript, _ []string) {
 }
 
 func (c *scriptCluster) daemon(ts *testscript.TestScript, args []string) {
-	namespace, flags := args[0], append(args[1:], "--cluster-domain=cluster.local")
+	namespace, flags := args[0], append([]string{"--cluster-domain=cluster.local"}, args[1:]...)
 	ts.Check(c.Grant(context.Background(), namespace, flags...))
 	daemon := c.Start(context.Background(), namespace, flags...)
 	ts.Defer(func() { daemon.Stop() })
