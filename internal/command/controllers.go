@@ -13,6 +13,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers/ingresses"
 	"github.com/certlet/certlet/pkg/controllers/issuers"
 	"github.com/certlet/certlet/pkg/controllers/kubeconfigs"
+	"github.com/certlet/certlet/pkg/controllers/listenersets"
 	"github.com/certlet/certlet/pkg/controllers/orders"
 	"github.com/certlet/certlet/pkg/controllers/probes"
 	"github.com/certlet/certlet/pkg/controllers/rollouts"
@@ -34,6 +35,7 @@ func Controllers() []builtin.Descriptor {
 		rollouts.Descriptor(),
 		kubeconfigs.Descriptor(),
 		gateways.Descriptor(),
+		listenersets.Descriptor(),
 		cainjector.Descriptor(),
 		csrapprover.Descriptor(),
 		expiries.Descriptor(),

@@ -56,7 +56,7 @@ func Check(kind string, annotations map[string]string) (asks bool, err error) {
 	switch kind {
 	case "Service":
 		secretName, asks = annotations[names.ServingCertAnnotation]
-	case "Ingress", "Gateway", "Route":
+	case "Ingress", "Gateway", "ListenerSet", "Route":
 		_, asks = annotations[names.IssuerAnnotation]
 	}
 
@@ -83,7 +83,7 @@ func render(certificate spec.Certificate, annotations map[string]string) ([]byte
 	if certificate.SecretName != secretName {
 		return nil, fmt.Errorf("%s cannot change secretName; remove that field", names.CertificateSpecAnnotation)
 	}
-	if err := addExtraNames(&certificate, annotations[names.ExtraNamesAnnotation]); err != nil {
+	if err := addExtraNames(&certificate, names.ExtraNamesAnnotation, annotations[names.ExtraNamesAnnotation]); err != nil {
 		return nil, err
 	}
 

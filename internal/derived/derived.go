@@ -1,19 +1,16 @@
-// Package derived keeps the Certificates that stand for annotated Services, Ingresses, Gateways and Routes. The annotated
-// object is called the parent, and its Certificates are its children.
+// Package derived keeps the Certificates that stand for annotated Services, Ingresses, Gateways, ListenerSets and Routes.
+// The annotated object is called the parent, and its Certificates are its children.
 package derived
 
 import (
 	"cmp"
 	"context"
-	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certlet/certlet/internal/api/certmanager"
-	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/builtin"
@@ -55,6 +52,11 @@ type Parents[T parent] struct {
 	// Wanted returns a parent's Certificates, with their secretName and names. If it returns an error, it also returns the
 	// Certificates that the error does not concern. A Certificate without names is neither written nor deleted.
 	Wanted func(T) ([]spec.Certificate, error)
+	// Inherit, if set, returns the annotations of the object whose Issuer a parent takes if it names none. It returns an error
+	// if that object is missing.
+	Inherit func(context.Context, T) (map[string]string, error)
+	// RouteThrough, if set, returns what the HTTPRoute for a parent's HTTP-01 challenge is attached to.
+	RouteThrough func(T) spec.ParentRef
 	// Deliver, if set, hands the result of a Certificate to a parent that does not refer to its Secret from the start.
 	Deliver func(ctx context.Context, parent T, certificate *objects.Object) error
 }
@@ -65,7 +67,7 @@ func (p Parents[T]) Loop(env builtin.Env) controllers.Loop {
 		Parents:           p,
 		writer:            writer{store: env.Objects, events: env.Events},
 		childrenOf:        env.Objects.Index("derivedFrom", parentOf),
-		certManagerCompat: env.CertManagerCompat,
+		servesCertManager: servesCertManager(env.Instance, p.Kind),
 	}
 	// A Certificate queues its parent, so that it is deleted even if the parent went while certlet was down.
 	orphans := env.Objects.Keys(func(obj *objects.Object) []string {
@@ -89,8 +91,9 @@ func parentOf(obj *objects.Object) []string {
 type keeper[T parent] struct {
 	Parents[T]
 	writer
-	childrenOf        func(ctx context.Context, kindAndName string) []*objects.Object
-	certManagerCompat bool
+	childrenOf func(ctx context.Context, kindAndName string) []*objects.Object
+	// servesCertManager means that cert-manager's annotations are read as well as certlet's.
+	servesCertManager bool
 }
 
 func (k *keeper[T]) sync(ctx context.Context, name string) error {
@@ -132,7 +135,7 @@ func mostUrgent(first, second error) error {
 
 // syncChildren writes the Certificates that the parent asks for, and deletes its others.
 func (k *keeper[T]) syncChildren(ctx context.Context, ref corev1.ObjectReference, parent T, children []*objects.Object) error {
-	read, err := k.readAnnotations(parent)
+	read, err := k.readAnnotations(ctx, parent)
 	if err != nil {
 		return err
 	}
@@ -142,6 +145,10 @@ func (k *keeper[T]) syncChildren(ctx context.Context, ref corev1.ObjectReference
 		// The misspelt annotation may be the one that asks, so the Certificates stay.
 		return read.misspelt
 	}
+	if !asks && read.orphaned != nil && len(children) > 0 {
+		// A Gateway that is deleted and applied again must not cost a certificate.
+		return read.orphaned
+	}
 	if !asks {
 		if err := k.prune(ctx, children, nil); err != nil {
 			return err
@@ -150,8 +157,7 @@ func (k *keeper[T]) syncChildren(ctx context.Context, ref corev1.ObjectReference
 	}
 
 	wanted, skipped := k.Wanted(parent)
-	meta := &metav1.ObjectMeta{Labels: parent.GetLabels(), Annotations: read.annotations}
-	if err := k.applyAll(ctx, ref, meta, wanted); err != nil {
+	if err := k.applyAll(ctx, ref, read, wanted); err != nil {
 		// Nothing is deleted after an error, because a typo must not cost a certificate.
 		return err
 	}
@@ -159,38 +165,4 @@ func (k *keeper[T]) syncChildren(ctx context.Context, ref corev1.ObjectReference
 		return err
 	}
 	return cmp.Or(skipped, read.misspelt, read.misplaced, read.idle)
-}
-
-// reading is a parent's annotations, with the Problems in them that do not stop its Certificates from being written.
-type reading struct {
-	// annotations have cert-manager's translated into certlet's, and lack a misplaced extra-names.
-	annotations map[string]string
-	// misspelt is about an annotation that certlet does not know, misplaced about an extra-names that has no effect, and
-	// idle about annotations of cert-manager's that have no effect.
-	misspelt, misplaced, idle error
-}
-
-func (k *keeper[T]) readAnnotations(parent T) (reading, error) {
-	read := reading{annotations: parent.GetAnnotations()}
-	if k.certManagerCompat && k.Asks == names.IssuerAnnotation {
-		translated, notes, err := certmanager.Annotations(read.annotations)
-		if err != nil {
-			return reading{}, controllers.Problemf("InvalidAnnotation", "%v", err)
-		}
-		read.annotations = translated
-		if len(notes) > 0 {
-			read.idle = controllers.Problemf(IdleAnnotation, "%s", strings.Join(notes, "; "))
-		}
-	}
-
-	if err := checkSpelling(k.Kind, read.annotations); err != nil {
-		read.misspelt = controllers.Problemf("InvalidAnnotation", "%v", err)
-	}
-	if err := checkExtraNames(k.Kind, read.annotations); err != nil {
-		read.misplaced = controllers.Problemf("InvalidAnnotation", "%v", err)
-		// The map belongs to the cache.
-		read.annotations = maps.Clone(read.annotations)
-		delete(read.annotations, names.ExtraNamesAnnotation)
-	}
-	return read, nil
 }

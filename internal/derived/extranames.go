@@ -25,8 +25,8 @@ func checkExtraNames(kind string, annotations map[string]string) error {
 	return nil
 }
 
-// addExtraNames adds those of the annotation's names that the certificate lacks.
-func addExtraNames(certificate *spec.Certificate, annotation string) error {
+// addExtraNames adds those of an annotation's names that the certificate lacks. Errors name the annotation by its key.
+func addExtraNames(certificate *spec.Certificate, key, annotation string) error {
 	// No name contains any of these characters, so users may also write the list on several lines, or as a YAML list.
 	separator := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;[]\"'\uFEFF", r) }
 	var dnsNames, addresses []string
@@ -38,11 +38,11 @@ func addExtraNames(certificate *spec.Certificate, annotation string) error {
 
 		name, err := spec.DNSName(item)
 		if err != nil {
-			return fmt.Errorf("in %s, %q %w", names.ExtraNamesAnnotation, diag.Truncate(item, 80), err)
+			return fmt.Errorf("in %s, %q %w", key, diag.Truncate(item, 80), err)
 		}
 		looksLikeAddress := strings.Contains(name, ".") && strings.Trim(name, "0123456789.") == ""
 		if looksLikeAddress {
-			return fmt.Errorf("in %s, %q is neither an IP address nor a DNS name; correct it", names.ExtraNamesAnnotation, name)
+			return fmt.Errorf("in %s, %q is neither an IP address nor a DNS name; correct it", key, name)
 		}
 		dnsNames = append(dnsNames, name)
 	}

@@ -36,30 +36,29 @@ func (w writer) prune(ctx context.Context, children []*objects.Object, wanted []
 }
 
 // applyAll writes each wanted Certificate that has names. It goes on after an error, and returns the most urgent one.
-func (w writer) applyAll(ctx context.Context, parent corev1.ObjectReference, meta metav1.Object, wanted []spec.Certificate) error {
+func (w writer) applyAll(ctx context.Context, parent corev1.ObjectReference, read reading, wanted []spec.Certificate) error {
 	var worst error
 	for _, certificate := range wanted {
 		if len(certificate.DNSNames)+len(certificate.IPAddresses) == 0 {
 			continue
 		}
-		err := w.apply(ctx, parent, meta, certificate)
+		err := w.apply(ctx, parent, read, certificate)
 		worst = mostUrgent(worst, err)
 	}
 	return worst
 }
 
-// apply creates or rewrites one Certificate, unless it is up to date. The labels and annotations in meta are the parent's.
-func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, meta metav1.Object, certificate spec.Certificate) error {
+// apply creates or rewrites one Certificate, unless it is up to date.
+func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, read reading, certificate spec.Certificate) error {
 	id := objects.ID{Kind: objects.Certificate, Name: certificate.SecretName}
-	text, err := render(certificate, meta.GetAnnotations())
+	text, err := read.render(certificate)
 	if err != nil {
 		return controllers.Problemf("InvalidAnnotation", "no Certificate was written for Secret %q: %v", id.Name, err)
 	}
-	labels, err := json.Marshal(meta.GetLabels())
+	owner, err := ownerOf(parent, read)
 	if err != nil {
 		return err
 	}
-	owner := &objects.Parent{Ref: parent, Labels: string(labels)}
 
 	current := w.store.Get(ctx, id)
 	controlled := current != nil && metav1.IsControlledBy(current, &metav1.ObjectMeta{UID: parent.UID})
@@ -73,7 +72,7 @@ func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, meta m
 	case current.DerivedFrom != parent.Kind+"/"+parent.Name:
 		return controllers.Problemf("SecretInUse", "%s exists already, made by %s; "+
 			"name another Secret, or share that one and remove this annotation", id, cmp.Or(current.DerivedFrom, "a user"))
-	case controlled && current.SpecHash == names.Hash(text) && current.ParentLabels == owner.Labels:
+	case controlled && current.SpecHash == names.Hash(text) && current.ParentLabels == owner.Labels && current.ParentSolver == owner.Solver:
 		return nil
 	default:
 		err = w.store.Rewrite(ctx, current, text, owner)
@@ -84,4 +83,19 @@ func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, meta m
 
 	w.events.Normal(ctx, parent, Written, fmt.Sprintf("wrote %s; follow it with: kubectl describe configmap %s", id, id.ConfigMapName()))
 	return nil
+}
+
+// ownerOf returns what a Certificate records of its parent.
+func ownerOf(parent corev1.ObjectReference, read reading) (*objects.Parent, error) {
+	labels, err := json.Marshal(read.labels)
+	if err != nil {
+		return nil, err
+	}
+	owner := &objects.Parent{Ref: parent, Labels: string(labels)}
+	if read.solver == (spec.SolverOverride{}) {
+		return owner, nil
+	}
+	solver, err := json.Marshal(read.solver)
+	owner.Solver = string(solver)
+	return owner, err
 }

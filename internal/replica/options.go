@@ -31,6 +31,7 @@ type Options struct {
 	name              string
 	httpAddress       string
 	compat            bool
+	annotations       bool
 	resourceNamespace string
 	serviceAccounts   []string
 	clusterDomain     string
@@ -80,6 +81,8 @@ func (o *Options) addInstanceFlags() {
 	o.Flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
 	o.Flags.BoolVar(&o.compat, "cert-manager-compat", false,
 		"Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
+	o.Flags.BoolVar(&o.annotations, "cert-manager-annotations", false,
+		"Serve cert-manager's annotations on Ingresses, Gateways and ListenerSets. Needs none of its CRDs, and no other permission.")
 	o.Flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
 	o.Flags.StringVar(&o.clusterDomain, "cluster-domain", "",
 		"The cluster's DNS domain. By default it is read from resolv.conf, or else "+clusterdomain.Default+".")

@@ -124,11 +124,12 @@ func (o *Options) instance(namespace string) (controllers.Instance, error) {
 		}
 	}
 	return controllers.Instance{
-		Namespace:             namespace,
-		Name:                  o.name,
-		CertManagerCompat:     o.compat,
-		NoLeaderElection:      !o.election.LeaderElect,
-		IssuerServiceAccounts: o.serviceAccounts,
+		Namespace:              namespace,
+		Name:                   o.name,
+		CertManagerCompat:      o.compat,
+		CertManagerAnnotations: o.annotations,
+		NoLeaderElection:       !o.election.LeaderElect,
+		IssuerServiceAccounts:  o.serviceAccounts,
 	}, nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/records"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
 )
 
@@ -64,6 +65,8 @@ type OrderRequest struct {
 	Subject     string            `json:"subject,omitempty"`
 	Lifetime    time.Duration     `json:"lifetime,omitempty"`
 	Labels      map[string]string `json:"labels,omitempty"`
+	// Solver is how the Certificate's Ingress or Gateway wants HTTP-01 challenges to be routed.
+	Solver spec.SolverOverride `json:"solver,omitzero"`
 	// Replaces identifies the certificate that is being renewed, in the form of RFC 9773.
 	Replaces string `json:"replaces,omitempty"`
 }

@@ -16,7 +16,7 @@ name: ""
 controllers: ["*"]
 # --leader-elect. Without it, replicas must be 1.
 leaderElect: true
-# --enable-gateway-api. Left null, it is on with the gateways controller.
+# --enable-gateway-api. Left null, it is on with the gateways or listenersets controller.
 enableGatewayAPI: null
 # --cert-manager-compat
 certManagerCompat: false
@@ -26,6 +26,9 @@ routesCopyKeys: false
 grantableRoles: []
 # --issuer-service-accounts: those whose tokens Issuers may request, as for Vault.
 issuerServiceAccounts: []
+
+# --cert-manager-annotations: serve cert-manager's annotations on Ingresses, Gateways and ListenerSets. It adds no permission.
+certManagerAnnotations: false
 
 # --issuer-ambient-credentials: Issuers may use the cloud identity of certlet's pod.
 issuerAmbientCredentials: false

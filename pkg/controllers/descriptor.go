@@ -47,6 +47,8 @@ type Instance struct {
 	Controllers []string
 	// CertManagerCompat is --cert-manager-compat.
 	CertManagerCompat bool
+	// CertManagerAnnotations is --cert-manager-annotations.
+	CertManagerAnnotations bool
 	// IssuerServiceAccounts is --issuer-service-accounts.
 	IssuerServiceAccounts []string
 	// NoLeaderElection is --leader-elect=false.

@@ -152,3 +152,32 @@ func TestTraefikRoutesToAStandby(t *testing.T) {
 		t.Error("the standby took over")
 	}
 }
+
+func TestAnIngressForCertManagerWorksUnderTheDefaultRole(t *testing.T) {
+	team := rig.Parallel(t)
+	internet, certlet := withACME(team, "--cert-manager-annotations")
+	if with, without := team.Certlet("rbac", "--cert-manager-annotations"), team.Certlet("rbac"); with != without {
+		t.Errorf("the flag changes the Role to:\n%s", with)
+	}
+
+	internet.Issuer("letsencrypt", ownIngress)
+	team.Apply(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site, annotations: {
+    cert-manager.io/cluster-issuer: letsencrypt, kubernetes.io/tls-acme: "true", acme.cert-manager.io/http01-edit-in-place: "true",
+    cert-manager.io/alt-names: www.example.test, cert-manager.io/private-key-algorithm: ECDSA}},
+  spec: {rules: [host: site.example.test], tls: [{secretName: site, hosts: [site.example.test]}]}}`)
+	team.Ready("site.certificate")
+	pair := team.Pair("site")
+	team.Check(team.Verify(pair, internet.Root()))
+	team.Check(pair.Leaf.VerifyHostname("www.example.test"))
+
+	internet.AwaitSwept()
+	verbs := map[string]bool{}
+	for _, request := range certlet.Requests() {
+		if request.Resource == "ingresses" {
+			verbs[request.Verb] = true
+		}
+	}
+	if verbs["create"] || !verbs["update"] {
+		t.Errorf("the challenges were not added to the Ingress itself; certlet used the verbs %v on Ingresses", verbs)
+	}
+}

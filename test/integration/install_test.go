@@ -173,6 +173,8 @@ func TestChartEqualsManifests(t *testing.T) {
 		"{controllers: ['*', gateways], enableGatewayAPI: false}":      "--controllers=*,gateways --enable-gateway-api=false",
 		"{extraArgs: ['--csr-dns-pattern=^node$', --v=2]}":             "--csr-dns-pattern=^node$ --v=2",
 
+		"{controllers: ['*', listenersets], certManagerAnnotations: true}": "--controllers=*,listenersets --cert-manager-annotations",
+
 		"{extraArgs: [--leader-elect-lease-duration=20s]}":        "--leader-elect-lease-duration=20s",
 		"{extraArgs: [--v=2, --leader-election-retry-period=1s]}": "--v=2 --leader-election-retry-period=1s",
 
@@ -190,7 +192,7 @@ func TestChartEqualsManifests(t *testing.T) {
 			"--grantable-roles=view,Role/ci,ClusterRole/view",
 	}
 	for name := range strings.FieldsSeq("issuers certificates services ingresses orders challenges bundles rollouts kubeconfigs gateways " +
-		"signer identities") {
+		"listenersets signer identities") {
 		flagsFor["{controllers: ["+name+"]}"] = "--controllers=" + name
 		flagsFor["{controllers: ["+name+"], certManagerCompat: true}"] = "--cert-manager-compat --controllers=" + name
 	}

@@ -84,16 +84,30 @@ func TestGeneratedTableOfCertManagersFields(t *testing.T) {
 	for key, why := range certmanager.Idle {
 		annotations[key] = "No effect: " + why
 	}
+	const served = "With `--cert-manager-annotations` or `--cert-manager-compat`, "
+	for key, effect := range map[string]string{
+		certmanager.AltNames:         "more `dnsNames` for each Certificate. `certlet convert` writes those Certificates",
+		certmanager.IPSANs:           "more `ipAddresses` for each Certificate. `certlet convert` writes those Certificates",
+		certmanager.IgnoredListeners: "the listeners that get no certificate. `certlet convert` writes the other Certificates",
+		certmanager.EditInPlace:      "the `name` of an `ingress` solver. `certlet convert` leaves it out",
+		certmanager.IngressClass:     "the `class` of an `ingress` solver. `certlet convert` leaves it out",
+		certmanager.IngressClassName: "the `ingressClassName` of an `ingress` solver. `certlet convert` leaves it out",
+	} {
+		annotations[key] = served + effect
+	}
+	annotations[certmanager.ParentRefFallback] = "On a ListenerSet, attaches the HTTPRoute of a challenge to its Gateway"
 	for key, instead := range certmanager.Refused {
 		annotations[key] = "`certlet convert` rewrites it. Refused by `--cert-manager-compat`: " + instead
 	}
-	text += "\n## Annotations\n\n| On an Ingress, Gateway or injection target | In certlet |\n|---|---|\n"
+	text += "\n## Annotations\n\n| On an Ingress, Gateway, ListenerSet or injection target | In certlet |\n|---|---|\n"
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		text += fmt.Sprintf("| `%s` | %s |\n", key, annotations[key])
 	}
-	text += "\nOnly `certlet convert` reads `kubernetes.io/tls-acme`. A Secret needs no `cert-manager.io/allow-direct-injection`, and\n" +
+	text += "\nOnly `certlet convert` picks an Issuer for `kubernetes.io/tls-acme`. " +
+		"A Secret needs no `cert-manager.io/allow-direct-injection`, and\n" +
 		"`acme.cert-manager.io/http01-override-*` on a Certificate has no effect: give the Issuer a solver with a selector.\n" +
-		"A `gatewayHTTPRoute` solver needs `parentRefs`, which `certlet convert` takes from `acme.cert-manager.io/http01-parentref*`.\n"
+		"Unless a Gateway or ListenerSet asks for the certificate, a `gatewayHTTPRoute` solver needs `parentRefs`,\n" +
+		"which `certlet convert` takes from `acme.cert-manager.io/http01-parentref*`.\n"
 
 	if *update {
 		rig.Check(t, os.WriteFile(page("cert-manager-fields.md"), []byte(text), 0o644))

@@ -50,6 +50,7 @@ func duties() []duty {
 		{controller: "probes", prepare: plain(func(*rig.Team) {})},
 		{controller: "expiries", prepare: plain(useExpiries)},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
+		{controller: "listenersets", prepare: useListenerSets, clusterAdmin: true},
 		{controller: "routes", beside: "issuers,certificates", prepare: useRoutes,
 			unaudited: []string{"create routes/custom-host", "get secrets"}},
 		{controller: "cainjector", beside: "issuers,certificates", prepare: useInjector, clusterAdmin: true},

@@ -22,6 +22,7 @@ type CRDs struct {
 var (
 	GatewayAPI = &CRDs{module: "sigs.k8s.io/gateway-api@v1.6.3", files: []string{
 		"config/crd/standard/gateway.networking.k8s.io_gateways.yaml", "config/crd/standard/gateway.networking.k8s.io_httproutes.yaml",
+		"config/crd/standard/gateway.networking.k8s.io_listenersets.yaml",
 	}}
 	CertManager = &CRDs{module: "github.com/cert-manager/cert-manager@v1.21.3", files: []string{
 		"deploy/crds/cert-manager.io_certificates.yaml", "deploy/crds/cert-manager.io_issuers.yaml",

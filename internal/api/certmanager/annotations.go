@@ -18,8 +18,8 @@ import (
 
 // Renamed maps cert-manager's annotations to the certlet annotations that mean the same.
 var Renamed = map[string]string{
-	Group + "/issuer":                names.IssuerAnnotation,
-	Group + "/cluster-issuer":        names.IssuerAnnotation,
+	Issuer:                           names.IssuerAnnotation,
+	ClusterIssuer:                    names.IssuerAnnotation,
 	Group + "/inject-ca-from":        names.InjectFromAnnotation,
 	Group + "/inject-ca-from-secret": names.InjectFromSecretAnnotation,
 }
@@ -53,23 +53,21 @@ var Fields = map[string]Field{
 	Group + "/secret-template":             {"secretTemplate", value},
 }
 
-// Idle maps each annotation that certlet ignores, because it changes nothing about a certificate, to an explanation.
+// Idle maps each annotation that has no counterpart among certlet's, and changes nothing about a certificate, to an explanation.
+// ReadParent honours those that adjust a solver.
 var Idle = map[string]string{
-	Group + "/issuer-kind":                               "every Issuer is in the namespace",
-	Group + "/issuer-group":                              "external issuers are not supported, so it can only be " + Group,
-	Group + "/revision-history-limit":                    "there are no CertificateRequests",
-	Group + "/issue-temporary-certificate":               "certlet writes a placeholder by itself when a solver edits an Ingress",
-	"acme." + Group + "/http01-edit-in-place":            "give the Issuer a solver with this Ingress's name, and a selector",
-	"acme." + Group + "/http01-ingress-class":            "give the Issuer a solver with this class, and a selector",
-	"acme." + Group + "/http01-ingress-ingressclassname": "give the Issuer a solver with this ingressClassName, and a selector",
+	Group + "/issuer-kind":                 "every Issuer is in the namespace",
+	IssuerGroup:                            "external issuers are not supported, so it can only be " + Group,
+	Group + "/revision-history-limit":      "there are no CertificateRequests",
+	Group + "/issue-temporary-certificate": "certlet writes a placeholder by itself when a solver edits an Ingress",
+	EditInPlace:                            "give the Issuer a solver with this Ingress's name, and a selector",
+	IngressClass:                           "give the Issuer a solver with this class, and a selector",
+	IngressClassName:                       "give the Issuer a solver with this ingressClassName, and a selector",
 }
 
 // Refused maps each annotation that the daemon cannot honour to a workaround. certlet convert applies the workaround itself.
 var Refused = map[string]string{
-	Group + "/alt-names":            "list all the names as dnsNames in " + names.CertificateSpecAnnotation,
-	Group + "/ip-sans":              "list them as ipAddresses in " + names.CertificateSpecAnnotation,
-	Group + "/ignore-tls-listeners": "write Certificates for the other listeners, and remove the annotations",
-	Group + "/inject-apiserver-ca":  "use " + names.InjectFromConfigMapAnnotation + " with kube-root-ca.crt",
+	Group + "/inject-apiserver-ca": "use " + names.InjectFromConfigMapAnnotation + " with kube-root-ca.crt",
 }
 
 // Annotations translates the annotations of an Ingress, Gateway or injection target from cert-manager's into certlet's. It also
@@ -87,7 +85,7 @@ func Annotations(given map[string]string) (translated map[string]string, notes [
 			if err := field.set(overrides, given[key]); err != nil {
 				return nil, nil, fmt.Errorf("the annotation %s cannot be read: %w", key, err)
 			}
-		case key == Group+"/issuer-group" && given[key] != Group:
+		case key == IssuerGroup && given[key] != Group:
 			return nil, nil, fmt.Errorf("the annotation %s names an external issuer; "+
 				"have it sign an intermediate CA, and use that in a ca Issuer", key)
 		case Refused[key] != "":

@@ -32,6 +32,8 @@ const (
 	// ParentLabelsAnnotation holds the labels of that Service, Ingress or Gateway, for the selectors of ACME solvers.
 	// If they were copied as labels, GitOps tools would treat the Certificate as one that they manage.
 	ParentLabelsAnnotation = Prefix + "parent-labels"
+	// ParentSolverAnnotation holds how that Ingress or Gateway wants HTTP-01 challenges to be routed.
+	ParentSolverAnnotation = Prefix + "parent-solver"
 )
 
 // Users set these on Services, Ingresses, Gateways and workloads.

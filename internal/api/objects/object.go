@@ -40,6 +40,8 @@ type Object struct {
 	DerivedFrom string
 	// ParentLabels are the Parent's labels, as JSON.
 	ParentLabels string
+	// ParentSolver is the Parent's spec.SolverOverride as JSON, or empty.
+	ParentSolver string
 	status       string
 	// annotated means that the object's name comes from an annotation, and not from the ConfigMap's name.
 	annotated bool
@@ -61,6 +63,7 @@ func reread(cm *corev1.ConfigMap, known *Object) *Object {
 	obj := parse(cm.ObjectMeta, ID{kind, name}, text, err, known)
 	obj.DerivedFrom = cm.Annotations[names.DerivedFromAnnotation]
 	obj.ParentLabels = cm.Annotations[names.ParentLabelsAnnotation]
+	obj.ParentSolver = cm.Annotations[names.ParentSolverAnnotation]
 	obj.status = cm.Annotations[names.StatusAnnotation]
 	obj.annotated = annotated
 	return obj
@@ -134,6 +137,13 @@ func (o *Object) SelectorLabels() map[string]string {
 	all := labels.Merge(inherited, o.Labels)
 	delete(all, names.ReadyLabel)
 	return all
+}
+
+// SolverOverride returns how the object's Parent wants HTTP-01 challenges to be routed.
+func (o *Object) SolverOverride() (override spec.SolverOverride) {
+	// If the annotation is not valid JSON, nothing is overridden.
+	_ = json.Unmarshal([]byte(o.ParentSolver), &override)
+	return override
 }
 
 // Issuers returns the names of the Issuers that the object uses.

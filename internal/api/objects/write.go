@@ -21,6 +21,8 @@ type Parent struct {
 	Ref corev1.ObjectReference
 	// Labels are its labels, as JSON.
 	Labels string
+	// Solver is its spec.SolverOverride as JSON, or empty.
+	Solver string
 }
 
 // Create makes an object. If owner is given, the object is derived from it, and is deleted with it.
@@ -48,7 +50,11 @@ func (s *Store) Create(ctx context.Context, id ID, spec []byte, owner *Parent) e
 // Rewrite replaces the spec of an object that Create made.
 func (s *Store) Rewrite(ctx context.Context, obj *Object, spec []byte, owner *Parent) error {
 	change := newConfigMap(spec, owner)
-	content := slices.Concat(spec, []byte(change.Annotations[names.ParentLabelsAnnotation]))
+	if obj.ParentSolver != "" && change.Annotations[names.ParentSolverAnnotation] == "" {
+		// A merge patch would leave the old value.
+		metav1.SetMetaDataAnnotation(&change.ObjectMeta, names.ParentSolverAnnotation, "")
+	}
+	content := slices.Concat(spec, []byte(change.Annotations[names.ParentLabelsAnnotation]+change.Annotations[names.ParentSolverAnnotation]))
 	write := throttle.Write{Kind: "ConfigMap", Name: obj.Name, Content: content}
 	return s.throttle.Do(ctx, write, func() error {
 		stored, err := s.patch(ctx, obj, change)
@@ -78,6 +84,9 @@ func newConfigMap(spec []byte, owner *Parent) *corev1.ConfigMap {
 		cm.Annotations = map[string]string{
 			names.DerivedFromAnnotation:  owner.Ref.Kind + "/" + owner.Ref.Name,
 			names.ParentLabelsAnnotation: owner.Labels,
+		}
+		if owner.Solver != "" {
+			cm.Annotations[names.ParentSolverAnnotation] = owner.Solver
 		}
 		cm.OwnerReferences = []metav1.OwnerReference{OwnerReference(owner.Ref)}
 	}

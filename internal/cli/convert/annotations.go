@@ -17,13 +17,10 @@ import (
 )
 
 const (
-	issuerAnnotation        = certmanager.Group + "/issuer"
-	clusterIssuerAnnotation = certmanager.Group + "/cluster-issuer"
 	// routeIssuerAnnotation names an Issuer only on a Route, where openshift-routes reads it. On a Secret, cert-manager
 	// uses the same key to record which Issuer signed.
 	routeIssuerAnnotation = certmanager.Group + "/issuer-name"
 	apiServerCAAnnotation = certmanager.Group + "/inject-apiserver-ca"
-	tlsACMEAnnotation     = "kubernetes.io/tls-acme"
 
 	// assumedIssuer is the Issuer for kubernetes.io/tls-acme, unless the input has exactly one ACME Issuer.
 	assumedIssuer = "letsencrypt"
@@ -105,7 +102,7 @@ func (c *Converter) reannotate(obj documents.Node) (Result, error) {
 // replaceRouteIssuer gives a Route the annotation with which other kinds name their Issuer.
 func replaceRouteIssuer(annotations map[string]string) {
 	if name := annotations[routeIssuerAnnotation]; name != "" {
-		annotations[issuerAnnotation] = cmp.Or(annotations[issuerAnnotation], name)
+		annotations[certmanager.Issuer] = cmp.Or(annotations[certmanager.Issuer], name)
 		delete(annotations, routeIssuerAnnotation)
 	}
 }
@@ -113,15 +110,15 @@ func replaceRouteIssuer(annotations map[string]string) {
 // replaceTLSACME removes kubernetes.io/tls-acme, which selects cert-manager's default Issuer. certlet has no default for
 // it, so an object that names no Issuer is given one.
 func (c *Converter) replaceTLSACME(annotations map[string]string, issuer issuerName, result *Result) {
-	if !strings.EqualFold(annotations[tlsACMEAnnotation], "true") {
+	if !strings.EqualFold(annotations[certmanager.TLSACME], "true") {
 		return
 	}
-	delete(annotations, tlsACMEAnnotation)
+	delete(annotations, certmanager.TLSACME)
 
 	if issuer.name == "" && annotations[names.IssuerAnnotation] == "" {
 		annotations[names.IssuerAnnotation] = c.defaultIssuer()
 		result.notef("certlet has no default Issuer for %s, so %s now names %s; see that an ACME Issuer has that name",
-			tlsACMEAnnotation, names.IssuerAnnotation, c.defaultIssuer())
+			certmanager.TLSACME, names.IssuerAnnotation, c.defaultIssuer())
 	}
 }
 
@@ -149,7 +146,11 @@ func convertParent(obj documents.Node, annotations map[string]string, extra extr
 		result.notef("it needs the routes controller: run certlet with --controllers='*,routes'")
 		return extra.addToRoute(obj, annotations)
 	case kind == "ListenerSet" || !extra.empty():
+		// A ListenerSet gets Certificates, because they need no controller that a cluster admin must allow.
 		return extra.writeCertificates(obj, annotations, result)
+	case kind == "Gateway" && obj.Get("spec", "allowedListeners").Node != nil:
+		result.notef("it needs the gateways controller, and any ListenerSet that inherits its Issuer needs the listenersets controller: " +
+			"run certlet with --controllers='*,gateways,listenersets'")
 	case kind == "Gateway":
 		result.notef("it needs the gateways controller: run certlet with --controllers='*,gateways'")
 	}

@@ -21,22 +21,16 @@ type extras struct{ dnsNames, ipAddresses, uris, ignoredListeners []string }
 // takeExtras returns the extras, and removes them from annotations.
 func takeExtras(annotations map[string]string) extras {
 	var e extras
-	e.dnsNames = takeList(annotations, certmanager.Group+"/alt-names")
-	e.ipAddresses = takeList(annotations, certmanager.Group+"/ip-sans")
+	e.dnsNames = takeList(annotations, certmanager.AltNames)
+	e.ipAddresses = takeList(annotations, certmanager.IPSANs)
 	e.uris = takeList(annotations, certmanager.Group+"/uri-sans")
-	e.ignoredListeners = takeList(annotations, certmanager.Group+"/ignore-tls-listeners")
+	e.ignoredListeners = takeList(annotations, certmanager.IgnoredListeners)
 	return e
 }
 
 // takeList removes an annotation, and returns its comma-separated items.
 func takeList(annotations map[string]string, key string) []string {
-	var items []string
-	for item := range strings.SplitSeq(annotations[key], ",") {
-		item = strings.TrimSpace(item)
-		if item != "" {
-			items = append(items, item)
-		}
-	}
+	items := certmanager.List(annotations[key])
 	delete(annotations, key)
 	return items
 }
@@ -105,8 +99,7 @@ func (e extras) addToRoute(route documents.Node, annotations map[string]string) 
 func (e extras) writeCertificates(parent documents.Node, annotations map[string]string, result *Result) error {
 	hosts := e.hostsBySecret(parent)
 	if len(hosts) == 0 && parentKind(parent) == "ListenerSet" {
-		return errors.New("certlet reads an Issuer's name only on Ingresses and Gateways, and on Routes, " +
-			"and no listener has the hostname and tls.certificateRefs for a Certificate; add them")
+		return errors.New("no listener has the hostname and tls.certificateRefs that a Certificate needs; add them")
 	}
 	if len(hosts) == 0 {
 		return fmt.Errorf("it has no Secret with hosts; add one, or list all the names as dnsNames in %s", names.CertificateSpecAnnotation)
@@ -140,9 +133,21 @@ func (e extras) writeCertificates(parent documents.Node, annotations map[string]
 
 	delete(annotations, names.IssuerAnnotation)
 	delete(annotations, names.CertificateSpecAnnotation)
-	result.notef("certlet has no annotations for what it asks, so it now has Certificates of its own; change them when its hosts change: %s",
-		strings.Join(secrets, ", "))
+	result.notef("it now has Certificates of its own, which you must change when its hosts change: %s; "+
+		"to have certlet follow its hosts instead, leave it unconverted and run certlet with %s", strings.Join(secrets, ", "), flagsFor(parent))
 	return nil
+}
+
+// flagsFor returns the flags with which the daemon serves cert-manager's annotations on an Ingress, Gateway or ListenerSet.
+func flagsFor(parent documents.Node) string {
+	const flag = "--cert-manager-annotations"
+	switch parentKind(parent) {
+	case "Gateway":
+		return flag + " --controllers='*,gateways'"
+	case "ListenerSet":
+		return flag + " --controllers='*,listenersets'"
+	}
+	return flag
 }
 
 // hostsBySecret returns the hosts of an Ingress, Gateway or ListenerSet, by the name of the Secret that serves them.

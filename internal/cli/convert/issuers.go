@@ -86,10 +86,10 @@ func (c *Converter) recordParent(obj documents.Node) {
 
 // issuerOf returns the Issuer or ClusterIssuer that cert-manager's annotations name. The name is empty if they name none.
 func issuerOf(annotations map[string]string) issuerName {
-	if name := annotations[issuerAnnotation]; name != "" {
+	if name := annotations[certmanager.Issuer]; name != "" {
 		return issuerName{cmp.Or(annotations[certmanager.Group+"/issuer-kind"], issuerKind), name}
 	}
-	return issuerName{clusterIssuerKind, annotations[clusterIssuerAnnotation]}
+	return issuerName{clusterIssuerKind, annotations[certmanager.ClusterIssuer]}
 }
 
 // has reports whether the input has an Issuer or ClusterIssuer of this name that can land in the namespace.

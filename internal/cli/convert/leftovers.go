@@ -68,7 +68,8 @@ var leftovers = []leftover{
 		regexp.MustCompile(`(?s)` + chartValues + `.*(?:` + annotationKey + `|\bClusterIssuer\b|` + switchedOn + `|` + namesIssuer + `)`),
 		certain("chart values"),
 		"a chart's values still ask for cert-manager (%s); have the chart rendered through certlet convert, " +
-			"or run certlet with --cert-manager-compat",
+			"or run certlet with --cert-manager-annotations if they only annotate Ingresses or Gateways, " +
+			"and otherwise with --cert-manager-compat",
 	},
 	{
 		regexp.MustCompile(`^apiVersion: \S*(?:cert-?manager|issuer\.jetstack\.io)|^kind: \w*ClusterIssuer$`),
@@ -80,7 +81,7 @@ var leftovers = []leftover{
 		regexp.MustCompile(`^spec\.\S*[aA]nnotations\.\S*(?:` + annotationKey + `)`),
 		certain("passes on annotations"),
 		"it passes cert-manager's annotations on to the objects that are created from it (%s); " +
-			"write certlet's annotations there, or " + compatRemedy,
+			"write certlet's annotations there, or run certlet with --cert-manager-annotations",
 	},
 	{
 		regexp.MustCompile(`(?s)^(?:spec|data)\.(?:.*(?:` + switchedOn + `|` + namesIssuer + `)|\S*sslSecrets\.create: true$)`),

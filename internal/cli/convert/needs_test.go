@@ -148,6 +148,7 @@ func TestChartValuesWhereverTheyAreKept(t *testing.T) {
 	const chart, values = "a chart's values still ask", "{ingress: {annotations: {cert-manager.io/issuer: corp}}}"
 	argo := func(kind, spec string) string { return custom("argoproj.io/v1alpha1", kind, spec) }
 	checkNeeds(t, Converter{}, []needCase{
+		{argo("Application", "source: {helm: {valuesObject: "+values+"}}"), needed, "--cert-manager-annotations"},
 		{argo("ApplicationSet", "template: {spec: {source: {helm: {valuesObject: "+values+"}}}}"), needed, chart},
 		{argo("ApplicationSet", "template: {spec: {sources: [helm: {values: '"+values+"'}]}}"), needed, chart},
 		{argo("Application", "source: {helm: {parameters: [{name: certManager.enabled, value: 'true'}]}}"), needed, chart},

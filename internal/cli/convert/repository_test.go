@@ -142,6 +142,7 @@ func TestAnnotations(t *testing.T) {
 			"dnsNames: - a.test ipAddresses: - 192.0.2.1 secretName: one issuerRef: name: corp", "io/issuer", "Certificates of its own"},
 		{annotated("Gateway", issuer+"cert-manager.io/ignore-tls-listeners: a", listeners), "name: two.certificate", "one.certificate", ": two"},
 		{annotated("ListenerSet", issuer, listeners), "name: one.certificate", "io/issuer", ": one, two"},
+		{annotated("ListenerSet", issuer, listeners), "", "io/issuer", "--cert-manager-annotations --controllers='*,listenersets'"},
 		{annotated("Ingress", "cert-manager.io/cluster-issuer: ''", ""), "", "certlet.io", "still refers to cert-manager"},
 		{"{kind: Secret, metadata: {annotations: {cert-manager.io/issuer-name: corp, cert-manager.io/alt-names: a}}}", "", "certlet", ""},
 	})

@@ -97,7 +97,7 @@ func (s *secrets) recordArguments(obj documents.Node) {
 
 func asksForCertificates(parent documents.Node) bool {
 	annotations := parent.Get("metadata", "annotations").Strings()
-	return issuerOf(annotations).name != "" || annotations[tlsACMEAnnotation] != "" || annotations[names.IssuerAnnotation] != ""
+	return issuerOf(annotations).name != "" || annotations[certmanager.TLSACME] != "" || annotations[names.IssuerAnnotation] != ""
 }
 
 // report notes each certificate that obj holds or mounts, and that nothing in the input would issue or renew.

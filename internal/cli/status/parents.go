@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/certlet/certlet/internal/api/certmanager"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/daemon"
 	"github.com/certlet/certlet/internal/daemon/throttle"
@@ -28,6 +29,7 @@ var parentKinds = []parentKind{
 	{"Service", "svc", schema.GroupVersionResource{Version: "v1", Resource: "services"}},
 	{"Ingress", "ing", schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}},
 	{"Gateway", "gtw", schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}},
+	{"ListenerSet", "lset", derived.GatewayAPI.WithResource("listenersets")},
 	{"Route", "route", schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}},
 }
 
@@ -46,6 +48,8 @@ type parent struct {
 	children []*objects.Object
 	// failure is the Event, if any, that says why the parent's Certificates do not match its annotations.
 	failure *corev1.Event
+	// namesCertManagersIssuer is set if it has cert-manager's annotation for that, which the daemon may or may not serve.
+	namesCertManagersIssuer bool
 }
 
 // parents returns the parents of every kind, except the kinds that the cluster lacks or that the user may not list.
@@ -91,13 +95,18 @@ func (s *Survey) parentsOfKind(ctx context.Context, kind parentKind, children ma
 
 		annotated, invalid := derived.Check(kind.kind, item.Annotations)
 		p := parent{parentKind: kind, namespace: s.Name, name: item.Name, invalid: invalid, children: children[kind.kind+"/"+item.Name]}
-		p.asks = annotated || invalid != nil || len(p.children) > 0
-		if p.asks {
+		p.namesCertManagersIssuer = metav1.HasAnnotation(item.ObjectMeta, certmanager.Issuer) ||
+			metav1.HasAnnotation(item.ObjectMeta, certmanager.ClusterIssuer)
+		// A Gateway may be annotated only for its ListenerSets to inherit the Issuer.
+		mayOnlyLend := kind.kind == "Gateway" && s.hasChildOf(parentKind{kind: "ListenerSet"})
+		p.asks = (annotated && !mayOnlyLend) || invalid != nil || len(p.children) > 0
+		if p.asks || annotated || p.namesCertManagersIssuer {
 			byVersion, err := failures()
 			if err != nil {
 				return nil, err
 			}
 			p.failure = byVersion[item.ResourceVersion]
+			p.asks = p.asks || p.failure != nil
 		}
 		parents = append(parents, p)
 	}
@@ -122,7 +131,8 @@ func (s *Survey) failures(ctx context.Context, kind string) (map[string]*corev1.
 	for i, event := range list.Items {
 		version := event.InvolvedObject.ResourceVersion
 		switch event.Reason {
-		case workloop.RequestFailed, throttle.WriteConflict, throttle.WriteAltered, "SecretInUse", "RouteNotWritten", derived.NoCertificate:
+		case workloop.RequestFailed, throttle.WriteConflict, throttle.WriteAltered, "SecretInUse", "RouteNotWritten", derived.NoCertificate,
+			"InvalidAnnotation":
 			failures[version] = &list.Items[i]
 		case derived.Written, derived.KeyInRoute, daemon.Recovered:
 			// An entry that was skipped stays so for as long as the parent stays as it is.
@@ -174,6 +184,8 @@ func (p parent) entry() Entry {
 	switch {
 	case p.invalid != nil:
 		e.setNotReady("InvalidAnnotation", p.invalid.Error())
+	case !p.asks && p.namesCertManagersIssuer:
+		e.Message = "it has cert-manager's annotations, which certlet serves only if it runs with --cert-manager-annotations"
 	case !p.asks:
 		e.Message = "it has no annotation that asks certlet for a certificate"
 	case p.failure != nil:

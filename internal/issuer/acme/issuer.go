@@ -119,6 +119,10 @@ func (i *Issuer) orderRequest(r *issuer.Request) (storage.OrderRequest, error) {
 	}
 	if own, ok := r.Requester.(issuer.ObjectRequester); ok {
 		wanted.Labels = own.Object.SelectorLabels()
+		// An override that changes no solver must not begin another order.
+		if override := own.Object.SolverOverride(); i.isChangedBy(override) {
+			wanted.Solver = override
+		}
 	}
 	// Only the labels that select a solver are kept. Others may change with each deployment, which must not begin another order.
 	maps.DeleteFunc(wanted.Labels, func(key, _ string) bool { return !i.selectsBy(key) })
@@ -145,6 +149,11 @@ func (i *Issuer) selectsBy(label string) bool {
 		_, selects := solver.Selector.MatchLabels[label]
 		return selects
 	})
+}
+
+// isChangedBy reports whether an override has an effect on any solver.
+func (i *Issuer) isChangedBy(override spec.SolverOverride) bool {
+	return slices.ContainsFunc(i.Config.Solvers, func(solver spec.Solver) bool { return Hash(override.Apply(solver)) != Hash(solver) })
 }
 
 // mayReplace follows RFC 9773: an order can replace only a certificate from the same CA, with which it shares a name or an address.

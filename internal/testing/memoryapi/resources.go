@@ -28,6 +28,7 @@ type Custom string
 // These are the resources that Install takes. All are served at version v1.
 const (
 	Gateways                  Custom = "gateways.gateway.networking.k8s.io"
+	ListenerSets              Custom = "listenersets.gateway.networking.k8s.io"
 	HTTPRoutes                Custom = "httproutes.gateway.networking.k8s.io"
 	Routes                    Custom = "routes.route.openshift.io"
 	Certificates              Custom = "certificates.cert-manager.io"
@@ -101,6 +102,7 @@ var resources = sync.OnceValue(func() *catalog {
 		builtIn[rbacv1.Role]("roles", createdByUpdate|looseNames),
 		builtIn[rbacv1.RoleBinding]("rolebindings", createdByUpdate|looseNames),
 		custom(Gateways, "Gateway", 0),
+		custom(ListenerSets, "ListenerSet", 0),
 		custom(HTTPRoutes, "HTTPRoute", 0),
 		custom(Routes, "Route", 0),
 		custom(Certificates, "Certificate", 0),

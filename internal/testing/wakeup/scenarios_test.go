@@ -43,6 +43,9 @@ func scenarios() []scenario {
 		annotated("gateways", installs(memoryapi.Gateways), manifest("gateways.v1.gateway.networking.k8s.io", "web",
 			"{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: web, annotations: {"+fromCorp+"}}, "+
 				"spec: {listeners: [{name: https, hostname: web.example, tls: {certificateRefs: [name: web]}}]}}")),
+		annotated("listenersets", installs(memoryapi.Gateways, memoryapi.ListenerSets), manifest("listenersets.v1.gateway.networking.k8s.io",
+			"web", "{apiVersion: gateway.networking.k8s.io/v1, kind: ListenerSet, metadata: {name: web, annotations: {"+fromCorp+"}}, "+
+				"spec: {parentRef: {name: edge}, listeners: [{name: https, hostname: web.example, tls: {certificateRefs: [name: web]}}]}}")),
 		routeWithCopy(), injected("configmap"), injected("secret"), injectedFromCertificate(), restartedWorkload(), exportedExpiry(),
 		kubeletRequest(), probedPod(),
 	}
@@ -76,8 +79,8 @@ func corpsKey() input {
 
 func corp() input { return object(objects.Issuer, "corp", "ca: {secretName: corp}") }
 
-func installs(resource memoryapi.Custom) func(story) {
-	return func(s story) { s.API.Install(resource) }
+func installs(resources ...memoryapi.Custom) func(story) {
+	return func(s story) { s.API.Install(resources...) }
 }
 
 func hasKey(name, key string) func(story) bool {

@@ -36,6 +36,7 @@
   {{- if ne (join "," $words) "*" }}{{ $args = append $args (print "--controllers=" (join "," $words)) }}{{ end -}}
   {{- if not .Values.leaderElect }}{{ $args = append $args "--leader-elect=false" }}{{ end -}}
   {{- if kindIs "bool" .Values.enableGatewayAPI }}{{ $args = append $args (printf "--enable-gateway-api=%t" .Values.enableGatewayAPI) }}{{ end -}}
+  {{- if .Values.certManagerAnnotations }}{{ $args = append $args "--cert-manager-annotations=true" }}{{ end -}}
   {{- if .Values.certManagerCompat }}{{ $args = append $args "--cert-manager-compat=true" }}{{ end -}}
   {{- if .Values.routesCopyKeys }}{{ $args = append $args "--routes-copy-keys=true" }}{{ end -}}
   {{- with .Values.grantableRoles }}{{ $args = append $args (print "--grantable-roles=" (join "," .)) }}{{ end -}}

@@ -2,7 +2,7 @@
 {{- define "certlet.rules" -}}
   {{- $plan := include "certlet.plan" . | fromJson -}}
   {{- $file := .Files.Get "rules.yaml" | fromYaml -}}
-  {{- $switches := dict "cert-manager-compat" .Values.certManagerCompat "routes-copy-keys" .Values.routesCopyKeys "enable-gateway-api" (has "gateways" $plan.controllers) -}}
+  {{- $switches := dict "cert-manager-compat" .Values.certManagerCompat "routes-copy-keys" .Values.routesCopyKeys "enable-gateway-api" (or (has "gateways" $plan.controllers) (has "listenersets" $plan.controllers)) -}}
   {{- if kindIs "bool" .Values.enableGatewayAPI }}{{ $_ := set $switches "enable-gateway-api" .Values.enableGatewayAPI }}{{ end -}}
 
   {{- $rules := ternary $file.leaderElection list .Values.leaderElect -}}

@@ -1,7 +1,7 @@
 // Package certificates keeps each Certificate's Secret filled and current.
 //
-// sync.go has the phases of a sync. It checks that the Secret is this Certificate's (ownership.go), judges what the Secret
-// holds (decide.go), decides whether a new certificate is due (cause.go), gets one through the gate (issue.go, fallback.go),
+// sync.go has the phases of a sync. It checks that the Secret is this Certificate's (ownership.go, certmanager.go), judges what the
+// Secret holds (decide.go), decides whether a new certificate is due (cause.go), gets one through the gate (issue.go, fallback.go),
 // writes the Secret once (secret.go), and reports (status.go). guards.go has what a policy forbids a spec to do to a Secret,
 // and withdraw.go takes a compromised root out of a Secret that cannot be reissued.
 package certificates
@@ -58,24 +58,28 @@ type controller struct {
 	keys       *keyGenerator
 	restorer   *restorer
 	failures   *failures
+
+	// sharesAnnotations is --cert-manager-annotations. If a cert-manager is running, it then issues for the same Ingresses.
+	sharesAnnotations bool
 }
 
 func build(env builtin.Env, ownSecrets bool) controllers.Controller {
 	store := env.Objects
 	c := &controller{
-		objects:    store,
-		writersOf:  store.Index("certificateSecret", certificateSecret),
-		issuersOn:  store.Index("caSecret", caSecret),
-		secrets:    env.Secrets,
-		issuers:    env.Issuers,
-		gate:       env.Gate,
-		book:       env.Book,
-		clock:      env.Clock,
-		metrics:    env.Metrics,
-		ownSecrets: ownSecrets,
-		keys:       newKeyGenerator(),
-		failures:   &failures{since: map[string]failure{}},
-		restorer:   &restorer{secrets: env.Secrets, last: map[string]lastSeen{}},
+		objects:           store,
+		writersOf:         store.Index("certificateSecret", certificateSecret),
+		issuersOn:         store.Index("caSecret", caSecret),
+		secrets:           env.Secrets,
+		issuers:           env.Issuers,
+		gate:              env.Gate,
+		book:              env.Book,
+		clock:             env.Clock,
+		metrics:           env.Metrics,
+		ownSecrets:        ownSecrets,
+		sharesAnnotations: env.CertManagerAnnotations,
+		keys:              newKeyGenerator(),
+		failures:          &failures{since: map[string]failure{}},
+		restorer:          &restorer{secrets: env.Secrets, last: map[string]lastSeen{}},
 	}
 	loop := store.Loop(objects.Handler{Kind: objects.Certificate, Sync: c.sync, Gone: c.gone},
 		c.secrets.Own().Keys(orderedBy), c.secrets.Own().Keys(restoredFor))

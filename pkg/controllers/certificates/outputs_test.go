@@ -208,3 +208,15 @@ func TestSyncChoosesThePKCS12Profile(t *testing.T) {
 		Check:   hasProfile("LegacyRC2"),
 	}}).Run(t)
 }
+
+func TestACompromisedRootLeavesTheFullChain(t *testing.T) {
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		withCorp(s, s.ForeignRoot("corp", year))
+		s.Issue("web", fromCorp, "additionalOutputFormats: [type: FullChainPEM]")
+		// certlet cannot replace a root that was supplied, so the certificate cannot be reissued.
+		s.Exits(2, "rotate-ca", "corp", "--compromised")
+		if data := s.Secret("web").Data; !bytes.Equal(data["tls-full-chain.pem"], data["tls.crt"]) {
+			s.T.Errorf("tls-full-chain.pem is not the same as tls.crt:\n%s", data["tls-full-chain.pem"])
+		}
+	})
+}

@@ -42,6 +42,10 @@ func editsIngress(config *spec.ACME, obj *objects.Object) bool {
 	dnsNames, _ := obj.Certificate.Request().Identifiers()
 	return slices.ContainsFunc(dnsNames, func(name string) bool {
 		solver := config.SolverFor(name, obj.SelectorLabels(), func(*spec.Solver) bool { return true })
-		return solver != nil && solver.HTTP01 != nil && solver.HTTP01.Ingress != nil && solver.HTTP01.Ingress.Name != ""
+		if solver == nil {
+			return false
+		}
+		http01 := obj.SolverOverride().Apply(*solver).HTTP01
+		return http01 != nil && http01.Ingress != nil && http01.Ingress.Name != ""
 	})
 }

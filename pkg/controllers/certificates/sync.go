@@ -81,6 +81,9 @@ func (c *controller) claimSecret(ctx context.Context, obj *objects.Object) (*cor
 	}
 	refusal := c.mayWrite(ctx, obj, secret)
 	if refusal == nil {
+		refusal = c.yieldToCertManager(ctx, obj, secret)
+	}
+	if refusal == nil {
 		return secret, nil
 	}
 	// The result of an order would have nowhere to go.

@@ -39,13 +39,14 @@ func Descriptor() builtin.Descriptor {
 				"Check DNS-01 records with those resolvers, and never ask the authoritative servers.")
 			f.StringSliceVar(&o.httpNameservers, "acme-http01-solver-nameservers", nil,
 				"The resolvers for the HTTP-01 self-check, as host:port. The default is resolv.conf's.")
-			f.BoolVar(&o.gatewayAPI, "enable-gateway-api", false, "Let HTTP-01 use HTTPRoutes. On by default with the gateways controller.")
+			f.BoolVar(&o.gatewayAPI, "enable-gateway-api", false,
+				"Let HTTP-01 use HTTPRoutes. On by default with the gateways or listenersets controller.")
 			f.StringSliceVar(&o.webhookGroups, "dns01-webhook-groups", nil,
 				"The API groups of the DNS-01 webhook solvers that Issuers may use. Takes a cluster grant.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if !flags.Changed("enable-gateway-api") {
-				o.gatewayAPI = slices.Contains(instance.Controllers, "gateways")
+				o.gatewayAPI = slices.Contains(instance.Controllers, "gateways") || slices.Contains(instance.Controllers, "listenersets")
 			}
 			if err := o.normalizeNameservers(); err != nil {
 				return rbac.Grant{}, err

@@ -83,6 +83,21 @@ func TestSync(t *testing.T) {
 			Prepare: gateway(asks, "{name: tls, hostname: a.test, tls: {mode: Passthrough, certificateRefs: [name: edge]}}"),
 			Want:    controllertest.Want{Problem: "NoCertificate", Error: "add a listener", Events: []string{skipped}},
 		}, {
+			Name:  "cert-manager's annotations ask, and leave a listener out",
+			Flags: []string{"--cert-manager-annotations"},
+			Prepare: gateway("cert-manager.io/cluster-issuer: corp, cert-manager.io/ignore-tls-listeners: 'old, bought'",
+				https("a.test")+", {name: bought, hostname: b.test, tls: {certificateRefs: [name: bought]}}"),
+			Want:  controllertest.Want{Writes: create, Events: []string{written}},
+			Check: isFor("a.test"),
+		}, {
+			Name:    "tls-acme is read only on an Ingress",
+			Flags:   []string{"--cert-manager-annotations"},
+			Prepare: gateway("kubernetes.io/tls-acme: 'true'", https("a.test")),
+		}, {
+			Name:    "with listenersets, a Gateway needs no TLS listener of its own",
+			Flags:   []string{"--controllers=listenersets"},
+			Prepare: gateway(asks, "{name: http}"),
+		}, {
 			Name:    "a listener that loses its hostname keeps its Certificate",
 			Prepare: changedTo(asks, https("")),
 			Want:    controllertest.Want{Problem: "NoCertificate", Error: "listener https needs a hostname", Events: []string{skipped}},

@@ -156,7 +156,7 @@ func chooseChallenge(
 
 	// The answer is worked out here, and never taken from the CA.
 	challenge.KeyAuthorization = challenge.Token + "." + thumbprint
-	record := &acme.Challenge{Name: name, Token: challenge.Token, Answer: challenge.KeyAuthorization, Solver: *solver}
+	record := &acme.Challenge{Name: name, Token: challenge.Token, Answer: challenge.KeyAuthorization, Solver: request.Solver.Apply(*solver)}
 	if solver.DNS01 != nil {
 		record.Answer = challenge.DNS01KeyAuthorization()
 	}

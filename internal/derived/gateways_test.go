@@ -1,4 +1,4 @@
-package gateways
+package derived
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ func TestTheCertificatesOfAGateway(t *testing.T) {
 		if err := yaml.Unmarshal([]byte("metadata: {namespace: team}\nspec: {listeners: ["+c.listeners+"]}"), &obj.Object); err != nil {
 			t.Fatal(err)
 		}
-		certificates, err := wanted(read(&obj))
+		certificates, err := ReadListeners(&obj).certificates(nil)
 		var got string
 		for _, cert := range certificates {
 			got += fmt.Sprintf("%s %v;", cert.SecretName, cert.DNSNames)
