@@ -131,7 +131,7 @@ func (r *Result) noteMovedServiceAccount(issuer *objects.Object) {
 }
 
 // addParentRefs fills in parentRefs for each Gateway solver that has none. For such a solver, cert-manager uses the Gateway
-// that asks for the certificate, but certlet needs it to be named.
+// that asks for the certificate. So does certlet, but not for the Certificates that convert writes, nor for the user's own.
 func (c *Converter) addParentRefs(issuer string, spec documents.Node) (notes []string) {
 	parents := c.issuers.parents[issuer]
 	for i, solver := range spec.Get("acme", "solvers").Items() {

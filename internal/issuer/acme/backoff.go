@@ -12,14 +12,14 @@ import (
 
 var (
 	failureBackoff = retry.Backoff{First: 2 * time.Second, Longest: 10 * time.Minute}
-	// invalidatedBackoff follows an order that failed by the CA's own fault. That counts as a failed validation all the same.
+	// invalidatedBackoff follows an order that failed by the CA's own fault. The CA may still count that as a failed validation.
 	invalidatedBackoff = retry.Backoff{First: 30 * time.Second, Longest: time.Hour}
 	// refusalBackoff is slow because CAs limit failed validations. Let's Encrypt allows five an hour.
 	refusalBackoff = retry.Backoff{First: 5 * time.Minute, Longest: 24 * time.Hour}
 )
 
 // BackoffAfter returns the Backoff that replaces last after a try with the given settings has ended in err.
-// A Problem gets no timer, because only a change will cure it.
+// A Problem gets no retry time, because it lasts until the user changes something.
 func BackoffAfter(last storage.Backoff, err error, reason string, now time.Time, config string) storage.Backoff {
 	if problem := controllers.AsProblem(err); problem != nil {
 		return storage.Backoff{Problem: problem, Failures: last.Failures, Refusals: last.Refusals, Config: config}

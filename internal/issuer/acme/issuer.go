@@ -104,7 +104,7 @@ func (i *Issuer) newOrder(r *issuer.Request, wanted storage.OrderRequest) (*stor
 		return nil, issuer.CannotSign(i.Name, err)
 	}
 	order := &storage.Order{Owner: owner, Request: wanted, CSR: csr}
-	// An edit does not cut short a wait that the CA asked for.
+	// An empty Config marks a wait that the CA asked for. An edit must not end such a wait.
 	if last := r.Order; last != nil && last.Request.Server == wanted.Server && last.Backoff.Config == "" {
 		order.Backoff = last.Backoff
 	}
@@ -119,7 +119,7 @@ func (i *Issuer) orderRequest(r *issuer.Request) (storage.OrderRequest, error) {
 	}
 	if own, ok := r.Requester.(issuer.ObjectRequester); ok {
 		wanted.Labels = own.Object.SelectorLabels()
-		// An override that changes no solver must not begin another order.
+		// An override that changes no solver is left out, because any change to the request begins a new order.
 		if override := own.Object.SolverOverride(); i.isChangedBy(override) {
 			wanted.Solver = override
 		}
@@ -181,37 +181,4 @@ func fits(o *storage.Order, r *issuer.Request, wanted storage.OrderRequest) bool
 	}
 	alreadyStored := r.Previous.Pair != nil && leaf.Equal(r.Previous.Cert)
 	return !alreadyStored && r.Now.Before(leaf.NotAfter)
-}
-
-// progress returns what an order is waiting for, down to the CA's or DNS provider's own words.
-func (t *Type) progress(ctx context.Context, order *storage.Order) error {
-	if problem := controllers.AsProblem(order.Backoff.Err()); problem != nil {
-		caAskedToWait := order.Backoff.Config == ""
-		if caAskedToWait || order.Backoff.Until.IsZero() {
-			return problem
-		}
-		return controllers.Problemf(problem.Reason, "%s; to try now: kubectl delete -n %s secret %s", problem.Message,
-			t.env.Namespace, order.Owner.SecretName())
-	}
-
-	waiting := objects.Waitingf("Ordering", "%s is working on the order", order.Request.Server)
-	if order.URL == "" {
-		waiting = objects.Waitingf("Ordering", "the order has yet to be placed; if this lasts, see that some certlet runs the orders controller")
-	}
-	for _, name := range order.Challenges {
-		challenge := ReadChallenge(t.secrets.Own().Get(ctx, name))
-		switch {
-		case challenge == nil || challenge.Ready:
-		case challenge.Backoff.Problem != nil:
-			return controllers.Problemf(challenge.Backoff.Problem.Reason, "the challenge for %s: %v", challenge.Name, challenge.Backoff.Err())
-		case challenge.Unseen != "":
-			return objects.Waitingf("SelfCheckPending", "the challenge for %s cannot be seen yet: %s", challenge.Name, challenge.Unseen)
-		case challenge.Begun.IsZero():
-			waiting = objects.Waitingf(
-				"Ordering", "the challenges have yet to be presented; if this lasts, see that some certlet runs the challenges controller")
-		default:
-			waiting = objects.Waitingf("Ordering", "waiting for the challenges to take effect")
-		}
-	}
-	return waiting
 }

@@ -57,19 +57,18 @@ func Named(secrets *informers.Cache[*corev1.Secret], prefix records.Prefix) info
 
 // ReadChallenge returns nil unless secret, which may be nil, is a Challenge.
 func ReadChallenge(secret *corev1.Secret) *Challenge {
-	challenge := read[Challenge](secret, records.Challenge)
-	if challenge == nil || (challenge.Solver.HTTP01 == nil) == (challenge.Solver.DNS01 == nil) {
+	if secret == nil || !records.Challenge.Matches(secret.Name) {
 		return nil
 	}
-	return challenge
-}
-
-func read[T storage.Order | Challenge](secret *corev1.Secret, prefix records.Prefix) *T {
-	var record T
-	if secret == nil || !prefix.Matches(secret.Name) || json.Unmarshal(secret.Data[names.StateKey], &record) != nil {
+	var challenge Challenge
+	if err := json.Unmarshal(secret.Data[names.StateKey], &challenge); err != nil {
 		return nil
 	}
-	return &record
+	hasOneSolver := (challenge.Solver.HTTP01 == nil) != (challenge.Solver.DNS01 == nil)
+	if !hasOneSolver {
+		return nil
+	}
+	return &challenge
 }
 
 // Secret returns a copy of current, or a new Secret if that is nil, that holds the record.

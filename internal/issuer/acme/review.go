@@ -37,7 +37,7 @@ func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certific
 	return review
 }
 
-// renewalTime is within the window that the CA suggests, though no later than the spec asks.
+// renewalTime returns a time in the window that the CA suggests, or the time that the spec asks for if that is earlier.
 func renewalTime(stored storage.TLS, schedule pki.Renewal) time.Time {
 	cert := stored.Cert
 	renewal := schedule.Time(cert)

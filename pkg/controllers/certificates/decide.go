@@ -38,7 +38,7 @@ type state struct {
 	secret *corev1.Secret
 	stored storage.TLS
 	review issuer.Review
-	// distrust has what the Issuer of the stored certificate has heard, and verdict is the judgement by that.
+	// distrust has the revocations and compromised roots that the stored certificate's Issuer knows of. verdict is based on it.
 	distrust trust.Distrust
 	verdict  trust.Verdict
 	// guarded means that a policy is in force on the Secret itself, or that it holds a root which the API server trusts for clients.
@@ -88,7 +88,7 @@ func (s state) with(ctx context.Context, secret *corev1.Secret, stored storage.T
 	s.verdict = trust.Verdict{}
 	s.distrust = s.book.Distrust(ctx, cmp.Or(stored.Issuer, s.issuerName))
 	if stored.Signer == storage.SelfSigned || (!stored.Recorded && stored.IsRoot()) {
-		// No signer has a say in a root of this namespace, even if a spec has given the root's Issuer one.
+		// A signer cannot revoke a root of this namespace, even if the root's Issuer has been edited to name that signer.
 		s.distrust = s.book.Distrust(ctx)
 	}
 	if stored.Pair == nil {
@@ -96,7 +96,7 @@ func (s state) with(ctx context.Context, secret *corev1.Secret, stored storage.T
 	}
 	s.review = s.reviewer.Review(ctx, stored.WithKey(nil), s.spec, s.now)
 
-	// Only the Issuer that signed a certificate has a say in its chain and roots.
+	// Only the Issuer that signed a certificate may replace its chain and roots.
 	judged, roots := stored, stored.Roots
 	if s.review.Ours && (!stored.Recorded || stored.Issuer == s.issuerName) {
 		judged, roots = s.review.Current, s.review.Current.Roots

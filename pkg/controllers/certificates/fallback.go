@@ -35,7 +35,7 @@ func issuerOf(wanted *spec.Certificate, stored storage.TLS) string {
 
 func (s state) onFallback() bool { return s.issuerName != s.spec.IssuerRef.Name }
 
-// fallbackDue returns when a certificate from the fallback becomes better than the stored one.
+// fallbackDue returns when the fallback Issuer may replace the stored certificate. If that works, it is in the last tenth of its life.
 func (s state) fallbackDue() time.Time {
 	end := s.worksUntil()
 	if end.IsZero() {
@@ -126,7 +126,7 @@ func (c *controller) fallsBack(ctx context.Context, obj *objects.Object, s state
 	return false
 }
 
-// patienceWith returns how long the first Issuer may go on answering with err. A key that has leaked must go at once.
+// patienceWith returns how long the first Issuer may go on answering with err. A leaked key must be replaced at once.
 func (s state) patienceWith(err error) time.Duration {
 	switch isWaiting := objects.IsWaiting(err); {
 	case s.verdict.KeyIsLost() && !isWaiting:

@@ -34,10 +34,10 @@ func (c *controller) isGuarded(ctx context.Context, obj *objects.Object, found c
 	return c.gate.Policies().Guards(ctx, obj.Certificate.SecretName)
 }
 
-// isAdopted reports whether someone who may write the Secret has let specs do with it what they ask.
+// isAdopted reports whether the Secret has the annotation certlet.io/adopt, which lifts the checks in this file.
 func (s state) isAdopted() bool { return s.secret != nil && storage.Adoptable(s.secret) }
 
-// adoptCommand is what to type for that, whether or not the Secret exists.
+// adoptCommand returns the commands that annotate the Secret with certlet.io/adopt, and create it first if it is missing.
 func (s state) adoptCommand(namespace string) string {
 	if s.secret != nil {
 		return storage.AdoptCommand("Secret", s.secret)
@@ -57,9 +57,9 @@ func (c *controller) checkGuards(ctx context.Context, obj *objects.Object, s sta
 	return c.checkRefill(ctx, obj, s)
 }
 
-// checkStaysGuarded keeps a Secret from moving from an Issuer with a policy to one with none.
+// checkStaysGuarded refuses to move a Secret from an Issuer with a policy to an Issuer without a policy.
 func (c *controller) checkStaysGuarded(ctx context.Context, obj *objects.Object, s state) error {
-	// A Secret that is missing belongs to the Issuer in issuerRef, so that deleting it opens no way to the fallback.
+	// A missing Secret counts as belonging to the Issuer in issuerRef. Otherwise deleting it would allow an unguarded fallback.
 	before := cmp.Or(s.stored.Annotations[names.IssuerNameAnnotation], s.spec.IssuerRef.Name)
 	if before == s.issuerName {
 		return nil
@@ -77,8 +77,8 @@ func (c *controller) checkStaysGuarded(ctx context.Context, obj *objects.Object,
 		s.spec.SecretName, before, s.issuerName, s.adoptCommand(obj.Namespace))
 }
 
-// checkRefill sees that a Secret whose CA is gone or has expired gets the next CA from where the last one came, if the
-// Secret or an Issuer that names it is guarded. Otherwise a spec could choose the root of that Issuer.
+// checkRefill applies to a Secret whose CA is missing or has expired. If the Secret or an Issuer that uses it is guarded, the next
+// CA must come from the same Issuer as the last CA. Otherwise whoever edits the spec could choose the guarded Issuer's root.
 func (c *controller) checkRefill(ctx context.Context, obj *objects.Object, s state) error {
 	if !s.spec.IsCA || (s.stored.Pair != nil && s.now.Before(s.stored.Cert.NotAfter)) {
 		return nil
@@ -100,8 +100,8 @@ func (c *controller) checkRefill(ctx context.Context, obj *objects.Object, s sta
 		"choose another secretName, or allow the change: %s", s.spec.SecretName, s.issuerName, s.adoptCommand(obj.Namespace))
 }
 
-// freezesExtras reports whether the spec may change nothing around the key: a label or an annotation could have another
-// tool copy it.
+// freezesExtras reports whether the spec may not change the Secret's labels, annotations or output formats. This protects a guarded
+// CA, because a label or an annotation could make another tool copy its key.
 func (s state) freezesExtras() bool { return s.guarded && s.spec.IsCA && !s.isAdopted() }
 
 func frozen(field string, secret *corev1.Secret, namespace string) error {
@@ -122,8 +122,8 @@ func applyTemplateIfSame(secret *corev1.Secret, template *spec.Metadata, namespa
 	return nil
 }
 
-// dropNewOutputs takes out of data each further copy of the key that the Secret does not have yet, and reports whether
-// there was any.
+// dropNewOutputs removes from data each keystore and output format that the Secret does not have yet. It reports whether it
+// removed any.
 func (s state) dropNewOutputs(data storage.Data) (dropped bool) {
 	basic := []string{corev1.TLSPrivateKeyKey, corev1.TLSCertKey, names.CAKey, names.HistoryKey, names.PreviousKeysKey}
 	for key, value := range data {

@@ -16,13 +16,12 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// The keys of the additional outputs, as cert-manager names them.
+// These are the keys of additionalOutputFormats in a Secret. The first two have the same names as in cert-manager.
 const (
-	keyDER         = "key.der"
-	keyCombinedPEM = "tls-combined.pem"
+	keyDER          = "key.der"
+	keyCombinedPEM  = "tls-combined.pem"
+	keyFullChainPEM = "tls-full-chain.pem"
 )
-
-const keyFullChainPEM = "tls-full-chain.pem"
 
 const trustStorePrefix = "truststore."
 

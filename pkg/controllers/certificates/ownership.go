@@ -50,8 +50,9 @@ func (c *controller) mayWrite(ctx context.Context, obj *objects.Object, secret *
 	}.CheckSecret(secret)
 }
 
-// keysToClaim is keysOf, less what has lost its owner because an older manifest of the Certificate's own Secret was
-// applied, as from another tool's backup or an earlier release's: a root's history, and the roots that certlet wrote.
+// keysToClaim returns the keys of the Secret that must not belong to anyone else. Applying an old copy of the Secret, such as
+// a backup, can erase the record of who owns a root's history and the roots that certlet wrote. Those keys are still certlet's,
+// so they are left out of the check.
 func (c *controller) keysToClaim(ctx context.Context, obj *objects.Object, secret *corev1.Secret) []string {
 	keys := keysOf(obj.Certificate)
 	if secret == nil {
@@ -61,7 +62,7 @@ func (c *controller) keysToClaim(ctx context.Context, obj *objects.Object, secre
 	if owners[corev1.TLSPrivateKeyKey] != obj.ID {
 		return keys
 	}
-	// The trust stores lose their owner together with ca.crt. One that lacks an owner by itself is the user's.
+	// The trust stores lose their owner together with ca.crt. If only a trust store has no owner, the user put it there.
 	_, rootsClaimed := owners[names.CAKey]
 	rootsLostOwner := !rootsClaimed && c.wroteRoots(ctx, obj.Certificate, secret)
 	return slices.DeleteFunc(keys, func(key string) bool {
@@ -76,8 +77,8 @@ func (c *controller) keysToClaim(ctx context.Context, obj *objects.Object, secre
 	})
 }
 
-// wroteRoots reports whether a ca.crt that has no owner is taken to be certlet's own. It is if it has a compromised root,
-// which must go, or only roots of one of the Certificate's Issuers, so that nobody loses anything when it is rewritten.
+// wroteRoots reports whether certlet treats a ca.crt with no owner as its own. It does if the file has a compromised root, which
+// must be removed. It also does if all the roots are from one of the Certificate's Issuers, since a rewrite then loses nothing.
 func (c *controller) wroteRoots(ctx context.Context, wanted *spec.Certificate, secret *corev1.Secret) bool {
 	stored, _ := pki.ParseCertificates(secret.Data[names.CAKey])
 	if len(stored) == 0 {

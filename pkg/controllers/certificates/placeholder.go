@@ -15,7 +15,7 @@ func (c *controller) putPlaceholder(ctx context.Context, obj *objects.Object, s 
 	if s.secret != nil || s.issuer == nil || !editsIngress(s.issuer.Spec.ACME, obj) {
 		return nil
 	}
-	// It is the key that the real certificate will have, so rotationPolicy: Never holds from the start.
+	// The placeholder gets the key that the real certificate will have, so rotationPolicy: Never holds from the start.
 	key, err := c.gate.PendingKey(ctx, obj)
 	if key == nil {
 		return err

@@ -25,8 +25,8 @@ import (
 // lossWindow is how long a Secret must be left alone before its earlier losses are forgotten.
 const lossWindow = 24 * time.Hour
 
-// restorer keeps a writer that wipes a Secret each time it is filled from using up a CA's rate limit.
-// A lost certificate is reissued throttle.FreeRepairs times in a row. After that, the last one is put back.
+// restorer protects a CA's rate limit from another program that wipes a Secret each time certlet fills it.
+// certlet reissues a lost certificate throttle.FreeRepairs times in a row. After that, it puts the last certificate back.
 type restorer struct {
 	secrets *storage.Secrets
 

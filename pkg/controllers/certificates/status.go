@@ -76,7 +76,7 @@ func (s state) setTimers(ctx context.Context) {
 	controllers.WakeAt(ctx, s.verdict.End)
 }
 
-// notYetValid returns why a Certificate is not Ready though it has all that it asked for, or nil.
+// notYetValid returns an error if the stored certificate's validity has not begun.
 func (s state) notYetValid() error {
 	if s.verdict.Flaw != trust.NotYetValid {
 		return nil
@@ -85,7 +85,7 @@ func (s state) notYetValid() error {
 		"correct the clock of the CA of Issuer %s, and run certlet renew", s.verdict.Why, s.issuerName)
 }
 
-// explain adds to the Problem of a certificate that was not replaced why the stored one is of no use, if users cannot see that.
+// explain extends the Problem of a failed reissue if the stored certificate is revoked or untrusted, which its dates do not show.
 func (s state) explain(err error, why cause) error {
 	problem := controllers.AsProblem(err)
 	if problem == nil || why.kind != causeWithdrawn || objects.IsWaiting(err) {

@@ -17,7 +17,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// sync sees that no compromised root stays in the Secret, however reconcile ends.
+// sync reconciles a Certificate. If that fails, it still removes any compromised root from the Secret.
 func (c *controller) sync(ctx context.Context, obj *objects.Object, report *objects.Report) error {
 	notReady := c.reconcile(ctx, obj, report)
 	if notReady == nil || workloop.Transient(ctx, notReady) {
@@ -56,7 +56,7 @@ func (c *controller) reconcile(ctx context.Context, obj *objects.Object, report 
 	}
 }
 
-// read returns what a Secret, which may be nil, holds. In place of a compromised root it returns the newest good one.
+// read returns what a Secret, which may be nil, holds. If it holds a compromised root, read returns the newest good root instead.
 func (c *controller) read(ctx context.Context, obj *objects.Object, secret *corev1.Secret, report *objects.Report) (content, error) {
 	storage.WarnOfUnknownRequest(ctx, storage.Requested(secret), report)
 	found := content{secret: secret, stored: storage.ReadTLS(secret)}
@@ -136,7 +136,7 @@ func (c *controller) keep(ctx context.Context, obj *objects.Object, s state, con
 	return cmp.Or(cancelErr, saveErr)
 }
 
-// reissue replaces the certificate. It uses one that the restorer remembers, if it can, before it asks an Issuer.
+// reissue replaces the certificate. It asks an Issuer only if the restorer has no usable certificate to put back.
 func (c *controller) reissue(ctx context.Context, obj *objects.Object, s state, why cause, report *objects.Report) error {
 	unsaved := c.restorer.unsaved(ctx, obj.ID.Name, s)
 	if unsaved != nil && s.mayReplace() == nil {

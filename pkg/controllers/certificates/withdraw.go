@@ -80,7 +80,7 @@ func (c *controller) withdrawFrom(ctx context.Context, secret *corev1.Secret) er
 
 func (c *controller) distrustFor(ctx context.Context, secret *corev1.Secret) trust.Distrust {
 	if storage.Signer(secret.Annotations[names.SignerAnnotation]) == storage.SelfSigned {
-		// No signer has a say in a root of this namespace.
+		// A signer cannot revoke a root of this namespace.
 		return c.book.Distrust(ctx)
 	}
 	return c.book.Distrust(ctx, storage.IssuerOf(secret)...)

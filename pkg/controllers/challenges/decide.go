@@ -21,7 +21,7 @@ const (
 	unpresentedCleanUpTries = 3
 )
 
-// cleaningUp begins the back-off config of a challenge whose clean-up has failed.
+// cleaningUp is the prefix of Backoff.Config for a challenge whose clean-up has failed.
 const cleaningUp = "clean up"
 
 type action string

@@ -52,5 +52,5 @@ func describeAPIError(doing string, err error) error {
 	return fmt.Errorf("%s: %s", doing, err.Error())
 }
 
-// propagationDelay is for the replicas of an ingress controller that the check did not meet.
+// propagationDelay gives time to any replica of the ingress controller that the self-check did not reach.
 func (route) propagationDelay() time.Duration { return 2 * time.Second }

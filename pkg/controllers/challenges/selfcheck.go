@@ -1,13 +1,11 @@
 package challenges
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -15,7 +13,6 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/network"
-	"github.com/certlet/certlet/internal/retry"
 )
 
 const (
@@ -25,8 +22,6 @@ const (
 	checkPasses  = 5
 	maxAnswer    = 1024
 	maxRedirects = 10
-	// headStart is how long one address of a host may take to connect before the next is tried too, as in RFC 8305.
-	headStart = 300 * time.Millisecond
 )
 
 var errRedirect = errors.New("redirected too often, or to a port other than 80 and 443, which a CA does not follow")
@@ -101,64 +96,4 @@ func redirectAsACAWould(next *http.Request, earlier []*http.Request) error {
 		return errRedirect
 	}
 	return nil
-}
-
-// resolvingAt returns a DialFunc that looks names up at the given servers, in place of those in resolv.conf.
-func resolvingAt(nameservers []string, dial network.DialFunc) network.DialFunc {
-	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, _ string) (net.Conn, error) {
-		return dial(ctx, protocol, nameservers[rand.IntN(len(nameservers))])
-	}}
-	return func(ctx context.Context, protocol, address string) (net.Conn, error) {
-		host, port, err := net.SplitHostPort(address)
-		if err != nil {
-			return nil, err
-		}
-		ips, err := resolver.LookupHost(ctx, host)
-		if err != nil {
-			return nil, &net.OpError{Op: "dial", Net: protocol, Err: err}
-		}
-		return dialAny(ctx, dial, protocol, ips, port)
-	}
-}
-
-// dialAny returns the first connection that any of a host's addresses accepts, or else the first error.
-// The tries overlap, so that an address with no route from the cluster does not use up the self-check's time.
-func dialAny(ctx context.Context, dial network.DialFunc, protocol string, ips []string, port string) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
-	type result struct {
-		conn net.Conn
-		err  error
-	}
-	results := make(chan result, len(ips))
-	for i, ip := range ips {
-		go func() {
-			if !retry.Sleep(ctx, time.Duration(i)*headStart) {
-				results <- result{err: ctx.Err()}
-				return
-			}
-			conn, err := dial(ctx, protocol, net.JoinHostPort(ip, port))
-			results <- result{conn, err}
-		}()
-	}
-
-	var winner net.Conn
-	var firstErr error
-	for range ips {
-		tried := <-results
-		switch {
-		case tried.err != nil:
-			firstErr = cmp.Or(firstErr, tried.err)
-		case winner == nil:
-			winner = tried.conn
-			cancel()
-		default:
-			_ = tried.conn.Close()
-		}
-	}
-	if winner == nil {
-		return nil, firstErr
-	}
-	return winner, nil
 }

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// usualOrder is how long a CA may take before certlet tells the user.
+	// usualOrder is how long a CA may take over an order before certlet reports OrderStalled.
 	usualOrder = time.Hour
 	// longestPoll caps the Retry-After on work under way. ZeroSSL asks for a day, and takes minutes.
 	longestPoll = 10 * time.Minute
@@ -79,7 +79,7 @@ func (r *run) fetch(ctx context.Context, session *protocol.Session) (protocol.Or
 		return r.place(ctx, session)
 	}
 
-	// Two orders that were placed at the same moment have not seen each other. The lesser name goes first.
+	// Two Certificates that ordered at the same moment can hold the same order. The record whose name sorts first keeps it.
 	if err := r.yield(ctx, func(other string) bool { return other < r.record.Name }); err != nil {
 		return protocol.Order{}, err
 	}
@@ -139,8 +139,8 @@ func (r *run) place(ctx context.Context, session *protocol.Session) (protocol.Or
 	return order, r.save(ctx)
 }
 
-// yield gives up an order that another Certificate holds, until that is done.
-// Let's Encrypt answers a request for the same names with the order that is open.
+// yield gives up an order that another Certificate holds too, and waits for that Certificate to finish.
+// This happens because Let's Encrypt returns the open order when it is asked for the same names again.
 func (r *run) yield(ctx context.Context, goesFirst func(record string) bool) error {
 	for _, other := range r.placedAs(ctx, r.URL) {
 		if goesFirst(other.Name) {

@@ -12,7 +12,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// usualValidation is how long a CA may take before certlet asks what is wrong.
+// usualValidation is how long a CA may take to validate before certlet fetches the authorizations to look for an error.
 const usualValidation = 10 * time.Second
 
 // validate takes the next step of a pending order.
@@ -70,7 +70,7 @@ func (r *run) validate(ctx context.Context, session *protocol.Session, order pro
 	return nil
 }
 
-// createChallenges hands work to the challenges controller, and returns the CA's side of it.
+// createChallenges writes a Secret for each challenge, for the challenges controller. It returns the CA's matching challenges.
 func (r *run) createChallenges(ctx context.Context) ([]*protocol.Challenge, error) {
 	plan, err := planChallenges(r.account.Config, r.Request, protocol.Thumbprint(r.account.Key), r.authorizations.Unvalidated())
 	// After an error the plan is empty, so the challenges of an earlier plan are cleaned up.

@@ -96,7 +96,7 @@ func afterError(order *storage.Order, err error, accountURL string, now time.Tim
 
 // challengePlan is how an order's names are to be proved.
 type challengePlan struct {
-	// records are for the challenges controller, by their Secret's name. challenges are the CA's side of them.
+	// records are for the challenges controller, by their Secret's name. challenges are the matching objects at the CA.
 	records    map[string]*acme.Challenge
 	challenges []*protocol.Challenge
 	// queued is how many names must wait, since their solver holds one value to a domain.

@@ -42,7 +42,7 @@ func fromACME(secret *corev1.Secret) []string {
 	return nil
 }
 
-// syncRenewalInfo keeps the CA's renewal window on a certificate's Secret. It writes only when that moves.
+// syncRenewalInfo keeps the CA's renewal window on a certificate's Secret. It writes only when the window changes.
 func (c *controller) syncRenewalInfo(ctx context.Context, name string) error {
 	secret := c.secrets.Own().Get(ctx, name)
 	stored := storage.ReadTLS(secret)

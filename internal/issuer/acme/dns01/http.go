@@ -15,7 +15,7 @@ import (
 const maxPages = 20
 
 var (
-	// errNoZone is no obstacle to cleaning up: the credential can have written nothing there.
+	// errNoZone does not fail a clean-up, because the credential cannot have written to a zone that it cannot see.
 	errNoZone       = errors.New("found no such zone")
 	errTooManyPages = fmt.Errorf("the list is longer than the limit of %d pages", maxPages)
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/certlet/certlet/internal/network"
 )
 
-// forLibrary returns a copy of client that holds a library's requests to the rules of cloudapi.Do.
+// forLibrary returns a copy of client that sends a library's requests through cloudapi.Do, with its limits.
 // The copy shares the client's connections.
 func forLibrary(client *http.Client) *http.Client {
 	guarded := *client

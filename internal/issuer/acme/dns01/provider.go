@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/utils/lru"
 
 	"github.com/certlet/certlet/internal/api/spec"
@@ -18,7 +16,7 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// ttl is the least that Cloudflare allows on every plan.
+// ttl is the TTL of a TXT record, in seconds. It is the lowest that Cloudflare allows on every plan.
 const ttl = 60
 
 // maxIdentities is how many logins a cache of clients keeps.
@@ -34,7 +32,7 @@ type Record struct {
 	Value string
 }
 
-// isValue takes a value with or without the quotes of a zone file.
+// isValue reports whether text is the record's value, with or without the quotes of a zone file.
 func (r Record) isValue(text string) bool { return strings.Trim(text, `"`) == r.Value }
 
 // Provider writes records. Both methods are idempotent, and leave other values
@@ -163,31 +161,4 @@ func (p plainOnly) CleanUp(ctx context.Context, record Record) error {
 		return nil // It was never written.
 	}
 	return p.next.CleanUp(ctx, record)
-}
-
-// text reads a Secret that may have been saved with a byte order mark, or as UTF-16.
-func (e Env) text(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, error) {
-	data, err := e.Secret(ctx, ref, sendTo)
-	if err != nil {
-		return nil, err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return text, err
-}
-
-// credential reads a Secret that holds one word, such as a token.
-func (e Env) credential(ctx context.Context, ref spec.KeyRef, sendTo string) (string, error) {
-	data, err := e.text(ctx, ref, sendTo)
-	if err != nil {
-		return "", err
-	}
-	text := strings.TrimSpace(string(data))
-	if !spec.IsWord(text) {
-		return "", invalidCredential(ref, "is empty, or holds spaces or characters outside ASCII; store the credential alone")
-	}
-	return text, nil
-}
-
-func invalidCredential(ref spec.KeyRef, what string) error {
-	return controllers.Problemf("InvalidCredential", "key %s of Secret %s %s", ref.Key, ref.Name, what)
 }

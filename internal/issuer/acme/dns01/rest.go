@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// cloudPropagationDelay is the TTL, which cert-manager waits out too. These APIs do not say when every site has a record.
+	// cloudPropagationDelay equals the TTL, as in cert-manager. These APIs do not say when every site has a record.
 	cloudPropagationDelay = ttl * time.Second
 	maxRetryAfter         = time.Hour
 )

@@ -213,7 +213,7 @@ func (p route53) change(ctx context.Context, action types.ChangeAction, record R
 // awaitSync waits for a change to reach all of Route 53's sites, of which DNS
 // shows only the nearest. If the identity may not call GetChange, certlet relies on the self-check alone.
 func (p route53) awaitSync(ctx context.Context, change *types.ChangeInfo) error {
-	// The timeout ends only the pauses, so that it cuts no request short.
+	// The timeout applies only to the pauses between requests, so that it never interrupts a request.
 	patience, cancel := context.WithTimeout(ctx, route53SyncTimeout)
 	defer cancel()
 

@@ -21,7 +21,7 @@ type webhook struct {
 
 func webhookTraits(config *spec.Webhook) Traits {
 	return Traits{
-		// cert-manager waits as long for these solvers. It also outlasts a CA's cache of the domain's last value.
+		// cert-manager waits a minute for these solvers too. The wait also outlasts a CA's cached copy of the previous value.
 		PropagationDelay: time.Minute,
 		// cert-manager never gives a solver two values for a name at once, so many solvers overwrite the first.
 		SingleValue: true,

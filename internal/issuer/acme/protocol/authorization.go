@@ -44,7 +44,7 @@ func (s *Session) Accept(ctx context.Context, challenges []*Challenge) error {
 		var answer Challenge
 		err := s.post(ctx, challenge.URL, struct{}{}).decode(&answer)
 		if errors.Is(err, errConflict) {
-			// The CA has been asked before, and is at it.
+			// The CA has already been asked, and is validating.
 			challenge.Status = Processing
 			return nil
 		}

@@ -95,7 +95,7 @@ func (f *Failure) OutOfOrder() bool {
 	return f.Status >= http.StatusInternalServerError || f.Type == "serverInternal"
 }
 
-// rateLimited goes by the type too, since step-ca gives it the status 400.
+// rateLimited also checks the type, because step-ca reports a rate limit with the status 400.
 func (f *Failure) rateLimited() bool {
 	return f.Status == http.StatusTooManyRequests || f.Type == "rateLimited"
 }

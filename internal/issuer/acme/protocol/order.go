@@ -80,7 +80,7 @@ func (s *Session) NewOrder(ctx context.Context, r storage.OrderRequest, now time
 }
 
 // FindOrder looks among an account's orders for one that was placed for r and whose URL was lost.
-// A CA without that list, such as Let's Encrypt, gives it back from NewOrder.
+// A CA without that list, such as Let's Encrypt, returns the same order when NewOrder is called again.
 func (s *Session) FindOrder(ctx context.Context, list string, r storage.OrderRequest, taken func(url string) bool) (string, error) {
 	urls, err := s.listOrders(ctx, list)
 	if err != nil {

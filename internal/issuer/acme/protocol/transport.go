@@ -29,7 +29,7 @@ const (
 var (
 	// ErrOutOfTime means that a request was not sent, since the context might end before its answer.
 	ErrOutOfTime = errors.New("the CA answers so slowly that the work takes several tries; each goes on where the last one stopped")
-	// errNotACME quotes nothing, since a spec can name any server.
+	// errNotACME does not quote the answer, because a spec could name an internal server in order to read it.
 	errNotACME = errors.New("the server's answer is not what RFC 8555 describes")
 )
 
@@ -141,7 +141,7 @@ func (s *Session) send(ctx context.Context, method, address string, body []byte)
 	return r
 }
 
-// transport counts requests and keeps them to HTTPS, redirected ones too.
+// transport counts requests, and refuses any that does not use HTTPS, including a redirected request.
 type transport struct {
 	next    http.RoundTripper
 	metrics *metrics.Metrics
