@@ -243,6 +243,28 @@ controllers:
                 - verbs: [list, watch]
                   apiGroups: [cert-manager.io]
                   resources: [issuers]
+    listenersets:
+        rules:
+            - verbs: [create, delete, list, patch, watch]
+              apiGroups: [""]
+              resources: [configmaps]
+            - verbs: [create]
+              apiGroups: [""]
+              resources: [events]
+            - verbs: [list, watch]
+              apiGroups: [gateway.networking.k8s.io]
+              resources: [gateways]
+            - verbs: [list, watch]
+              apiGroups: [gateway.networking.k8s.io]
+              resources: [listenersets]
+        withFlag:
+            cert-manager-compat:
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [certificates]
+                - verbs: [list, watch]
+                  apiGroups: [cert-manager.io]
+                  resources: [issuers]
     orders:
         default: true
         rules:
