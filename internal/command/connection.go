@@ -29,7 +29,7 @@ type connection struct {
 func newConnection(given *rest.Config) *connection {
 	c := &connection{given: given, flags: pflag.NewFlagSet("connection", pflag.ContinueOnError)}
 	c.flags.StringVarP(&c.namespace, "namespace", "n", "",
-		"The one namespace to serve. The daemon's default is its pod's; a subcommand's is the context's.")
+		"The namespace to work in. By default the daemon uses its pod's namespace, and a command uses the kubeconfig's.")
 	c.flags.StringVar(&c.kubeconfig, "kubeconfig", "",
 		"Path of a kubeconfig. The default is the pod's ServiceAccount, then $KUBECONFIG, then ~/.kube/config.")
 	c.flags.StringVar(&c.context, "context", "", "The kubeconfig context to use.")

@@ -18,7 +18,7 @@ import (
 func newCSRCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "csr ISSUER",
-		Short:             "Print a request with which a parent CA can certify a ca Issuer's key",
+		Short:             "Print a certificate signing request (CSR) for a ca Issuer's key, for a parent CA to sign",
 		Example:           "  certlet csr corp -n team > corp.csr",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeObjects(c, objects.Issuer),

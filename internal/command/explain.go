@@ -15,7 +15,7 @@ func newExplainCommand(c *connection) *cobra.Command {
 	limits := new(kubelet.Limits)
 	cmd := &cobra.Command{
 		Use:     "explain-csr NAME",
-		Short:   "Show each check on a kubelet's request, passed or failed",
+		Short:   "Show which checks a kubelet's certificate signing request passes or fails",
 		Long:    "Show each check on a kubelet's request, passed or failed. Give the daemon's --csr flags. It changes nothing.",
 		Example: "  certlet explain-csr csr-4xk2p --csr-ip-ranges=10.0.0.0/16",
 		Args:    cobra.ExactArgs(1),

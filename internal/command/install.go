@@ -40,7 +40,7 @@ func withDaemonFlags(c *connection, o *replica.Options, cmd *cobra.Command, run 
 func newRBACCommand(c *connection, o *replica.Options) *cobra.Command {
 	return withDaemonFlags(c, o, &cobra.Command{
 		Use:     "rbac",
-		Short:   "Print the ServiceAccount, Role and bindings for these flags",
+		Short:   "Print the ServiceAccount, Role and bindings that certlet needs with the given flags",
 		Example: "  certlet rbac -n team --controllers=issuers,certificates | kubectl apply -f -",
 	}, func(cmd *cobra.Command, p *replica.Plan) error {
 		return manifests.Print(cmd.OutOrStdout(), permissions.Objects(p.Grant, p.Namespace, p.Name))
@@ -51,7 +51,7 @@ func newManifestsCommand(c *connection, o *replica.Options) *cobra.Command {
 	var workload manifests.Workload
 	cmd := withDaemonFlags(c, o, &cobra.Command{
 		Use:     "manifests",
-		Short:   "Print a whole installation for these flags",
+		Short:   "Print the manifests that install certlet with the given flags",
 		Example: "  certlet manifests -n team --image=registry.example.com/certlet:v1 | kubectl apply -f -",
 	}, func(cmd *cobra.Command, p *replica.Plan) error {
 		workload.Image = strings.TrimSpace(workload.Image)

@@ -15,7 +15,7 @@ import (
 func newRenewCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "renew NAME",
-		Short:             "Have a Certificate reissued, and wait for that",
+		Short:             "Reissue a Certificate now, and wait for the new certificate",
 		Example:           "  certlet renew web -n team",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeObjects(c, objects.Certificate),

@@ -13,7 +13,7 @@ import (
 func newVersionCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "version",
-		Short: "Print the version of this program, and of the daemon that leads",
+		Short: "Print the versions of this program and of the leading daemon",
 		Long: "Print the version of this program, and the version and controllers of the daemon that leads, which it reads from the Lease.\n" +
 			"The exit status is 2 if no daemon leads.",
 		Example: `  certlet version -n team

@@ -32,9 +32,9 @@ func (l *Limits) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&l.ipRanges, "csr-ip-ranges", nil,
 		"The ranges that nodes' addresses are in, such as 10.0.0.0/16. csrapprover requires them.")
 	flags.StringVar(&l.dnsPattern, "csr-dns-pattern", "",
-		"A regular expression that a node's DNS names must match whole; "+nodePlaceholder+" is its name. "+
-			"By default: that name, or its first label.")
-	flags.DurationVar(&l.maxDuration, "csr-max-duration", 365*24*time.Hour, "The longest life that a kubelet may ask for.")
+		"A regular expression that a node's DNS names must match in full. "+nodePlaceholder+" stands for the node's name. "+
+			"By default only the node's name and its first label match.")
+	flags.DurationVar(&l.maxDuration, "csr-max-duration", 365*24*time.Hour, "The longest certificate lifetime that a kubelet may ask for.")
 }
 
 // Parse checks the flags. Call it before Check.

@@ -20,10 +20,13 @@ type Options struct {
 
 // AddFlags declares the flags.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.Address, "signer-address", ":9443", "Where signer and identities listen, behind port 443 of the Service <name>-signer.")
-	flags.StringSliceVar(&o.hosts, "signer-hosts", nil, "More names, each HOST or HOST:PORT, by which callers reach that listener.")
+	flags.StringVar(&o.Address, "signer-address", ":9443",
+		"The address on which the signer and identities controllers listen. Port 443 of the Service <name>-signer leads to it.")
+	flags.StringSliceVar(&o.hosts, "signer-hosts", nil,
+		"Additional names by which tenants and pods reach --signer-address, each as HOST or HOST:PORT.")
 	flags.StringVar(&o.keysURL, "token-keys-url", "",
-		"An HTTPS URL from which that listener reads the keys of ServiceAccount tokens, in place of the API server and the tokens' issuer.")
+		"An HTTPS URL with the public keys that verify ServiceAccount tokens. By default certlet reads them from the API server or "+
+			"the tokens' issuer.")
 }
 
 // Check returns what is wrong with the flags.

@@ -28,10 +28,10 @@ type onceOptions struct {
 func (o *onceOptions) addFlags(flags *pflag.FlagSet) {
 	o.flags = flags
 	flags.BoolVar(&o.enabled, "once", false,
-		"Work until all is settled, print a summary, and exit: with 0 if every object is Ready by then, and else with 2.")
-	flags.DurationVar(&o.timeout, "once-timeout", 10*time.Minute, "The longest that --once works, or waits for the Lease.")
+		"Reconcile until nothing is left to do, print a summary, and exit. The exit status is 0 if every object is Ready, and 2 if not.")
+	flags.DurationVar(&o.timeout, "once-timeout", 10*time.Minute, "How long --once may work, or wait for the leader election Lease.")
 	flags.StringVar(&o.schedule, "schedule", "",
-		"When a CronJob runs certlet --once, in UTC. A status then says if a certificate would expire between runs.")
+		"The cron schedule, in UTC, on which a CronJob runs certlet --once. certlet warns if a certificate would expire between runs.")
 }
 
 // plan returns nil without --once.

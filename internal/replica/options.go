@@ -75,20 +75,22 @@ func (o *Options) addInstanceFlags() {
 		}
 	}
 	o.Flags.StringSliceVar(&o.selection, "controllers", []string{"*"},
-		fmt.Sprintf("The controllers to run: a name adds one, -name takes one away, and * is %s. Opt-in: %s.",
+		fmt.Sprintf("The controllers to run. NAME adds a controller, -NAME removes it, and * stands for %s. These are off by default: %s.",
 			strings.Join(defaults, ", "), strings.Join(optIn, ", ")))
-	o.Flags.StringVar(&o.name, "name", names.DefaultInstance, "Names the ServiceAccount, Role, RoleBinding, Lease and Deployment.")
+	o.Flags.StringVar(&o.name, "name", names.DefaultInstance,
+		"The name of certlet's ServiceAccount, Role, RoleBinding, Lease and Deployment.")
 	o.Flags.StringVar(&o.httpAddress, "http-address", ":9402", "Where to serve /metrics, /healthz and /readyz. Port 0 picks a free one.")
 	o.Flags.BoolVar(&o.compat, "cert-manager-compat", false,
 		"Also serve cert-manager's Issuers, Certificates and annotations in the namespace.")
 	o.Flags.BoolVar(&o.annotations, "cert-manager-annotations", false,
 		"Serve cert-manager's annotations on Ingresses, Gateways and ListenerSets. Needs none of its CRDs, and no other permission.")
-	o.Flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "", "Accepted, as cert-manager has it, if equal to --namespace.")
+	o.Flags.StringVar(&o.resourceNamespace, "cluster-resource-namespace", "",
+		"For compatibility with cert-manager. If you set it, it must equal --namespace.")
 	o.Flags.StringVar(&o.clusterDomain, "cluster-domain", "",
 		"The cluster's DNS domain. By default it is read from resolv.conf, or else "+clusterdomain.Default+".")
 	o.Flags.StringSliceVar(&o.serviceAccounts, "issuer-service-accounts", nil,
-		"The ServiceAccounts whose tokens Issuers may request, as a remote Issuer does, and Vault's Kubernetes login. "+
-			"The Role names just these.")
+		"The ServiceAccounts whose tokens Issuers may use to log in, for example to a signer or to Vault. "+
+			"certlet's Role allows requesting tokens only for these.")
 }
 
 func (o *Options) addElectionFlags() {

@@ -35,7 +35,7 @@ func All() []Kind {
 	return []Kind{
 		{
 			Where:       "A Certificate's Secret",
-			Holds:       "A key and its certificate, and in `certlet.io/…` annotations who issued it",
+			Holds:       "A key and its certificate. Annotations `certlet.io/…` say who issued the certificate",
 			Lifetime:    "Rewritten at each renewal",
 			HoldsKey:    true,
 			InInventory: true,
@@ -44,7 +44,7 @@ func All() []Kind {
 		},
 		{
 			Where:       "`history.json` and `previous.key` in a root's Secret",
-			Holds:       "The root's earlier roots and cross-certificates, and their keys, which sign their CRLs",
+			Holds:       "The CA's earlier roots and cross-certificates, and the earlier roots' keys, which still sign CRLs",
 			Lifetime:    "Until each earlier root is retired",
 			HoldsKey:    true,
 			InInventory: true,
@@ -90,9 +90,9 @@ func All() []Kind {
 		{
 			Prefix: Key,
 			Suffix: "hash of the CA's name and key",
-			Holds: "What certlet knows of a CA: which Issuers have published it and when, until when it has leaves, what it has " +
-				"revoked, and whether it is compromised. Also a copy of its key, if certlet made that",
-			Lifetime: "Until a month after its last leaf has expired; if it is compromised, until it has expired itself",
+			Holds: "Which Issuers have published a CA and when, when its last certificate expires, what it has revoked, " +
+				"and whether it is compromised. If certlet generated the CA's key, also a copy of that key",
+			Lifetime: "Until a month after the CA's last certificate expires. For a compromised CA, until the CA expires",
 			HoldsKey: true,
 			Backup:   MergeFirst,
 			Purge:    PurgeWithItsKey,
@@ -119,7 +119,7 @@ func All() []Kind {
 		{
 			Prefix:   Leaked,
 			Suffix:   "digit",
-			Holds:    "The fingerprints of the keys that `certlet revoke` has named",
+			Holds:    "The fingerprints of the keys of revoked certificates",
 			Lifetime: "Until no certificate for those keys can be valid",
 			Backup:   MergeFirst,
 			Purge:    PurgeWithItsKey,
@@ -137,7 +137,7 @@ func All() []Kind {
 		{
 			Prefix:   Tenant,
 			Suffix:   "tenant and Issuer",
-			Holds:    "The day on which a tenant last asked the signer for news, the roots that it holds, and counts of its certificates",
+			Holds:    "The day on which a tenant last polled the signer, the roots that it holds, and counts of its certificates",
 			Lifetime: "Until 30 days after that day",
 			Backup:   MergeFirst,
 			Purge:    PurgeWithKeys,
@@ -162,7 +162,7 @@ func All() []Kind {
 		{
 			Prefix:   IssuerState,
 			Suffix:   "name",
-			Holds:    "An Issuer's published roots, its ACME account and back-off, or what its signer last said",
+			Holds:    "An Issuer's published roots, its ACME account and back-off, or its signer's last answer",
 			Lifetime: "Until the Issuer is deleted and its replaced roots are retired",
 			Backup:   RestoreIfMissing,
 			Purge:    PurgeWithKeys,
@@ -172,7 +172,7 @@ func All() []Kind {
 			Prefix:   CRL,
 			Suffix:   "hash of the CA's name and key",
 			Holds:    "The CRL that a CA signed last",
-			Lifetime: "Until the CRL has lapsed and every certificate on it has expired",
+			Lifetime: "Until the CRL has expired and every certificate on it has expired",
 			Backup:   RestoreIfMissing,
 			Purge:    PurgeWithItsKey,
 			PurgedAs: "the revocations of a CA",

@@ -11,24 +11,27 @@ import (
 type ACME struct {
 	// Server is the URL of the CA's directory. It must be https, unless it is on the loopback address.
 	Server string `json:"server"`
-	// Email is the address at which the CA can reach the account's holder.
+	// Email is the email address at which the CA can contact you.
 	Email string `json:"email,omitempty"`
-	// PrivateKeySecretRef is the Secret with the account's key, by default in tls.key. certlet makes it if it is missing.
+	// PrivateKeySecretRef is the Secret with the ACME account's private key. The default key is tls.key. certlet creates the Secret if it
+	// is missing.
 	PrivateKeySecretRef KeyRef `json:"privateKeySecretRef"`
-	// DisableAccountKeyGeneration waits for that Secret, and never makes a key.
+	// DisableAccountKeyGeneration makes certlet wait for the Secret in privateKeySecretRef, instead of generating a key.
 	DisableAccountKeyGeneration bool                    `json:"disableAccountKeyGeneration,omitempty"`
 	ExternalAccountBinding      *ExternalAccountBinding `json:"externalAccountBinding,omitempty"`
-	// CABundle is the roots for the CA's own TLS, as PEM or PEM in base64. By default they are the public ones.
+	// CABundle is the root certificates that verify the ACME server's TLS certificate, as PEM or as PEM in base64. The default is the
+	// public roots.
 	CABundle string `json:"caBundle,omitempty"`
-	// SkipTLSVerify accepts any certificate from the CA's server. It is for tests.
+	// SkipTLSVerify accepts any TLS certificate from the ACME server. Use it only for tests.
 	SkipTLSVerify bool `json:"skipTLSVerify,omitempty"`
-	// PreferredChain is the common name of a root or intermediate. Of the CA's chains, the one that ends there is taken.
+	// PreferredChain is the common name of a root or an intermediate. If the CA offers several chains, certlet takes the chain that ends at
+	// that certificate.
 	PreferredChain string `json:"preferredChain,omitempty"`
 	// Profile is the name of one of the CA's certificate profiles.
 	Profile string `json:"profile,omitempty"`
-	// EnableDurationFeature asks the CA for each Certificate's duration. Let's Encrypt refuses that.
+	// EnableDurationFeature sends each Certificate's duration to the CA as the requested lifetime. Let's Encrypt refuses such orders.
 	EnableDurationFeature bool `json:"enableDurationFeature,omitempty"`
-	// Solvers are the ways to prove control of a name. The one whose selector fits best is used.
+	// Solvers are the ways to prove that you control a name. For each name, certlet uses the solver whose selector matches best.
 	Solvers []Solver `json:"solvers,omitempty"`
 
 	host  string
@@ -36,11 +39,11 @@ type ACME struct {
 	roots []*x509.Certificate
 }
 
-// ExternalAccountBinding ties the ACME account to one that the CA already knows.
+// ExternalAccountBinding links the ACME account to an account that you already have with the CA.
 type ExternalAccountBinding struct {
 	// KeyID is the ID that the CA gave you.
 	KeyID string `json:"keyID"`
-	// KeySecretRef is the Secret with the HMAC key that goes with it.
+	// KeySecretRef is the Secret with the HMAC key that the CA gave you with keyID.
 	KeySecretRef KeyRef `json:"keySecretRef"`
 	// KeyAlgorithm has no effect, since HS256 is always used.
 	// One of: HS256, HS384, HS512.

@@ -14,19 +14,19 @@ const maxSources = 100
 
 // Bundle gathers roots into one ConfigMap or Secret.
 type Bundle struct {
-	// Sources are the places that roots come from, from 1 to 100. Each has exactly one field.
+	// Sources are where the root certificates come from. List 1 to 100 sources, and set exactly one field in each.
 	Sources []BundleSource `json:"sources"`
-	// Target is where they go: exactly one of configMap and secret.
+	// Target is where certlet writes the roots. Set exactly one of configMap and secret.
 	Target BundleTarget `json:"target"`
 }
 
 // BundleSource is one place that roots come from.
 type BundleSource struct {
-	// Issuer is the name of an Issuer, whose roots are followed through its rotations.
+	// Issuer is the name of an Issuer. The Bundle has that Issuer's roots, and follows its rotations.
 	Issuer string `json:"issuer,omitempty"`
-	// Secret is a Secret with PEM, by default in ca.crt.
+	// Secret is a Secret with certificates. The default key is ca.crt.
 	Secret *KeyRef `json:"secret,omitempty"`
-	// ConfigMap is a ConfigMap with PEM, by default in ca.crt.
+	// ConfigMap is a ConfigMap with certificates. The default key is ca.crt.
 	ConfigMap *KeyRef `json:"configMap,omitempty"`
 	// InLine is certificates as PEM.
 	InLine string `json:"inLine,omitempty"`
@@ -38,9 +38,9 @@ type BundleSource struct {
 
 // BundleTarget is the ConfigMap or Secret to which a Bundle writes its roots.
 type BundleTarget struct {
-	// ConfigMap is the ConfigMap to write, by default at the key ca.crt.
+	// ConfigMap is the ConfigMap to write. The default key is ca.crt.
 	ConfigMap *KeyRef `json:"configMap,omitempty"`
-	// Secret is the Secret to write, by default at the key ca.crt.
+	// Secret is the Secret to write. The default key is ca.crt.
 	Secret *KeyRef `json:"secret,omitempty"`
 	// AdditionalFormats are the files to write beside the PEM.
 	AdditionalFormats BundleFormats `json:"additionalFormats,omitzero"`
@@ -52,33 +52,33 @@ func (BundleTarget) refused() map[string]string {
 
 // BundleFormats are the encodings to write beside PEM.
 type BundleFormats struct {
-	// PKCS12 is a trust store for Java.
+	// PKCS12 is a PKCS#12 trust store, as Java uses.
 	PKCS12 *TrustStore `json:"pkcs12,omitempty"`
-	// CRL is a file with the revocation lists of the issuer sources, as PEM.
+	// CRL is a PEM file with the certificate revocation lists (CRLs) of the Issuers among the sources.
 	CRL *CRLFile `json:"crl,omitempty"`
-	// JKS is a Java trust store in the older format.
+	// JKS is a Java trust store in the older JKS format.
 	JKS *JKSTrustStore `json:"jks,omitempty"`
 }
 
 // CRLFile holds, as PEM, the revocation lists of the issuer sources.
 type CRLFile struct {
-	// Key is its key in the target. The default is ca.crl.
+	// Key is the data key under which certlet writes the CRLs in the target. The default is ca.crl.
 	Key string `json:"key,omitempty"`
 }
 
 // JKSTrustStore is a JKS file of roots.
 type JKSTrustStore struct {
-	// Key is where it goes in the target.
+	// Key is the data key under which certlet writes the store in the target.
 	Key string `json:"key"`
-	// Password guards its integrity. The default is changeit.
+	// Password is the password that protects the store's integrity. The default is "changeit".
 	Password Verbatim `json:"password,omitempty"`
 }
 
 // TrustStore is a PKCS#12 file of roots. Without a password it is not encrypted.
 type TrustStore struct {
-	// Key is its key in the target.
+	// Key is the data key under which certlet writes the store in the target.
 	Key string `json:"key"`
-	// Password is the store's password. Without one it is not encrypted.
+	// Password is the store's password. Without a password, the store is not encrypted.
 	Password Verbatim `json:"password,omitempty"`
 	// Profile is the set of algorithms. With a password, the default is Modern2023.
 	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026, Passwordless.

@@ -28,18 +28,18 @@ const (
 type Certificate struct {
 	// SecretName is the Secret that gets tls.key, tls.crt and ca.crt.
 	SecretName string `json:"secretName"`
-	// SecretTemplate is labels and annotations to put on that Secret.
+	// SecretTemplate is a set of labels and annotations to put on the Certificate's Secret.
 	SecretTemplate *Metadata `json:"secretTemplate,omitempty"`
 	// IssuerRef is the Issuer that signs. The default is the built-in CA.
 	IssuerRef IssuerRef `json:"issuerRef,omitzero"`
-	// FallbackIssuerRef is an Issuer that signs when the first is failing, and the certificate is missing or nearly expired.
+	// FallbackIssuerRef is a second Issuer. It signs when the first Issuer is failing and the certificate is missing or nearly expired.
 	FallbackIssuerRef *IssuerRef `json:"fallbackIssuerRef,omitempty"`
 
-	// CommonName is the subject's common name. TLS clients ignore it; PostgreSQL and Kubernetes take it for the user.
+	// CommonName is the subject's common name (CN). TLS clients ignore it. PostgreSQL and Kubernetes use it as the user name.
 	CommonName string `json:"commonName,omitempty"`
-	// Subject is the rest of the subject.
+	// Subject is the subject's attributes other than the common name.
 	Subject *Subject `json:"subject,omitempty"`
-	// LiteralSubject is the whole subject in order, such as CN=web,O=Shop. It takes the place of commonName and subject.
+	// LiteralSubject is the whole subject with its attributes in order, such as CN=web,O=Shop. Use it instead of commonName and subject.
 	LiteralSubject string `json:"literalSubject,omitempty"`
 	// DNSNames are the host names. A wildcard is allowed.
 	DNSNames []string `json:"dnsNames,omitempty"`
@@ -56,11 +56,12 @@ type Certificate struct {
 	Duration *Duration `json:"duration,omitempty"`
 	// RenewBefore is how long before expiry to renew: at least 5m, and by default a third of the lifetime.
 	RenewBefore *Duration `json:"renewBefore,omitempty"`
-	// RenewBeforePercentage is the same as a share of the lifetime, from 1 to 99. It takes the place of renewBefore.
+	// RenewBeforePercentage is the percentage of the lifetime that is left when certlet renews, from 1 to 99. Use it instead of
+	// renewBefore.
 	RenewBeforePercentage *int     `json:"renewBeforePercentage,omitempty"`
 	Renewal               *Renewal `json:"renewal,omitempty"`
 
-	// IsCA makes it a CA, which can sign other certificates.
+	// IsCA makes the certificate a CA, which can sign other certificates.
 	IsCA bool `json:"isCA,omitempty"`
 	// Usages are what the key may be used for. The default is digital signature and key encipherment.
 	// One of: any, cert sign, client auth, code signing, content commitment, crl sign, data encipherment, decipher only, digital
@@ -68,7 +69,7 @@ type Certificate struct {
 	// sgc, netscape sgc, ocsp signing, s/mime, server auth, signing, timestamping.
 	Usages          []string         `json:"usages,omitempty"`
 	NameConstraints *NameConstraints `json:"nameConstraints,omitempty"`
-	// SignatureAlgorithm is how the Issuer signs. By default its key decides.
+	// SignatureAlgorithm is the algorithm with which the Issuer signs. The default depends on the Issuer's key.
 	// One of: ECDSAWithSHA256, ECDSAWithSHA384, ECDSAWithSHA512, PureEd25519, SHA256WithRSA, SHA384WithRSA, SHA512WithRSA.
 	SignatureAlgorithm string     `json:"signatureAlgorithm,omitempty"`
 	PrivateKey         PrivateKey `json:"privateKey,omitzero"`
@@ -102,14 +103,12 @@ type PrivateKey struct {
 	// Algorithm is the type of key. The default is RSA.
 	// One of: RSA, ECDSA, Ed25519.
 	Algorithm string `json:"algorithm,omitempty"`
-	// Size is the number of bits: from 2048 for RSA, and up to 521 for ECDSA. The default is the least.
+	// Size is the key size in bits. For RSA it is 2048 (the default) or more. For ECDSA it is 256 (the default), 384 or 521.
 	// One of: 256, 384, 521, 2048, 3072, 4096, 8192.
 	Size int `json:"size,omitempty"`
-	// Encoding is the form of tls.key. The default is PKCS1.
-	// One of: PKCS1, PKCS8.
+	// Encoding is the encoding of tls.key. The default is PKCS1. One of: PKCS1, PKCS8.
 	Encoding string `json:"encoding,omitempty"`
-	// RotationPolicy says whether a renewal makes a new key. The default is Always.
-	// One of: Always, Never.
+	// RotationPolicy says whether certlet generates a new key at each renewal. The default is Always. One of: Always, Never.
 	RotationPolicy string `json:"rotationPolicy,omitempty"`
 }
 

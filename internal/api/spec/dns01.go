@@ -109,14 +109,13 @@ func (d *DNS01) check(path string) error {
 
 // RFC2136 sends dynamic updates to a name server.
 type RFC2136 struct {
-	// Nameserver is the server's host, and its port unless that is 53.
+	// Nameserver is the name server, as HOST or HOST:PORT. The default port is 53.
 	Nameserver string `json:"nameserver"`
 	// TSIGSecret is the Secret with the TSIG key, in base64.
 	TSIGSecret *KeyRef `json:"tsigSecretSecretRef,omitempty"`
-	// TSIGKeyName is that key's name at the server.
+	// TSIGKeyName is the TSIG key's name on the name server.
 	TSIGKeyName string `json:"tsigKeyName,omitempty"`
-	// TSIGAlgorithm is that key's algorithm. The default is HMACMD5.
-	// One of: HMACMD5, HMACSHA1, HMACSHA256, HMACSHA512.
+	// TSIGAlgorithm is the TSIG key's algorithm. The default is HMACMD5. One of: HMACMD5, HMACSHA1, HMACSHA256, HMACSHA512.
 	TSIGAlgorithm string `json:"tsigAlgorithm,omitempty"`
 	// Protocol is how updates are sent. The default is UDP.
 	// One of: UDP, TCP.
@@ -182,11 +181,11 @@ func NameserverAddress(text string) (string, error) {
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
 }
 
-// Cloudflare uses an API token, or the account's email address and global key.
+// Cloudflare writes the record to Cloudflare. It logs in with an API token, or with the account's email address and global API key.
 type Cloudflare struct {
-	// Email is the account's address, which a global key needs.
+	// Email is the account's email address. It is needed only with a global API key.
 	Email string `json:"email,omitempty"`
-	// APIKey is the Secret with the account's global key.
+	// APIKey is the Secret with the account's global API key.
 	APIKey *KeyRef `json:"apiKeySecretRef,omitempty"`
 	// APIToken is the Secret with an API token.
 	APIToken *KeyRef `json:"apiTokenSecretRef,omitempty"`
@@ -208,13 +207,14 @@ func (c *Cloudflare) check(path string) error {
 	return optionalRef(child(path, "apiTokenSecretRef"), c.APIToken)
 }
 
-// Route53 uses a ServiceAccount's token, an access key or, with neither, certlet's own AWS identity.
+// Route53 writes the record to Amazon Route 53. It logs in with a ServiceAccount's token or an access key. If you set neither, it uses the
+// AWS identity of certlet's pod.
 type Route53 struct {
 	// AccessKeyID is the ID of an access key.
 	AccessKeyID string `json:"accessKeyID,omitempty"`
-	// AccessKeyIDRef is the Secret with that ID, in the place of accessKeyID.
+	// AccessKeyIDRef is a Secret with the access key's ID. Use it instead of accessKeyID.
 	AccessKeyIDRef *KeyRef `json:"accessKeyIDSecretRef,omitempty"`
-	// SecretAccessKey is the Secret with the key's secret part.
+	// SecretAccessKey is the Secret with the secret access key.
 	SecretAccessKey *KeyRef `json:"secretAccessKeySecretRef,omitempty"`
 	// Role is the ARN of a role to assume.
 	Role string `json:"role,omitempty"`
@@ -228,7 +228,7 @@ type Route53 struct {
 
 // Route53Auth is a way to assume the role.
 type Route53Auth struct {
-	// Kubernetes shows AWS a ServiceAccount's token as a web identity.
+	// Kubernetes sends a ServiceAccount's token to AWS as a web identity token.
 	Kubernetes Route53Kubernetes `json:"kubernetes"`
 }
 
@@ -240,9 +240,9 @@ type Route53Kubernetes struct {
 
 // Route53TokenRequest names a ServiceAccount, and the audiences of its token.
 type Route53TokenRequest struct {
-	// Name is that of a ServiceAccount in --issuer-service-accounts.
+	// Name is the ServiceAccount's name. It must be in --issuer-service-accounts.
 	Name string `json:"name"`
-	// Audiences replace the token's default audience, sts.amazonaws.com.
+	// Audiences are the token's audiences. They replace the default, sts.amazonaws.com.
 	Audiences []string `json:"audiences,omitempty"`
 }
 
@@ -314,7 +314,7 @@ func (r *Route53) check(path string) error {
 	return shapedLike(child(path, "region"), r.Region, awsRegion, "us-east-1")
 }
 
-// AcmeDNS updates an acme-dns server, to which _acme-challenge is a CNAME.
+// AcmeDNS writes the record to an acme-dns server. The name _acme-challenge must be a CNAME that points to that server.
 type AcmeDNS struct {
 	// Host is the server's URL.
 	Host string `json:"host"`
@@ -331,13 +331,13 @@ func (a *AcmeDNS) check(path string) error {
 
 // ExternalDNS writes the record through a provider that speaks external-dns's webhook protocol.
 type ExternalDNS struct {
-	// Secret is the Secret whose key url says where the provider listens, such as http://localhost:8888.
+	// Secret is a Secret whose key "url" has the provider's address, such as http://localhost:8888.
 	Secret SecretName `json:"secretRef"`
 }
 
 // SecretName names a Secret whose keys are fixed.
 type SecretName struct {
-	// Name is its name, in this namespace.
+	// Name is the name of the resource, which must be in this namespace.
 	Name string `json:"name"`
 }
 
@@ -348,7 +348,7 @@ func (e *ExternalDNS) URLRef() KeyRef { return KeyRef{Name: e.Secret.Name, Key: 
 type Webhook struct {
 	// GroupName is the solver's API group.
 	GroupName string `json:"groupName"`
-	// SolverName is its name within that group.
+	// SolverName is the solver's name within its API group.
 	SolverName string `json:"solverName"`
 	// Config is the solver's own settings, which are passed on as they are.
 	Config JSON `json:"config,omitempty"`

@@ -8,9 +8,9 @@ import (
 type CloudDNS struct {
 	// Project is the ID of the Google Cloud project that holds the zone.
 	Project string `json:"project"`
-	// ServiceAccount is a service account's JSON key, without which certlet uses its pod's identity.
+	// ServiceAccount is a Secret with a Google service account's JSON key. Without this field, certlet uses its pod's identity.
 	ServiceAccount *KeyRef `json:"serviceAccountSecretRef,omitempty"`
-	// HostedZoneName is the name of the managed zone, which is otherwise found by its DNS name.
+	// HostedZoneName is the name of the managed zone. By default certlet finds the zone by its DNS name.
 	HostedZoneName string `json:"hostedZoneName,omitempty"`
 }
 
@@ -31,17 +31,16 @@ type AzureDNS struct {
 	SubscriptionID string `json:"subscriptionID"`
 	// ResourceGroupName is the resource group that holds the zone.
 	ResourceGroupName string `json:"resourceGroupName"`
-	// HostedZoneName is the zone's DNS name, which is otherwise found by its SOA record.
+	// HostedZoneName is the zone's DNS name. By default certlet finds the zone by its SOA record.
 	HostedZoneName string `json:"hostedZoneName,omitempty"`
-	// ZoneType is that of the zone. The default is the first.
-	// One of: AzurePublicZone, AzurePrivateZone.
+	// ZoneType says whether the zone is public or private. The default is AzurePublicZone. One of: AzurePublicZone, AzurePrivateZone.
 	ZoneType string `json:"zoneType,omitempty"`
-	// Environment is the cloud. The default is the first, and the German one has closed.
+	// Environment is the Azure cloud. The default is AzurePublicCloud. AzureGermanCloud has closed.
 	// One of: AzurePublicCloud, AzureChinaCloud, AzureGermanCloud, AzureUSGovernmentCloud.
 	Environment string `json:"environment,omitempty"`
-	// ClientID is the application ID of a service principal, without which certlet uses its pod's identity.
+	// ClientID is the application ID of a service principal. Without this field, certlet uses its pod's identity.
 	ClientID string `json:"clientID,omitempty"`
-	// ClientSecret is the service principal's password.
+	// ClientSecret is the Secret with the service principal's password.
 	ClientSecret *KeyRef `json:"clientSecretSecretRef,omitempty"`
 	// TenantID is the service principal's tenant.
 	TenantID string `json:"tenantID,omitempty"`
@@ -55,7 +54,7 @@ type AzureManagedIdentity struct {
 	ClientID string `json:"clientID,omitempty"`
 	// ResourceID names a managed identity of the node, in place of clientID.
 	ResourceID string `json:"resourceID,omitempty"`
-	// TenantID is the tenant of a workload identity, if that is not the pod's own.
+	// TenantID is the Azure tenant of a workload identity, if it differs from the pod's tenant.
 	TenantID string `json:"tenantID,omitempty"`
 }
 
@@ -125,7 +124,7 @@ func (m *AzureManagedIdentity) check(path string) error {
 
 // DigitalOcean writes to a domain of a DigitalOcean account.
 type DigitalOcean struct {
-	// Token is an API token that may read and change the account's domains.
+	// Token is the Secret with an API token that may read and change the account's domains.
 	Token KeyRef `json:"tokenSecretRef"`
 }
 

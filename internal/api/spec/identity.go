@@ -32,7 +32,7 @@ type Subject struct {
 	StreetAddresses []string `json:"streetAddresses,omitempty"`
 	// PostalCodes are the postal codes.
 	PostalCodes []string `json:"postalCodes,omitempty"`
-	// SerialNumber is the subject's serial number, which is not the certificate's.
+	// SerialNumber is the subject's attribute serialNumber. It is not the certificate's serial number.
 	SerialNumber string `json:"serialNumber,omitempty"`
 }
 
@@ -40,29 +40,29 @@ type Subject struct {
 type OtherName struct {
 	// OID is the name's type, such as 1.3.6.1.4.1.311.20.2.3.
 	OID string `json:"oid"`
-	// UTF8Value is the name.
+	// UTF8Value is the name's value, as text.
 	UTF8Value string `json:"utf8Value"`
 }
 
-// NameConstraints limit the names that a CA may sign for.
+// NameConstraints are limits on the names that this CA may sign certificates for.
 type NameConstraints struct {
-	// Critical has clients that do not understand the constraints refuse the CA.
+	// Critical marks the constraints as critical, so that a client that does not understand them rejects the CA.
 	Critical bool `json:"critical,omitempty"`
-	// Permitted is the names that it may sign for, and all below them.
+	// Permitted are the names that the CA may sign for, including all names below them.
 	Permitted Subtrees `json:"permitted,omitzero"`
-	// Excluded is the names that it may not sign for, even if they are permitted.
+	// Excluded are the names that the CA may not sign for, even if they are permitted.
 	Excluded Subtrees `json:"excluded,omitzero"`
 }
 
 // Subtrees are names and all below them.
 type Subtrees struct {
-	// DNSDomains are domains of host names.
+	// DNSDomains are DNS domains, such as example.com.
 	DNSDomains []string `json:"dnsDomains,omitempty"`
 	// IPRanges are ranges of addresses, such as 10.0.0.0/8.
 	IPRanges []string `json:"ipRanges,omitempty"`
 	// EmailAddresses are email addresses, or their domains.
 	EmailAddresses []string `json:"emailAddresses,omitempty"`
-	// URIDomains are domains of the hosts in URIs.
+	// URIDomains are the domains that the host in a URI is matched against.
 	URIDomains []string `json:"uriDomains,omitempty"`
 }
 

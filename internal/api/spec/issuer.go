@@ -13,7 +13,7 @@ type Issuer struct {
 	CA         *CA         `json:"ca,omitempty"`
 	ACME       *ACME       `json:"acme,omitempty"`
 	Vault      *Vault      `json:"vault,omitempty"`
-	// Remote asks an Issuer of another namespace.
+	// Remote gets certificates from an Issuer in another namespace, through that namespace's signer.
 	Remote *Remote `json:"remote,omitempty"`
 }
 
@@ -21,21 +21,21 @@ func (Issuer) refused() map[string]string {
 	return map[string]string{"venafi": "have it sign an intermediate CA, and use that in a ca Issuer"}
 }
 
-// SelfSigned signs each certificate with its own key.
+// SelfSigned signs each certificate with that certificate's own private key.
 type SelfSigned struct {
-	// CRLDistributionPoints are the URLs of CRLs to name in each certificate.
+	// CRLDistributionPoints are the CRL URLs to write into each certificate.
 	CRLDistributionPoints []string `json:"crlDistributionPoints,omitempty"`
 }
 
-// CA signs with the key in a Secret, or in Vault.
+// CA signs with a CA whose key is in a Secret, or in Vault's transit secrets engine.
 type CA struct {
-	// SecretName is the Secret with the CA's tls.crt and, without vaultTransit, its tls.key.
+	// SecretName is the Secret with the CA's certificate in tls.crt. Unless you set vaultTransit, it also has the CA's key in tls.key.
 	SecretName string `json:"secretName"`
-	// CRLDistributionPoints are the URLs of CRLs to name in each certificate.
+	// CRLDistributionPoints are the CRL URLs to write into each certificate.
 	CRLDistributionPoints []string `json:"crlDistributionPoints,omitempty"`
-	// OCSPServers are the URLs of OCSP responders to name in each certificate.
+	// OCSPServers are the OCSP responder URLs to write into each certificate.
 	OCSPServers []string `json:"ocspServers,omitempty"`
-	// IssuingCertificateURLs are the URLs of the CA's certificate to name in each certificate.
+	// IssuingCertificateURLs are the URLs from which clients can download the CA's certificate. certlet writes them into each certificate.
 	IssuingCertificateURLs []string      `json:"issuingCertificateURLs,omitempty"`
 	VaultTransit           *VaultTransit `json:"vaultTransit,omitempty"`
 }

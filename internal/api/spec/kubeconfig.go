@@ -24,15 +24,16 @@ const (
 type Kubeconfig struct {
 	// SecretName is the Secret that gets the kubeconfig.
 	SecretName string `json:"secretName"`
-	// Roles are the roles to bind in this namespace: view is a ClusterRole, and role/deployer a Role. Each must be in --grantable-roles.
+	// Roles are the roles to grant in this namespace. A plain name, such as view, is a ClusterRole, and role/NAME is a Role. Each must be
+	// in --grantable-roles.
 	Roles []string `json:"roles,omitempty"`
 	// Validity is how long each credential lasts: at least 10m, and by default 24h.
 	Validity Duration `json:"validity,omitempty"`
-	// Server is the API server's URL. The default is the one that certlet uses.
+	// Server is the API server's URL to write into the kubeconfig. The default is the URL that certlet uses.
 	Server string `json:"server,omitempty"`
-	// CABundle is the roots for server, as PEM or PEM in base64. The default is the cluster's CA.
+	// CABundle is the root certificates that verify the API server, as PEM or as PEM in base64. The default is the cluster's CA.
 	CABundle string `json:"caBundle,omitempty"`
-	// SelfRefresh lets the credential get its own Secret, and so the next credential.
+	// SelfRefresh lets the credential read the Kubeconfig's Secret, so that its holder can fetch each renewed credential.
 	SelfRefresh       bool               `json:"selfRefresh,omitempty"`
 	ClientCertificate *ClientCertificate `json:"clientCertificate,omitempty"`
 
@@ -41,7 +42,7 @@ type Kubeconfig struct {
 	roots []*x509.Certificate
 }
 
-// ClientCertificate takes the place of a token.
+// ClientCertificate makes the credential a client certificate instead of a ServiceAccount token.
 type ClientCertificate struct {
 	// IssuerRef is a ca Issuer that the API server trusts for clients.
 	IssuerRef IssuerRef `json:"issuerRef"`

@@ -18,8 +18,8 @@ const (
 
 // OutputFormat is one more encoding of the key or the certificate in the Secret.
 type OutputFormat struct {
-	// Type is DER for key.der, CombinedPEM for tls-combined.pem, or FullChainPEM for tls-full-chain.pem, which ends in the root.
-	// One of: DER, CombinedPEM, FullChainPEM.
+	// Type is the format to add. DER adds key.der. CombinedPEM adds tls-combined.pem. FullChainPEM adds tls-full-chain.pem, which includes
+	// the root. One of: DER, CombinedPEM, FullChainPEM.
 	Type string `json:"type"`
 }
 
@@ -33,12 +33,12 @@ type Keystores struct {
 
 // PKCS12Keystore adds keystore.p12 and truststore.p12.
 type PKCS12Keystore struct {
-	// Create switches the stores on.
+	// Create makes certlet write the keystore and the truststore.
 	Create bool `json:"create"`
-	// Profile is the set of algorithms. The default is Modern2023; stores that use LegacyRC2 then keep it until the next renewal.
-	// One of: LegacyDES, LegacyRC2, Modern2023, Modern2026, Passwordless.
+	// Profile is the set of encryption algorithms. The default is Modern2023. If you leave this field out, existing stores that use
+	// LegacyRC2 keep it until the next renewal. One of: LegacyDES, LegacyRC2, Modern2023, Modern2026, Passwordless.
 	Profile string `json:"profile,omitempty"`
-	// Password is the password, in the place of passwordSecretRef.
+	// Password is the password as plain text. Use it instead of passwordSecretRef.
 	Password Verbatim `json:"password,omitempty"`
 	// PasswordSecretRef is the Secret with the password.
 	PasswordSecretRef *KeyRef `json:"passwordSecretRef,omitempty"`
@@ -46,11 +46,11 @@ type PKCS12Keystore struct {
 
 // JKSKeystore adds keystore.jks and truststore.jks.
 type JKSKeystore struct {
-	// Create switches the stores on.
+	// Create makes certlet write the keystore and the truststore.
 	Create bool `json:"create"`
-	// Alias is the key's name in the store. The default is certificate.
+	// Alias is the alias of the private key in the keystore. The default is "certificate".
 	Alias string `json:"alias,omitempty"`
-	// Password is the password, in the place of passwordSecretRef.
+	// Password is the password as plain text. Use it instead of passwordSecretRef.
 	Password Verbatim `json:"password,omitempty"`
 	// PasswordSecretRef is the Secret with the password.
 	PasswordSecretRef *KeyRef `json:"passwordSecretRef,omitempty"`

@@ -12,9 +12,9 @@ import (
 
 // KeyRef names a key of a Secret or ConfigMap in the namespace.
 type KeyRef struct {
-	// Name is its name, in this namespace.
+	// Name is the name of the resource, which must be in this namespace.
 	Name string `json:"name"`
-	// Key is the key in its data.
+	// Key is the key in the resource's data that holds the value.
 	Key string `json:"key,omitempty"`
 }
 
@@ -31,11 +31,9 @@ func (r *KeyRef) check(path, defaultKey string) error {
 type IssuerRef struct {
 	// Name is the Issuer's name, in this namespace.
 	Name string `json:"name,omitempty"`
-	// Kind is accepted as in cert-manager, and can be left out.
-	// One of: Issuer.
+	// Kind is optional, and exists for compatibility with cert-manager. One of: Issuer.
 	Kind string `json:"kind,omitempty"`
-	// Group is accepted as in cert-manager, and can be left out.
-	// One of: certlet.io, cert-manager.io.
+	// Group is optional, and exists for compatibility with cert-manager. One of: certlet.io, cert-manager.io.
 	Group string `json:"group,omitempty"`
 }
 

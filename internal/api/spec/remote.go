@@ -13,9 +13,11 @@ type Remote struct {
 	Server string `json:"server"`
 	// Issuer is the name of the Issuer in the signer's namespace.
 	Issuer string `json:"issuer"`
-	// CABundle is that namespace's certlet-ca-bundle, in PEM. Later rotations are followed.
+	// CABundle is the PEM roots from the ConfigMap certlet-ca-bundle in the signer's namespace. certlet follows later rotations of those
+	// roots by itself.
 	CABundle string `json:"caBundle"`
-	// ServiceAccountRef picks one of --issuer-service-accounts, whose token is shown to the signer. The default is the first.
+	// ServiceAccountRef is the ServiceAccount whose token certlet sends to the signer. It must be in --issuer-service-accounts. The default
+	// is the first in that list.
 	ServiceAccountRef *AccountRef `json:"serviceAccountRef,omitempty"`
 
 	url   *url.URL
@@ -24,7 +26,7 @@ type Remote struct {
 
 // AccountRef names a ServiceAccount.
 type AccountRef struct {
-	// Name is the ServiceAccount's.
+	// Name is the ServiceAccount's name.
 	Name string `json:"name"`
 }
 

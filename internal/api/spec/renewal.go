@@ -19,20 +19,20 @@ const (
 
 // Renewal limits when a certificate is renewed.
 type Renewal struct {
-	// Policy says whether it is renewed as it ages. The default is RenewBefore.
+	// Policy says whether certlet renews the certificate before it expires. The default is RenewBefore, which renews it.
 	// One of: RenewBefore, Disabled.
 	Policy string `json:"policy,omitempty"`
-	// Windows are the times at which it may be renewed, at most 20.
+	// Windows are the time windows in which certlet may renew the certificate. You can list up to 20.
 	Windows []Window `json:"windows,omitempty"`
 }
 
 // Window is a recurring span of time.
 type Window struct {
-	// Cron is when the window opens: minute, hour, day, month and weekday, such as "0 2 * * 0".
+	// Cron is a cron schedule for when the window opens: minute, hour, day, month and weekday, such as "0 2 * * 0".
 	Cron string `json:"cron"`
-	// WindowDuration is how long it stays open: at least 1m.
+	// WindowDuration is how long the window stays open. The minimum is 1m.
 	WindowDuration Duration `json:"windowDuration"`
-	// Timezone is the zone of cron, such as Europe/Berlin. The default is UTC.
+	// Timezone is the time zone of the cron schedule, such as Europe/Berlin. The default is UTC.
 	Timezone string `json:"timezone,omitempty"`
 }
 

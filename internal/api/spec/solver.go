@@ -13,7 +13,8 @@ type Solver struct {
 	Selector Selector `json:"selector,omitzero"`
 	HTTP01   *HTTP01  `json:"http01,omitempty"`
 	DNS01    *DNS01   `json:"dns01,omitempty"`
-	// WaitInsteadOfSelfCheck is how long to wait before asking the CA, where certlet cannot see the answer itself.
+	// WaitInsteadOfSelfCheck replaces the self-check with a wait of this length, after which certlet asks the CA to validate. Use it if
+	// certlet cannot reach the challenge's URL or DNS record itself.
 	WaitInsteadOfSelfCheck *Duration `json:"waitInsteadOfSelfCheck,omitempty"`
 }
 
@@ -21,40 +22,40 @@ type Solver struct {
 type Selector struct {
 	// MatchLabels are labels that the Certificate must have.
 	MatchLabels map[string]string `json:"matchLabels,omitempty"`
-	// DNSNames are the exact names that it is for.
+	// DNSNames are the exact names that the solver is for.
 	DNSNames []string `json:"dnsNames,omitempty"`
-	// DNSZones are the zones that it is for, with all names below them.
+	// DNSZones are the zones that the solver is for, including all names below them.
 	DNSZones []string `json:"dnsZones,omitempty"`
 }
 
-// HTTP01 routes the CA's request to certlet.
+// HTTP01 solves HTTP-01 challenges, by routing the CA's request to certlet.
 type HTTP01 struct {
-	// Ingress makes an Ingress, or adds a path to one.
+	// Ingress routes the challenge through a new Ingress, or through a path that certlet adds to an existing Ingress.
 	Ingress *IngressSolver `json:"ingress,omitempty"`
-	// GatewayHTTPRoute makes an HTTPRoute.
+	// GatewayHTTPRoute routes the challenge through a Gateway API HTTPRoute that certlet creates.
 	GatewayHTTPRoute *RouteSolver `json:"gatewayHTTPRoute,omitempty"`
 }
 
 // IngressSolver makes an Ingress, or with Name, adds a path to one.
 type IngressSolver struct {
-	// IngressClassName is the class of the Ingress to make.
+	// IngressClassName is the class of the Ingress that certlet creates.
 	IngressClassName string `json:"ingressClassName,omitempty"`
-	// Class is the same, for controllers that read the annotation kubernetes.io/ingress.class.
+	// Class is the Ingress class, for ingress controllers that read the annotation kubernetes.io/ingress.class.
 	Class string `json:"class,omitempty"`
-	// Name is an Ingress of yours to add the path to.
+	// Name is the name of an existing Ingress, to which certlet adds the challenge's path.
 	Name string `json:"name,omitempty"`
 	// IngressTemplate is what to add to the Ingress that certlet makes.
 	IngressTemplate struct {
-		// Metadata is its labels and annotations.
+		// Metadata is the labels and annotations to add to the Ingress.
 		Metadata Metadata `json:"metadata,omitzero"`
 	} `json:"ingressTemplate,omitzero"`
 }
 
-// RouteSolver makes an HTTPRoute.
+// RouteSolver routes the challenge through a Gateway API HTTPRoute that certlet creates.
 type RouteSolver struct {
 	// Labels are the labels of the HTTPRoute.
 	Labels map[string]string `json:"labels,omitempty"`
-	// ParentRefs are the Gateways that take HTTP on port 80. Without one, the solver can answer no challenge.
+	// ParentRefs are the Gateways that accept HTTP on port 80. The solver needs at least one to answer a challenge.
 	ParentRefs []ParentRef `json:"parentRefs,omitempty"`
 }
 
@@ -64,13 +65,13 @@ type ParentRef struct {
 	Group *string `json:"group,omitempty"`
 	// Kind is the parent's kind. The default is Gateway.
 	Kind string `json:"kind,omitempty"`
-	// Namespace is the parent's namespace. The default is this one.
+	// Namespace is the parent's namespace. The default is the Issuer's namespace.
 	Namespace string `json:"namespace,omitempty"`
 	// Name is the parent's name.
 	Name string `json:"name"`
-	// SectionName is the name of one of its listeners.
+	// SectionName is the name of one of the parent's listeners.
 	SectionName string `json:"sectionName,omitempty"`
-	// Port is the port of its listeners.
+	// Port is the port of the parent's listeners to attach to.
 	Port int `json:"port,omitempty"`
 }
 

@@ -20,21 +20,22 @@ import (
 type Vault struct {
 	// Server is Vault's URL, such as https://vault.example.com:8200. Behind a reverse proxy it may have a path.
 	Server string `json:"server"`
-	// ServerName is the name to expect in Vault's certificate. The default is the host of server.
+	// ServerName is the name to expect in Vault's TLS certificate. The default is the host in the field server.
 	ServerName string `json:"serverName,omitempty"`
-	// Path is where the secrets engine signs, such as pki/sign/web.
+	// Path is the path of the secrets engine's signing endpoint, such as pki/sign/web.
 	Path string `json:"path"`
 	// Namespace is the namespace within Vault.
 	Namespace string `json:"namespace,omitempty"`
-	// CABundle is the roots for Vault's TLS, as PEM or PEM in base64.
+	// CABundle is the root certificates that verify Vault's TLS certificate, as PEM or as PEM in base64.
 	CABundle string `json:"caBundle,omitempty"`
-	// CABundleSecretRef is the Secret with those roots, by default in ca.crt. It takes the place of caBundle.
+	// CABundleSecretRef is a Secret with the roots that verify Vault's TLS certificate. The default key is ca.crt. Use it instead of
+	// caBundle.
 	CABundleSecretRef *KeyRef `json:"caBundleSecretRef,omitempty"`
-	// ClientCertSecretRef is the Secret with a client certificate for Vault's TLS, by default in tls.crt.
+	// ClientCertSecretRef is a Secret with a TLS client certificate to present to Vault. The default key is tls.crt.
 	ClientCertSecretRef *KeyRef `json:"clientCertSecretRef,omitempty"`
-	// ClientKeySecretRef is the Secret with its key, by default in tls.key.
+	// ClientKeySecretRef is a Secret with the private key of the TLS client certificate. The default key is tls.key.
 	ClientKeySecretRef *KeyRef `json:"clientKeySecretRef,omitempty"`
-	// Auth is how to log in. It has exactly one field.
+	// Auth says how certlet logs in to Vault. Set exactly one of its fields.
 	Auth VaultAuth `json:"auth"`
 
 	connection       VaultConnection
@@ -45,7 +46,7 @@ type Vault struct {
 type VaultTransit struct {
 	// Server is Vault's URL, such as https://vault.example.com:8200. Behind a reverse proxy it may have a path.
 	Server string `json:"server"`
-	// ServerName is the name to expect in Vault's certificate. The default is the host of server.
+	// ServerName is the name to expect in Vault's TLS certificate. The default is the host in the field server.
 	ServerName string `json:"serverName,omitempty"`
 	// MountPath is where the secrets engine is mounted. The default is transit.
 	MountPath string `json:"mountPath,omitempty"`
@@ -53,15 +54,16 @@ type VaultTransit struct {
 	KeyName string `json:"keyName"`
 	// Namespace is the namespace within Vault.
 	Namespace string `json:"namespace,omitempty"`
-	// CABundle is the roots for Vault's TLS, as PEM or PEM in base64.
+	// CABundle is the root certificates that verify Vault's TLS certificate, as PEM or as PEM in base64.
 	CABundle string `json:"caBundle,omitempty"`
-	// CABundleSecretRef is the Secret with those roots, by default in ca.crt. It takes the place of caBundle.
+	// CABundleSecretRef is a Secret with the roots that verify Vault's TLS certificate. The default key is ca.crt. Use it instead of
+	// caBundle.
 	CABundleSecretRef *KeyRef `json:"caBundleSecretRef,omitempty"`
-	// ClientCertSecretRef is the Secret with a client certificate for Vault's TLS, by default in tls.crt.
+	// ClientCertSecretRef is a Secret with a TLS client certificate to present to Vault. The default key is tls.crt.
 	ClientCertSecretRef *KeyRef `json:"clientCertSecretRef,omitempty"`
-	// ClientKeySecretRef is the Secret with its key, by default in tls.key.
+	// ClientKeySecretRef is a Secret with the private key of the TLS client certificate. The default key is tls.key.
 	ClientKeySecretRef *KeyRef `json:"clientKeySecretRef,omitempty"`
-	// Auth is how to log in. It has exactly one field.
+	// Auth says how certlet logs in to Vault. Set exactly one of its fields.
 	Auth VaultAuth `json:"auth"`
 
 	connection VaultConnection

@@ -7,11 +7,11 @@ import (
 
 // VaultAuth is one way to log in to Vault.
 type VaultAuth struct {
-	// TokenSecretRef is the Secret with a Vault token, by default at the key token.
+	// TokenSecretRef is a Secret with a Vault token. The default key is "token".
 	TokenSecretRef *KeyRef `json:"tokenSecretRef,omitempty"`
 	// AppRole logs in with a role ID and a secret ID.
 	AppRole *VaultAppRole `json:"appRole,omitempty"`
-	// ClientCertificate logs in with the certificate of the TLS connection.
+	// ClientCertificate logs in with a TLS client certificate.
 	ClientCertificate *VaultClientCertificate `json:"clientCertificate,omitempty"`
 	// Kubernetes logs in with a ServiceAccount's token.
 	Kubernetes *VaultKubernetes `json:"kubernetes,omitempty"`
@@ -29,13 +29,13 @@ type VaultAppRole struct {
 	SecretRef KeyRef `json:"secretRef"`
 }
 
-// VaultClientCertificate logs in with the certificate of the TLS connection.
+// VaultClientCertificate logs in with a TLS client certificate.
 type VaultClientCertificate struct {
 	// MountPath is where the auth method is mounted. The default is cert.
 	MountPath string `json:"mountPath,omitempty"`
-	// SecretName is the Secret with tls.crt and tls.key. By default those of clientCertSecretRef and clientKeySecretRef are used.
+	// SecretName is the Secret with tls.crt and tls.key. By default certlet uses clientCertSecretRef and clientKeySecretRef.
 	SecretName string `json:"secretName,omitempty"`
-	// Name is the certificate role to log in as. By default Vault tries each.
+	// Name is the certificate role to log in as. By default Vault tries every role.
 	Name string `json:"name,omitempty"`
 }
 
@@ -43,7 +43,7 @@ type VaultClientCertificate struct {
 type VaultKubernetes struct {
 	// MountPath is where the auth method is mounted. The default is kubernetes.
 	MountPath string `json:"mountPath,omitempty"`
-	// SecretRef is the Secret with a token, in the place of serviceAccountRef.
+	// SecretRef is a Secret with a ServiceAccount token. Use it instead of serviceAccountRef.
 	SecretRef *KeyRef `json:"secretRef,omitempty"`
 	// ServiceAccountRef is the ServiceAccount to request tokens for. It must be in --issuer-service-accounts.
 	ServiceAccountRef *VaultTokenRequest `json:"serviceAccountRef,omitempty"`
@@ -55,7 +55,7 @@ type VaultKubernetes struct {
 type VaultTokenRequest struct {
 	// Name is the ServiceAccount's name.
 	Name string `json:"name"`
-	// Audiences are more audiences for its token.
+	// Audiences are additional audiences for the ServiceAccount's token.
 	Audiences []string `json:"audiences,omitempty"`
 }
 

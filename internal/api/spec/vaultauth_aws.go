@@ -27,15 +27,16 @@ type VaultAWS struct {
 	MountPath string `json:"mountPath,omitempty"`
 	// Role is the role in Vault to log in as.
 	Role string `json:"role"`
-	// Region is that of the STS endpoint that Vault asks. The default is the AWS_REGION of certlet's pod, or else us-east-1.
-	// Without serviceAccountRef, AWS_REGION overrides it.
+	// Region is the region of the STS endpoint that Vault calls. The default is the AWS_REGION of certlet's pod, or else us-east-1. Without
+	// serviceAccountRef, AWS_REGION overrides this field.
 	Region string `json:"region,omitempty"`
-	// ServiceAccountRef is the ServiceAccount whose token assumes iamRoleArn. It must be in --issuer-service-accounts.
-	// Without it, certlet logs in as its own pod, which takes --issuer-ambient-credentials and --issuer-ambient-send-to.
+	// ServiceAccountRef is the ServiceAccount whose token certlet uses to assume iamRoleArn. It must be in --issuer-service-accounts.
+	// Without this field, certlet logs in with its pod's AWS identity, which needs --issuer-ambient-credentials and
+	// --issuer-ambient-send-to.
 	ServiceAccountRef *VaultTokenRequest `json:"serviceAccountRef,omitempty"`
 	// IAMRoleARN is the IAM role to assume. It is required with serviceAccountRef, and has no effect without it.
 	IAMRoleARN string `json:"iamRoleArn,omitempty"`
-	// VaultHeaderValue is the auth method's iam_server_id_header_value, which keeps a login for another server from working there.
+	// VaultHeaderValue is the auth method's iam_server_id_header_value. Vault uses it to reject a login that was meant for another server.
 	VaultHeaderValue string `json:"vaultHeaderValue,omitempty"`
 }
 

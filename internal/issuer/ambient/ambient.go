@@ -23,7 +23,7 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.enabled, "issuer-ambient-credentials", false, "Let Issuers use the cloud credentials of certlet's pod.")
 	flags.StringSliceVar(&o.sendTo, "issuer-ambient-send-to", nil,
-		"The Vault servers at which Issuers may log in with those credentials, written as in certlet.io/send-to.")
+		"The Vault servers at which Issuers may log in with the pod's cloud credentials, in the format of certlet.io/send-to.")
 }
 
 // Enabled reports whether Issuers may use the identity with the cloud that it belongs to.

@@ -36,8 +36,8 @@ func Descriptor() builtin.Descriptor {
 		Name:  "cainjector",
 		OptIn: true,
 		AddFlags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&given, "inject-targets", nil, "The objects whose caBundle to keep: validatingwebhookconfiguration/x, "+
-				"mutatingwebhookconfiguration/x, customresourcedefinition/x, apiservice/x.")
+			flags.StringSliceVar(&given, "inject-targets", nil, "The objects whose caBundle certlet keeps up to date, as KIND/NAME. "+
+				"KIND is validatingwebhookconfiguration, mutatingwebhookconfiguration, customresourcedefinition or apiservice.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			var err error

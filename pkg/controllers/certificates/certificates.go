@@ -33,7 +33,8 @@ func Descriptor() builtin.Descriptor {
 	return builtin.Descriptor{
 		Name: "certificates",
 		AddFlags: func(flags *pflag.FlagSet) {
-			flags.BoolVar(&ownSecrets, "enable-certificate-owner-ref", false, "Delete a Secret with its Certificate.")
+			flags.BoolVar(&ownSecrets, "enable-certificate-owner-ref", false,
+				"Delete a Certificate's Secret when the Certificate is deleted.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			return objects.ControllerGrant(instance, objects.Certificate,

@@ -34,15 +34,15 @@ func Descriptor() builtin.Descriptor {
 			flags = f
 			f.StringVar(&o.address, "http01-address", ":8089", "Where to answer ACME HTTP-01 challenges. Port 0 picks a free one.")
 			f.StringSliceVar(&o.dnsNameservers, "dns01-recursive-nameservers", nil,
-				"The resolvers for DNS-01, as host:port. The default is resolv.conf's.")
+				"The DNS resolvers for DNS-01, as host:port. By default they are read from resolv.conf.")
 			f.BoolVar(&o.recursiveOnly, "dns01-recursive-nameservers-only", false,
-				"Check DNS-01 records with those resolvers, and never ask the authoritative servers.")
+				"Check DNS-01 records only with the recursive resolvers, and never ask the authoritative servers.")
 			f.StringSliceVar(&o.httpNameservers, "acme-http01-solver-nameservers", nil,
-				"The resolvers for the HTTP-01 self-check, as host:port. The default is resolv.conf's.")
+				"The DNS resolvers for the HTTP-01 self-check, as host:port. By default they are read from resolv.conf.")
 			f.BoolVar(&o.gatewayAPI, "enable-gateway-api", false,
 				"Let HTTP-01 use HTTPRoutes. On by default with the gateways or listenersets controller.")
 			f.StringSliceVar(&o.webhookGroups, "dns01-webhook-groups", nil,
-				"The API groups of the DNS-01 webhook solvers that Issuers may use. Takes a cluster grant.")
+				"The API groups of the DNS-01 webhook solvers that Issuers may use. This needs a ClusterRole.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if !flags.Changed("enable-gateway-api") {

@@ -33,7 +33,7 @@ func Descriptor() builtin.Descriptor {
 		Name: "issuers",
 		AddFlags: func(flags *pflag.FlagSet) {
 			flags.DurationVar(&propagation, "ca-propagation", 10*time.Minute,
-				"How long a replaced CA's new root is published before leaves move to it.")
+				"How long to wait between publishing a new CA's root or CRL and reissuing certificates from that CA.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if propagation < 0 {

@@ -24,8 +24,10 @@ func Descriptor() builtin.Descriptor {
 		OptIn: true,
 		AddFlags: func(flags *pflag.FlagSet) {
 			flags.StringSliceVar(&roles, "grantable-roles", nil,
-				"What a Kubeconfig may ask for: view is a ClusterRole, role/x a Role. certlet is given these itself.")
-			flags.StringSliceVar(&subjects, "grantable-subjects", nil, "Who a client certificate may name: user/x, group/y.")
+				"The roles that a Kubeconfig may ask for. A plain name, such as view, is a ClusterRole, and role/NAME is a Role. "+
+					"certlet gets these roles too, because it can grant only what it has.")
+			flags.StringSliceVar(&subjects, "grantable-subjects", nil,
+				"The users and groups that a Kubeconfig's client certificate may name, as user/NAME or group/NAME.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			var err error

@@ -39,7 +39,8 @@ func Descriptor() builtin.Descriptor {
 		Name:  served.Controller,
 		OptIn: true,
 		AddFlags: func(flags *pflag.FlagSet) {
-			flags.DurationVar(&delay, "probe-delay", defaultDelay, "How long the kubelet and a program get to load a renewed certificate.")
+			flags.DurationVar(&delay, "probe-delay", defaultDelay,
+				"How long to wait after a renewal before checking that pods serve the new certificate.")
 		},
 		Needs: func(instance controllers.Instance) (rbac.Grant, error) {
 			if delay < time.Second || delay > time.Hour {
