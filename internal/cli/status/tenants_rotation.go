@@ -132,10 +132,13 @@ func (f *Followers) CutOff() Laggards {
 			return fmt.Sprintf("has certificates under a previous root: %d", count)
 		}
 		switch {
-		case !slices.ContainsFunc(p.Roots, isPrevious):
+		case len(f.previous) == 0:
 			return ""
 		case !slices.Contains(p.Roots, f.root):
+			// A report is made before the answer comes. So a tenant that has reported no root at all may hold a previous one.
 			return f.lacksRoot(p)
+		case !slices.ContainsFunc(p.Roots, isPrevious):
+			return ""
 		}
 		return isSilent(p)
 	}

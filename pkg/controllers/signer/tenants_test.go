@@ -218,6 +218,16 @@ func TestATenantOfAnEarlierReleaseIsNotTakenToHaveFollowed(t *testing.T) {
 	}, withSigner)
 }
 
+func TestATenantThatStopsAfterItsFirstPollIsNotCutOff(t *testing.T) {
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		p, _ := startWithEarlierTenant(s)
+		p.Pass(time.Second)
+		p.Must(newTenant(s.Scene, "shop", "corp").poll(signing.Holdings{}))
+		p.Exits(2, "rotate-ca", "corp", "--timeout=10s")
+		p.ExpectText(p.Exits(1, "rotate-ca", "corp", "--drop-previous"), "shop (last seen 2030-01-01) does not hold the current root")
+	}, withSigner)
+}
+
 func TestEveryTenantNeedsTheListenersNewRoot(t *testing.T) {
 	controllertest.RunStory(t, func(s *controllertest.Story) {
 		p, poll := startWithEarlierTenant(s)
