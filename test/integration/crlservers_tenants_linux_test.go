@@ -48,11 +48,19 @@ func (s *tenantServers) reload(stage string) {
 	s.check(stage)
 }
 
-// revoke has its owner revoke a client. The servers load each version of the Bundle, until one lists that client.
+// revoke has its owner revoke a client.
 func (s *tenantServers) revoke(stage string, owner *rig.Team, client *rig.Pair) {
 	s.team.Helper()
+	s.revokeBy(stage, owner, client, func() { owner.Certlet("revoke", client.Secret.Name) })
+}
+
+// revokeBy runs a command that revokes a client. The servers load each version of the Bundle, until one lists that client.
+func (s *tenantServers) revokeBy(stage string, owner *rig.Team, client *rig.Pair, command func()) {
+	s.team.Helper()
 	s.accepted = slices.DeleteFunc(s.accepted, func(pair *rig.Pair) bool { return pair == client })
-	owner.Certlet("revoke", client.Secret.Name)
+	command()
+	// The owner hears of another's command with its next poll, which this brings forward.
+	owner.Annotate("certlet-issuer.shared", "example.test/wake", stage)
 	s.accepted = append(s.accepted, owner.Reissued(client))
 	askSignerUntil(s.team, func() error {
 		s.reload(stage)
@@ -84,6 +92,7 @@ func TestATenantsServersRefuseRevokedClientsThroughARestoreOfThePlatform(t *test
 		return team.Pair(name)
 	}
 	theirs, ours, late := client(other, "theirs", "shared"), client(shop, "ours", "own"), client(other, "late", "shared")
+	audited := client(other, "audited", "shared")
 	honest := []*rig.Pair{client(other, "neighbour", "shared"), client(shop, "direct", "shared"), client(shop, "inside", "own")}
 	crlBundle(shop, "shared", "own")
 	identity, first := shop.Pair("server"), awaitCRLs(shop, 2, 0)
@@ -91,13 +100,16 @@ func TestATenantsServersRefuseRevokedClientsThroughARestoreOfThePlatform(t *test
 		team:     shop,
 		servers:  []verifier{startNginx(shop, identity, first), startPostgres(shop, identity, first)},
 		loaded:   first,
-		accepted: append([]*rig.Pair{theirs, ours, late}, honest...),
+		accepted: append([]*rig.Pair{theirs, ours, late, audited}, honest...),
 	}
 	servers.check("at first")
 	backup := platform.Certlet("backup")
 
 	servers.revoke("after another tenant's revocation", other, theirs)
 	servers.revoke("after a revocation by the intermediate", shop, ours)
+	servers.revokeBy("after a revocation by the serial number", other, audited, func() {
+		platform.Certlet("revoke", "--issuer=corp", "--serial="+audited.Leaf.SerialNumber.Text(16))
+	})
 
 	// The signer is stopped meanwhile, so that what it has in memory is of no help.
 	signer.Stop()

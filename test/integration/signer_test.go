@@ -211,6 +211,13 @@ func TestTenantsShareVault(t *testing.T) {
 	if !v.Revoked(web.Leaf) {
 		t.Error("Vault has not revoked the tenant's certificate")
 	}
+	// The platform has only the serial number of a tenant's certificate, by which Vault finds it.
+	api := tenant.Pair("api")
+	platform.Contains(platform.Fails("revoke", "--issuer=corp", "--serial=0A0B"), "Vault has no certificate with that serial number")
+	platform.Certlet("revoke", "--issuer=corp", "--serial="+api.Leaf.SerialNumber.Text(16))
+	if !v.Revoked(api.Leaf) {
+		t.Error("Vault has not revoked the certificate with that serial number")
+	}
 	// A root that Vault has replaced stays while the tenant's leaves need it.
 	tenant.Put("trust.bundle", "sources: [{issuer: shared}]\ntarget: {configMap: {name: trust, key: ca.crt}}")
 	tenant.Ready("trust.bundle")
