@@ -64,9 +64,9 @@ const (
 	signingListener
 
 	// Issuers is Parts.Book, Parts.Issuers and Parts.Gate. It needs objects.ReaderGrant, and get, list and watch on secrets.
-	Issuers = issuerLayer | Objects | Secrets
+	Issuers = issuerLayer | Objects | Secrets | ClusterDomain
 	// Listener is Parts.Listener. It needs listener.Grant.
-	Listener = signingListener | Issuers | ClusterDomain
+	Listener = signingListener | Issuers
 )
 
 // Has reports whether p includes all of other.

@@ -121,6 +121,7 @@ func New(process Process) (*cobra.Command, error) {
 		newRenewCommand(c),
 		newRevokeCommand(c),
 		newRotateCommand(c),
+		newTenantCommand(c),
 		newExplainCommand(c),
 		newCSRCommand(c),
 		newInjectCommand(c),

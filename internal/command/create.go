@@ -140,17 +140,21 @@ func withForm(c *connection, form create.Form, cmd *cobra.Command) *cobra.Comman
 	return cmd
 }
 
-func (o createOptions) check(flags *pflag.FlagSet) error {
-	// An unset variable in a script must not turn into the default, such as the built-in CA or no policy.
-	var empty string
+// checkNoFlagIsEmpty keeps an unset variable in a script from turning into a default, such as the built-in CA or no policy.
+func checkNoFlagIsEmpty(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		if strings.Trim(flag.Value.String(), "[] ") == "" && flag.Name != "namespace" {
-			empty = flag.Name
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	})
+	return err
+}
+
+func (o createOptions) check(flags *pflag.FlagSet) error {
+	if err := checkNoFlagIsEmpty(flags); err != nil {
+		return err
+	}
 	switch {
-	case empty != "":
-		return fmt.Errorf("--%s is empty; give it a value, or leave it out", empty)
 	case o.dryRun != "none" && o.dryRun != "client":
 		return fmt.Errorf("--dry-run: %q is not one of client and none", o.dryRun)
 	case o.output != "" && o.output != "yaml":

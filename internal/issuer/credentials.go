@@ -62,7 +62,7 @@ func secretIn(source string) (name string, isSecret bool) {
 
 func isAccount(source string) bool { return strings.HasPrefix(source, "ServiceAccount/") }
 
-func readAnnotations(source string, obj metav1.Object) credential {
+func (p *Policies) readAnnotations(source string, obj metav1.Object) credential {
 	annotations := obj.GetAnnotations()
 	c := credential{
 		version:  obj.GetResourceVersion(),
@@ -70,7 +70,7 @@ func readAnnotations(source string, obj metav1.Object) credential {
 		replaces: issuersIn(annotations[names.ReplacesAnnotation]),
 	}
 	c.text, c.stated = annotations[names.PolicyAnnotation]
-	c.policy, c.err = policy.Read(source, annotations, obj.GetNamespace())
+	c.policy, c.err = policy.Read(source, annotations, p.scope)
 	if text, found := annotations[names.RestoredPolicyAnnotation]; found {
 		c.restored = &text
 	}
@@ -85,8 +85,8 @@ func issuersIn(text string) (issuers []string) {
 	return issuers
 }
 
-func readSecret(secret *corev1.Secret) (credential, error) {
-	c := readAnnotations(secretSource(secret.Name), secret)
+func (p *Policies) readSecret(secret *corev1.Secret) (credential, error) {
+	c := p.readAnnotations(secretSource(secret.Name), secret)
 	ca, err := storage.ReadCA(secret)
 	c.hasKey = err == nil
 	if !c.hasKey {
@@ -142,7 +142,7 @@ func (p *Policies) readAccount(ctx context.Context, name string) credential {
 	if err != nil {
 		return credential{err: err}
 	}
-	found := readAnnotations(accountSource(name), account)
+	found := p.readAnnotations(accountSource(name), account)
 	if found.stated {
 		p.see(accountSource(name), found.text)
 	}

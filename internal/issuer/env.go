@@ -34,7 +34,8 @@ type PodIdentities struct{ TrustDomain, Issuer string }
 // Env is what the types of Issuer are built from.
 type Env struct {
 	Settings
-	Namespace string
+	Namespace     string
+	ClusterDomain string
 	// PollPeriod is how often a tenant asks its signer for news. Other things that certlet cannot watch are looked at
 	// again after a multiple of it.
 	PollPeriod time.Duration

@@ -71,7 +71,8 @@ func (g *Gate) preview(ctx context.Context, from *Named, request Request) (*pki.
 	if err := g.checkTrustDomain(ctx, from, requester, template); err != nil {
 		return nil, err
 	}
-	if err := g.checkClientCA(ctx, from, requester, template, len(policies) > 0); err != nil {
+	isRestricted := slices.ContainsFunc(policies, (*policy.Policy).Restricts)
+	if err := g.checkClientCA(ctx, from, requester, template, isRestricted); err != nil {
 		return nil, err
 	}
 

@@ -21,6 +21,7 @@ import (
 // them so that none lapses by absence (remember.go), and keeps a guarded Issuer on its credentials (binding.go).
 type Policies struct {
 	env      Env
+	scope    policy.Scope
 	book     *trust.Book
 	secrets  *storage.Parser[credential]
 	accounts *cache.LRUExpireCache
@@ -46,11 +47,12 @@ func newPolicies(env Env) *Policies {
 	p := &Policies{
 		env:      env,
 		book:     env.Book,
-		secrets:  storage.NewParser(env.Secrets, readSecret),
+		scope:    policy.Scope{Namespace: env.Namespace, ClusterDomain: env.ClusterDomain},
 		accounts: cache.NewLRUExpireCache(len(env.Accounts.Allowed) + 1),
 		compiled: lru.New(128),
 		signedBy: env.Secrets.Own().Index(names.Prefix+"casOfIssuer", issuerOfCA),
 	}
+	p.secrets = storage.NewParser(env.Secrets, p.readSecret)
 	p.watch()
 	return p
 }
@@ -196,7 +198,7 @@ func (p *Policies) guardOn(ctx context.Context, source string, found credential)
 	if cached, ok := p.compiled.Get(source + text); ok {
 		return cached.(guard)
 	}
-	g.policy, g.err = policy.Parse(source, text, p.env.Namespace)
+	g.policy, g.err = policy.Parse(source, text, p.scope)
 	p.compiled.Add(source+text, g)
 	return g
 }

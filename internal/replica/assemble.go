@@ -194,6 +194,7 @@ func (a *assembler) buildIssuers() {
 	env.Issuers, env.Gate = issuer.New(issuer.Env{
 		Settings:      settings,
 		Namespace:     env.Namespace,
+		ClusterDomain: env.ClusterDomain,
 		PollPeriod:    a.host.PollPeriod,
 		Ambient:       env.Ambient,
 		Objects:       env.Objects,

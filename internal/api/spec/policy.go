@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"reflect"
 	"strings"
 )
 
@@ -13,11 +14,15 @@ const maxRules = 500
 // PolicyRule is one item of the annotation certlet.io/policy. Package policy gives its patterns their meaning.
 type PolicyRule struct {
 	Namespaces []string `json:"namespaces,omitempty"`
+	// Unrestricted gives the credential's own namespace all that it would get with no policy. It stands alone in its rule.
+	Unrestricted bool `json:"unrestricted,omitempty"`
 
 	DNSNames       []string `json:"dnsNames,omitempty"`
 	IPRanges       []string `json:"ipRanges,omitempty"`
 	URIs           []string `json:"uris,omitempty"`
 	EmailAddresses []string `json:"emailAddresses,omitempty"`
+	// ServiceShortNames allows web and web.<namespace> in a certificate that has web.<namespace>.svc.
+	ServiceShortNames bool `json:"serviceShortNames,omitempty"`
 
 	CommonNames         []string `json:"commonNames,omitempty"`
 	Organizations       []string `json:"organizations,omitempty"`
@@ -63,6 +68,9 @@ func ParsePolicy(text string) (rules []PolicyRule, err error) {
 }
 
 func (r *PolicyRule) check(path string) (err error) {
+	if r.Unrestricted && !reflect.DeepEqual(*r, PolicyRule{Unrestricted: true}) {
+		return fieldError(child(path, "unrestricted"), "is only for this namespace, and takes no other field; give it a rule of its own")
+	}
 	if r.MaxDuration != nil && *r.MaxDuration < Duration(minLifetime) {
 		return fieldError(child(path, "maxDuration"), "must be at least 1h")
 	}

@@ -1,7 +1,6 @@
 package create
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -12,35 +11,25 @@ import (
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/clusterdomain"
 	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/internal/issuer/policy"
 )
 
 // policyFlags make a policy of one rule, or read one of any length from a file.
 type policyFlags struct {
-	rule fields
+	rule Rule
 	file string
 }
 
 func (p *policyFlags) addFlags(flags *pflag.FlagSet) {
-	f := &p.rule
-	f.flags = flags
-	f.list("allow-dns-names", "dnsNames",
-		"Host names, in quotes: * is one label, and a leading ** is one or more. '*.{namespace}.svc' allows this namespace's Services.")
-	f.list("allow-ip-ranges", "ipRanges", "Ranges of addresses, such as 10.0.0.0/8.")
-	f.list("allow-uris", "uris", "URIs, or patterns such as 'spiffe://example.org/ns/{namespace}/**'.")
-	f.list("allow-email-addresses", "emailAddresses", "Email addresses, or patterns such as '*@example.com'.")
-	f.list("allow-common-names", "commonNames", "Common names besides the allowed host names. * is any text.")
-	f.repeated("allow-organizations", "organizations", "An organization in the subject. * is any text.")
-	f.list("allow-usages", "usages", "Extended usages. The default is server auth, client auth and email protection.")
-	f.toggle("allow-ca", "isCA", "Also sign intermediates, which are constrained to the allowed names.")
-	f.text("max-duration", "maxDuration", "Cut each certificate's lifetime to this, such as 30d.")
+	p.rule.AddFlags(flags, "allow-")
 	flags.StringVar(&p.file, "policy", "", "A `FILE` with a list of rules, in place of the flags above.")
 }
 
 // text returns the policy, or "" if the user asked for none.
 func (p *policyFlags) text() (string, error) {
-	flag := p.rule.firstGiven()
+	flag := p.rule.fields.firstGiven()
 	switch {
 	case flag != "" && p.file != "":
 		return "", fmt.Errorf("give either --policy or --%s; put that rule into the file", flag)
@@ -50,23 +39,11 @@ func (p *policyFlags) text() (string, error) {
 		return "", nil
 	}
 
-	rule := documents.Mapping()
-	if err := p.rule.writeTo(rule); err != nil {
-		return "", err
-	}
-	if !allowsAName(rule) {
-		return "", fmt.Errorf("--%s makes a policy, which refuses every name that it does not allow; add --allow-dns-names or the like", flag)
-	}
-	text, err := render(documents.List(rule))
+	rule, err := p.rule.Node()
 	if err != nil {
 		return "", err
 	}
-
-	err = checkPolicy(text)
-	if wrong, ok := errors.AsType[*spec.FieldError](err); ok {
-		return "", p.rule.blame(&spec.FieldError{Path: strings.TrimPrefix(wrong.Path, "[0]."), Problem: wrong.Problem})
-	}
-	return text, err
+	return render(documents.List(rule))
 }
 
 // checkPolicy returns the daemon's error for a policy.
@@ -75,17 +52,8 @@ func checkPolicy(text string) error {
 		return err
 	}
 	// The patterns are valid in every namespace or in none.
-	_, err := policy.Parse("the new Issuer", text, metav1.NamespaceDefault)
+	_, err := policy.Parse("the new Issuer", text, policy.Scope{Namespace: metav1.NamespaceDefault, ClusterDomain: clusterdomain.Default})
 	return err
-}
-
-func allowsAName(rule documents.Node) bool {
-	for _, field := range []string{"dnsNames", "ipRanges", "uris", "emailAddresses", "commonNames"} {
-		if len(rule.Get(field).Items()) > 0 {
-			return true
-		}
-	}
-	return false
 }
 
 func (p *policyFlags) fromFile() (string, error) {

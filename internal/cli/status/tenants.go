@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/clusterdomain"
 	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
@@ -110,7 +111,7 @@ func (n *Namespace) listing(ctx context.Context, book *trust.Book, issuer string
 	for _, credential := range bound.Credentials {
 		guard, _ := book.Guards.Get(ctx, trust.Guard{Credential: credential})
 		isLifted = isLifted || policy.Lifts(guard.Policy)
-		if parsed, _ := policy.Parse(credential, guard.Policy, n.Name); parsed != nil {
+		if parsed, _ := policy.Parse(credential, guard.Policy, n.PolicyScope()); parsed != nil {
 			policies = append(policies, parsed)
 		}
 	}
@@ -124,6 +125,11 @@ func (n *Namespace) listing(ctx context.Context, book *trust.Book, issuer string
 			return err == nil && !forTenant.HasRules()
 		})
 	}
+}
+
+// PolicyScope is for a command that reads which namespaces a policy lists. Only the daemon knows the cluster's real domain.
+func (n *Namespace) PolicyScope() policy.Scope {
+	return policy.Scope{Namespace: n.Name, ClusterDomain: clusterdomain.Default}
 }
 
 // countUnder counts the tenant's certificates under some roots.

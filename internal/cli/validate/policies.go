@@ -10,6 +10,7 @@ import (
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/clusterdomain"
 	"github.com/certlet/certlet/internal/issuer/policy"
 )
 
@@ -53,7 +54,7 @@ func NewPolicies(all []documents.Node) *Policies {
 
 func (p *Policies) addCredential(obj documents.Node) {
 	p.credentials[place{obj.Namespace(), obj.Name()}] = obj
-	if found, _ := policyOn(obj); found != nil {
+	if found, _ := policyOn(obj, clusterdomain.Default); found != nil {
 		p.inAnyNamespace.Insert(obj.Name())
 	}
 	if ca := readCA(obj); ca != nil {
@@ -67,14 +68,14 @@ func isCredential(obj documents.Node) bool {
 }
 
 // policyOn returns the policy on a Secret or ServiceAccount. It returns nil if there is none, or if the policy has variables.
-func policyOn(credential documents.Node) (*policy.Policy, error) {
+func policyOn(credential documents.Node, clusterDomain string) (*policy.Policy, error) {
 	annotations := credential.Get("metadata", "annotations").Strings()
 	if len(documents.Variables(annotations[names.PolicyAnnotation])) > 0 {
 		return nil, nil
 	}
 
 	namespace := documents.ReplaceVariables(cmp.Or(credential.Namespace(), "default"), spec.StandIn)
-	return policy.Read(credential.Name(), annotations, namespace)
+	return policy.Read(credential.Name(), annotations, policy.Scope{Namespace: namespace, ClusterDomain: clusterDomain})
 }
 
 // Check returns an error if a policy would refuse obj. The notes say what a policy would change, or why it was not checked.
@@ -106,7 +107,7 @@ func (p *Policies) check(asked request, namespace, issuerName string) (notes []s
 	if issuer == nil {
 		return nil, nil
 	}
-	policies, notes, err := p.binding(namespace, issuer)
+	policies, notes, err := p.binding(namespace, clusterDomainOf(asked), issuer)
 	if err != nil || len(policies) == 0 {
 		return notes, err
 	}
@@ -118,8 +119,18 @@ func (p *Policies) check(asked request, namespace, issuerName string) (notes []s
 	return append(notes, asked.unknown, policy.Changes(asked.Request, allowed)), nil
 }
 
+// clusterDomainOf guesses the cluster's domain from a request's names, since no file tells it.
+func clusterDomainOf(asked request) string {
+	for _, name := range asked.DNSNames {
+		if _, domain, isInCluster := strings.Cut(name, ".svc."); isInCluster {
+			return domain
+		}
+	}
+	return clusterdomain.Default
+}
+
 // binding returns the policies that bind an Issuer, and a note for each further one that cannot be applied.
-func (p *Policies) binding(namespace string, issuer *spec.Issuer) (policies []*policy.Policy, notes []string, _ error) {
+func (p *Policies) binding(namespace, clusterDomain string, issuer *spec.Issuer) (policies []*policy.Policy, notes []string, _ error) {
 	for _, source := range p.sourcesOf(namespace, issuer) {
 		credential, found := p.credentials[place{namespace, source}]
 		if !found && p.inAnyNamespace.Has(source) {
@@ -135,7 +146,7 @@ func (p *Policies) binding(namespace string, issuer *spec.Issuer) (policies []*p
 			continue
 		}
 
-		parsed, err := policyOn(credential)
+		parsed, err := policyOn(credential, clusterDomain)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/clusterdomain"
 	"github.com/certlet/certlet/internal/derived"
 )
 
@@ -32,7 +33,7 @@ func Object(obj documents.Node) (ours bool, err error) {
 		return true, fmt.Errorf("certlet's objects are ConfigMaps with the label %s; write apiVersion: v1 and kind: ConfigMap, in that spelling",
 			names.KindLabel)
 	case isCredential(obj):
-		found, err := policyOn(obj)
+		found, err := policyOn(obj, clusterdomain.Default)
 		return hasPolicy || found != nil || err != nil, err
 	case hasPolicy:
 		return true, fmt.Errorf("%s has no effect here; put it on the Secret or ServiceAccount that the Issuer uses", names.PolicyAnnotation)

@@ -46,6 +46,9 @@ func Admit(policies []*Policy, r Request) (*pki.Request, error) {
 
 // admit tries every rule, and returns the request as narrowed by the rule that allows the most of it.
 func (p *Policy) admit(r Request) (*pki.Request, error) {
+	if !p.Restricts() {
+		return r.Request, nil
+	}
 	c := newCandidate(r)
 	objections := make([]objection, len(p.rules))
 	var best *pki.Request
@@ -178,7 +181,7 @@ func (r *rule) objectToNames(c *candidate) objection {
 	if len(c.OtherNames) > 0 {
 		return objection{"otherName", c.OtherNames[0].String()}
 	}
-	if i := slices.IndexFunc(c.required, func(name dnsName) bool { return !r.allowsHost(name.labels) }); i >= 0 {
+	if i := slices.IndexFunc(c.required, func(name dnsName) bool { return !r.allowsDNSName(name, c) }); i >= 0 {
 		return objection{"dnsName", c.required[i].text}
 	}
 	if i := slices.IndexFunc(c.ips, not(r.allowsIP)); i >= 0 {
@@ -236,6 +239,19 @@ func (r *rule) defaultUsages(isCA bool) []x509.ExtKeyUsage {
 	})
 }
 
+// allowsDNSName judges an alternative name of c. A short name is no pattern for a common name, since any user name looks like one.
+func (r *rule) allowsDNSName(name dnsName, c *candidate) bool {
+	if r.allowsHost(name.labels) {
+		return true
+	}
+	service, namespace, isQualified := strings.Cut(name.text, ".")
+	if r.shortNamesIn == "" || service == one || (isQualified && namespace != r.shortNamesIn) {
+		return false
+	}
+	full := service + "." + r.shortNamesIn + ".svc"
+	return slices.Contains(c.DNSNames, full) && r.allowsHost(labels(full))
+}
+
 func (r *rule) allowsHost(name parts) bool {
 	return slices.ContainsFunc(r.dnsNames, func(p parts) bool { return p.matches(name) })
 }
@@ -267,7 +283,8 @@ func not[T any](holds func(T) bool) func(T) bool { return func(v T) bool { retur
 // narrow returns as much of the request as the rule allows. Call it only if the rule has no objection to the request.
 func (r *rule) narrow(c *candidate) (_ *pki.Request, err error) {
 	allowed := *c.Request.Request
-	allowed.DNSNames = slices.DeleteFunc(slices.Clone(c.DNSNames), func(name string) bool { return !r.allowsHost(labels(name)) })
+	isForbidden := func(name string) bool { return !r.allowsDNSName(dnsName{name, labels(name)}, c) }
+	allowed.DNSNames = slices.DeleteFunc(slices.Clone(c.DNSNames), isForbidden)
 	if c.ForPod {
 		allowed.IPAddresses = slices.DeleteFunc(slices.Clone(c.IPAddresses), not(r.allowsIP))
 	}

@@ -29,7 +29,7 @@ func CheckSigned(policies []*Policy, cert *x509.Certificate) error {
 		for i, r := range policy.rules {
 			objections[i] = cmp.Or(r.objectToRequester(c), r.objectToNames(c))
 		}
-		if !slices.Contains(objections, objection{}) {
+		if policy.Restricts() && !slices.Contains(objections, objection{}) {
 			return controllers.Problemf(Denied, "the CA has put more into the certificate than the policy on %s allows, so it is not "+
 				"delivered; change the policy, or the CA's settings, such as its role in Vault. %s", policy.Source, describe(objections))
 		}

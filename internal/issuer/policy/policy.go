@@ -37,10 +37,14 @@ func Refused(err error) bool {
 	return problem != nil && slices.Contains([]string{Denied, Invalid, NotListed}, problem.Reason)
 }
 
+// Scope has the values of a policy's placeholders, {namespace} and {clusterDomain}.
+type Scope struct{ Namespace, ClusterDomain string }
+
 // Policy is the rules on one credential, as they apply to one namespace.
 type Policy struct {
 	// Source is the credential, such as Secret/corp.
 	Source string
+	scope  Scope
 	rules  []rule
 	// written is the rules as the user wrote them. For compiles them for each tenant, and caches the results in tenants.
 	written []spec.PolicyRule
@@ -50,10 +54,13 @@ type Policy struct {
 type rule struct {
 	// otherNamespaces means that the rule does not apply to the namespace for which the Policy was compiled.
 	otherNamespaces bool
+	unrestricted    bool
 	dnsNames        []parts
 	networks        []*net.IPNet
 	uris            []uriPattern
 	emails          []emailPattern
+	// shortNamesIn is the namespace whose Services may have their short names, or "".
+	shortNamesIn string
 	// subject holds the patterns for each attribute, under the attribute's short name, such as CN.
 	subject     map[string][]*regexp.Regexp
 	keyUsage    x509.KeyUsage
@@ -70,7 +77,7 @@ func Lifts(text string) bool {
 }
 
 // Read returns the policy among a credential's annotations, or nil if there is none.
-func Read(source string, annotations map[string]string, namespace string) (*Policy, error) {
+func Read(source string, annotations map[string]string, scope Scope) (*Policy, error) {
 	// A typo in the annotation's key must not switch the policy off.
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if key != names.PolicyAnnotation && diag.IsTypo(strings.ToLower(key), names.PolicyAnnotation) {
@@ -83,11 +90,11 @@ func Read(source string, annotations map[string]string, namespace string) (*Poli
 	if !found {
 		return nil, nil
 	}
-	return Parse(source, text, namespace)
+	return Parse(source, text, scope)
 }
 
 // Parse returns the policy in the text of an annotation, or nil if the text Lifts the policy.
-func Parse(source, text, namespace string) (*Policy, error) {
+func Parse(source, text string, scope Scope) (*Policy, error) {
 	if Lifts(text) {
 		return nil, nil
 	}
@@ -95,11 +102,16 @@ func Parse(source, text, namespace string) (*Policy, error) {
 	if err != nil {
 		return nil, unreadable(source, err)
 	}
-	rules, err := compileAll(written, namespace, false)
+	rules, err := compileAll(written, scope, false)
 	if err != nil {
 		return nil, unreadable(source, err)
 	}
-	return &Policy{source, rules, written, lru.New(rememberedTenants)}, nil
+	return &Policy{Source: source, scope: scope, rules: rules, written: written, tenants: lru.New(rememberedTenants)}, nil
+}
+
+// Restricts reports whether the policy limits its namespace at all. A policy with an unrestricted rule limits only tenants.
+func (p *Policy) Restricts() bool {
+	return !slices.ContainsFunc(p.rules, func(r rule) bool { return r.unrestricted })
 }
 
 func unreadable(source string, err error) error {
@@ -107,12 +119,12 @@ func unreadable(source string, err error) error {
 		names.PolicyAnnotation, source, err)
 }
 
-func compileAll(written []spec.PolicyRule, namespace string, tenant bool) ([]rule, error) {
+func compileAll(written []spec.PolicyRule, scope Scope, tenant bool) ([]rule, error) {
+	placeholders := strings.NewReplacer("{namespace}", scope.Namespace, "{clusterDomain}", scope.ClusterDomain)
 	rules := make([]rule, len(written))
 	for i := range written {
-		c := &compiler{namespace: namespace}
-		namespaces := patterns(c, "namespaces", written[i].Namespaces, textPattern)
-		listed := matchesText(namespaces, namespace)
+		c := &compiler{namespace: scope.Namespace, placeholders: placeholders}
+		listed := Lists(written[i], scope.Namespace)
 
 		// For the credential's namespace every rule is compiled, even a rule for tenants, so that any mistake is reported.
 		if listed || !tenant {
@@ -146,10 +158,14 @@ func (c *compiler) compile(written *spec.PolicyRule) rule {
 			"ST": patterns(c, "provinces", written.Provinces, textPattern),
 			"L":  patterns(c, "localities", written.Localities, textPattern),
 		},
-		networks: written.Networks(),
-		isCA:     written.IsCA,
+		networks:     written.Networks(),
+		isCA:         written.IsCA,
+		unrestricted: written.Unrestricted,
 	}
 	r.keyUsage, r.extKeyUsage = written.KeyUsages()
+	if written.ServiceShortNames {
+		r.shortNamesIn = c.namespace
+	}
 	if written.MaxDuration != nil {
 		r.maxDuration = time.Duration(*written.MaxDuration)
 	}
@@ -158,13 +174,14 @@ func (c *compiler) compile(written *spec.PolicyRule) rule {
 
 // compiler compiles one rule for a namespace, and keeps the first error that it meets.
 type compiler struct {
-	namespace string
-	err       error
+	namespace    string
+	placeholders *strings.Replacer
+	err          error
 }
 
 func patterns[T any](c *compiler, field string, texts []string, parse func(string) (T, error)) (all []T) {
 	for i, text := range texts {
-		pattern, err := parse(strings.ReplaceAll(text, "{namespace}", c.namespace))
+		pattern, err := parse(c.placeholders.Replace(text))
 		if err != nil {
 			c.err = cmp.Or(c.err, fmt.Errorf("%s[%d]: %.80q %w", field, i, text, err))
 			continue

@@ -21,8 +21,10 @@ func must[T any](value T, err error) T {
 
 var caIssuer = &spec.Issuer{CA: &spec.CA{}}
 
+var shop = Scope{Namespace: "shop", ClusterDomain: "k8s.corp.test"}
+
 func read(text string) (*Policy, error) {
-	return Read("Secret/corp", map[string]string{names.PolicyAnnotation: text}, "shop")
+	return Read("Secret/corp", map[string]string{names.PolicyAnnotation: text}, shop)
 }
 
 func request(fields string) *pki.Request {
@@ -44,6 +46,7 @@ func verdict(rules string, r Request) string {
 
 func TestWhatARuleAllows(t *testing.T) {
 	const allowed, hosts = "allowed: a policy set the usages.", `[{dnsNames: ["*.shop.example.com", "**.{namespace}.svc", Bücher.Example.]}]`
+	const short = "[{dnsNames: ['**.{namespace}.svc'], serviceShortNames: true}]"
 	const spiffe, web = `[{uris: ["spiffe://example.org/ns/{namespace}/**", "urn:a:b"]}]`, "dnsNames: [web.shop.svc], "
 	for _, c := range []struct{ rules, fields, want string }{
 		{hosts, "dnsNames: [WEB.Shop.Example.COM., a.b.shop.svc, '*.shop.example.com', '*.shop.svc', xn--bcher-kva.example]", allowed},
@@ -102,6 +105,22 @@ func TestWhatARuleAllows(t *testing.T) {
 		{"[{commonNames: [CA], isCA: true, dnsNames: ['**.a']}]",
 			"commonName: CA, isCA: true, nameConstraints: {permitted: {dnsDomains: [b]}}", "nameConstraints permits b"},
 
+		{short, "dnsNames: [web, web.shop, web.shop.svc]", allowed},
+		{short, web + "commonName: web", "subject CN=web"},
+		{short, "dnsNames: [db, web.shop.svc]", "dnsName db"},
+		{short, "dnsNames: [web.com, web.shop.svc]", "dnsName web.com"},
+		{short, "dnsNames: ['*.shop', '*.shop.svc']", "dnsName *.shop"},
+		{short, "dnsNames: ['*.com', com.shop.svc]", "dnsName *.com"},
+		{"[{dnsNames: [db.shop.svc], serviceShortNames: true}]", "dnsNames: [web, web.shop.svc]", "rule [0]: dnsName web"},
+
+		{"[{unrestricted: true}]", "commonName: CA, isCA: true, uris: ['urn:a:b'], subject: {postalCodes: [A1]}", "allowed: ."},
+		{"[{dnsNames: ['**'], maxDuration: 1d}, {unrestricted: true}]", web, "allowed: ."},
+		{"[{unrestricted: false}]", web, "dnsName web.shop.svc"},
+		{"[{unrestricted: true, namespaces: [bank]}]", web, "[0].unrestricted: is only for this namespace"},
+		{"[{unrestricted: true, maxDuration: 1d}]", web, "takes no other field"},
+		{"[{dnsNames: ['*.{namespace}.svc.{clusterDomain}']}]", "dnsNames: [web.shop.svc.k8s.corp.test]", allowed},
+		{"[{dnsNames: ['*.{namespace}.svc.{clusterDomain}']}]", "dnsNames: [web.shop.svc.cluster.local]", "dnsName web.shop.svc.cluster"},
+
 		{"\ufeff- DNSNames: [ web.shop.svc ]\r\n", web, allowed},
 		{"[]", web, "It has no rules"},
 		{" ", web, "it is empty"},
@@ -148,10 +167,23 @@ func TestAServiceDoesWithoutItsShortNames(t *testing.T) {
 	}
 }
 
+func TestAnUnrestrictedRuleGivesATenantNothing(t *testing.T) {
+	policy := must(read("[{unrestricted: true}, {namespaces: [bank], dnsNames: ['*.{namespace}.svc.{clusterDomain}']}]"))
+	if must(policy.For("other")).HasRules() || must(policy.For("shop")).HasRules() {
+		t.Error("a namespace that no rule lists has rules")
+	}
+	forBank := []*Policy{must(policy.For("bank"))}
+	for name, isRefused := range map[string]bool{"web.bank.svc.k8s.corp.test": false, "web.shop.svc.k8s.corp.test": true} {
+		if _, err := Admit(forBank, Request{Request: request("dnsNames: [" + name + "]"), Issuer: caIssuer}); Refused(err) != isRefused {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestAMisspeltAnnotationRefuses(t *testing.T) {
 	for key, want := range map[string]bool{"certlet.io/Policy": true, "certlet.io/policies": true, "certlet/policy": true,
 		names.AdoptAnnotation: false, names.KeysAnnotation: false, names.PolicyFromAnnotation: false} {
-		if _, err := Read("Secret/corp", map[string]string{key: "[]"}, "shop"); Refused(err) != want {
+		if _, err := Read("Secret/corp", map[string]string{key: "[]"}, shop); Refused(err) != want {
 			t.Errorf("%s: %v", key, err)
 		}
 	}

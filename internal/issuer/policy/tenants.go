@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"slices"
 	"time"
+
+	"github.com/certlet/certlet/internal/api/spec"
 )
 
 // rememberedTenants is how many tenants' compiled rules a Policy caches.
@@ -18,13 +20,22 @@ func (p *Policy) For(tenant string) (*Policy, error) {
 	if known, ok := p.tenants.Get(tenant); ok {
 		return known.(*Policy), nil
 	}
-	rules, err := compileAll(p.written, tenant, true)
+	scope := Scope{Namespace: tenant, ClusterDomain: p.scope.ClusterDomain}
+	rules, err := compileAll(p.written, scope, true)
 	if err != nil {
 		return nil, unreadable(p.Source, err)
 	}
-	compiled := &Policy{Source: p.Source, rules: rules}
+	compiled := &Policy{Source: p.Source, scope: scope, rules: rules}
 	p.tenants.Add(tenant, compiled)
 	return compiled, nil
+}
+
+// Lists reports whether a rule names a namespace in its field namespaces, exactly or by a pattern.
+func Lists(written spec.PolicyRule, namespace string) bool {
+	return slices.ContainsFunc(written.Namespaces, func(text string) bool {
+		pattern, err := textPattern(text)
+		return err == nil && pattern.MatchString(namespace)
+	})
 }
 
 // HasRules reports whether any rule applies to the namespace for which the policy was compiled.

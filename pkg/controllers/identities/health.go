@@ -77,7 +77,7 @@ func (c *controller) checkSigning(ctx context.Context) error {
 		return noIdentities(err)
 	}
 
-	if len(policies) == 0 {
+	if !slices.ContainsFunc(policies, (*policy.Policy).Restricts) {
 		// Without a policy, the gate treats all pods alike.
 		anyPod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: c.env.Namespace}, Spec: corev1.PodSpec{ServiceAccountName: "default"}}
 		return noIdentities(c.preview(ctx, from, anyPod))

@@ -24,7 +24,8 @@ func must[T any](value T, err error) T {
 // FuzzSignRequest takes a body as far as the CA, and holds that whatever is signed is within the tenant's rule.
 func FuzzSignRequest(f *testing.F) {
 	const rules = `[{dnsNames: ["**"], isCA: true}, {namespaces: [shop], dnsNames: ["**.{namespace}.test"]}]`
-	policies := []*policy.Policy{must(must(policy.Read("Secret/ca", map[string]string{names.PolicyAnnotation: rules}, "pki")).For("shop"))}
+	written := must(policy.Read("Secret/ca", map[string]string{names.PolicyAnnotation: rules}, policy.Scope{Namespace: "pki"}))
+	policies := []*policy.Policy{must(written.For("shop"))}
 	root := must((&pki.Request{Lifetime: time.Hour, IsCA: true}).SelfSign(must(pki.P256.Generate()), pki.URLs{}, time.Now()))
 	ca, config := &pki.CA{Key: root.Key, Cert: root.Cert, Roots: root.Roots}, must(spec.ParseIssuer("ca: {secretName: ca}"))
 	bare := must(new(pki.Request).CSRIn(pki.KeyCSR, must(pki.P256.Generate())))

@@ -1,0 +1,118 @@
+// Package tenant shares an Issuer with other namespaces. It adds, lists and removes them (add.go, list.go, remove.go) by editing
+// the text of a policy (rules.go) on the Issuer's credentials (credentials.go). It also makes the file that a tenant applies
+// (file.go), which says how to reach this namespace's signer (signer.go).
+package tenant
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/certlet/certlet/internal/api/documents"
+	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/cli/status"
+)
+
+// ParseNamespace reads the name of a tenant from the command line.
+func ParseNamespace(argument string) (string, error) {
+	name := strings.ToLower(strings.TrimSpace(argument))
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return "", fmt.Errorf("%.80q is not the name of one namespace; for a pattern such as team-*, edit the policy", argument)
+	}
+	return name, nil
+}
+
+// Add lists a tenant in the policies of an Issuer, and returns what it has done in sentences, also if it fails halfway.
+// The rule has no field namespaces yet. If it is the zero Node, Add only checks that the tenant is listed.
+func Add(ctx context.Context, n *status.Namespace, issuer *objects.Object, tenant string, rule documents.Node) (done []string, _ error) {
+	if tenant == n.Name {
+		return nil, fmt.Errorf("%s is the Issuer's own namespace; name the tenant, and give the signer's namespace with --namespace", tenant)
+	}
+	found, err := readCredentials(ctx, n, issuer)
+	if err != nil {
+		return nil, err
+	}
+	if rule.Node == nil {
+		if !found.lists(tenant) {
+			return nil, fmt.Errorf("%s does not list namespace %s yet; say which names it may get, with --dns-names or the like", issuer.ID, tenant)
+		}
+		return []string{fmt.Sprintf("%s lists namespace %s already, and its policy is unchanged", issuer.ID, tenant)}, nil
+	}
+
+	targets := found.guarded
+	if len(targets) == 0 {
+		targets = []credential{found.home}
+	}
+	var changes []change
+	for _, target := range targets {
+		next, err := planAdding(target, tenant, rule)
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, next)
+	}
+	if done, err = write(ctx, n, changes); err != nil {
+		return done, err
+	}
+
+	for _, source := range found.inherited {
+		done = append(done, fmt.Sprintf("note: %s also inherits the policy on %s, whose rules for namespace %s must allow the tenant's names",
+			issuer.ID, source, n.Name))
+	}
+	warnings, err := warnOfOtherIssuers(ctx, n, issuer, targets)
+	return append(done, warnings...), err
+}
+
+func planAdding(target credential, tenant string, rule documents.Node) (change, error) {
+	rules, err := parseRules(target.text)
+	if err != nil {
+		return change{}, cannotEdit(target, err)
+	}
+	next := change{credential: target}
+	if !target.hasPolicy() {
+		rules.addUnrestricted()
+		next.done = append(next.done, target.source+" had no policy; the new policy's first rule leaves this namespace unrestricted")
+	}
+
+	earlier := len(target.rulesFor(tenant))
+	isNew, err := rules.add(tenant, rule)
+	switch {
+	case err != nil:
+		return change{}, cannotEdit(target, err)
+	case !isNew:
+		next.done = []string{fmt.Sprintf("the policy on %s has this rule for namespace %s already", target.source, tenant)}
+		return next, nil
+	}
+	next.done = append(next.done, fmt.Sprintf("added a rule for namespace %s to the policy on %s", tenant, target.source))
+	if earlier > 0 {
+		next.done = append(next.done, fmt.Sprintf("note: the earlier rules for namespace %s still apply; to narrow what it gets, "+
+			"run certlet tenant remove, and add it again", tenant))
+	}
+	if next.newText, err = rules.text(); err != nil {
+		return change{}, cannotEdit(target, err)
+	}
+	return next, nil
+}
+
+// warnOfOtherIssuers names the other Issuers that the tenant may now reach, since a policy belongs to a credential.
+func warnOfOtherIssuers(ctx context.Context, n *status.Namespace, issuer *objects.Object, targets []credential) ([]string, error) {
+	all, err := n.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var warnings []string
+	for _, other := range all.Sorted() {
+		if other.Issuer == nil || other.ID == issuer.ID {
+			continue
+		}
+		for _, target := range targets {
+			if slices.Contains(other.Issuer.Credentials().Sources(), target.source) {
+				warnings = append(warnings, fmt.Sprintf("warning: %s also uses %s, so the rule applies to that Issuer too", other.ID, target.source))
+			}
+		}
+	}
+	return warnings, nil
+}
