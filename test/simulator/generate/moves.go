@@ -37,6 +37,8 @@ func moves() []move {
 		{(*generator).revoke, in(trust, vault)},
 		{(*generator).revokeFile, in(trust, vault, tenants)},
 		{(*generator).rotate, in(trust, vault, tenants)},
+		{(*generator).dropUnderTenant, in(tenants)},
+		{(*generator).changeTenants, in(tenants)},
 		{(*generator).backUpOrRestore, in(trust, anything)},
 		{(*generator).loseNamespace, in()},
 
@@ -191,7 +193,7 @@ func (g *generator) revoke() {
 	g.whileStopped(s, 0.2, &history.Revoke{Certificate: pick(g, g.leaf(s), g.leaf(s), g.certificate(s)).Name})
 }
 
-// revokeFile has a namespace revoke a certificate of its own, or of any other namespace.
+// revokeFile has a namespace revoke a certificate of its own, or of any other namespace, by a file or a serial number.
 func (g *generator) revokeFile() {
 	s, owner := g.site(), pick(g, g.sites...)
 	certificate := pick(g, g.leaf(owner), g.leaf(owner), g.certificate(owner))
@@ -203,7 +205,7 @@ func (g *generator) revokeFile() {
 	default:
 		action.From, action.Issuer = owner.name, s.issuers[0].Name
 	}
-	g.add(s, action)
+	g.add(s, pick[history.Action](g, action, (*history.RevokeSerial)(action)))
 }
 
 func (g *generator) rotate() {
@@ -218,7 +220,39 @@ func (g *generator) rotate() {
 	}
 	g.add(s, pick(g, &history.RotateCA{Issuer: issuer.Name}, &history.RotateCA{Issuer: issuer.Name}, &history.RotateCA{Issuer: issuer.Name},
 		&history.RotateCA{Issuer: issuer.Name, Compromised: true}, &history.RotateCA{Issuer: issuer.Name, Compromised: true},
-		&history.RotateCA{Issuer: issuer.Name, DropPrevious: true}))
+		&history.RotateCA{Issuer: issuer.Name, DropPrevious: true, Force: g.chance(0.5)}))
+}
+
+// dropUnderTenant rotates the shared CA and drops its previous roots, often while a tenant is stopped or has lost its rule.
+func (g *generator) dropUnderTenant() {
+	if len(g.sites) == 1 {
+		return
+	}
+	tenant := pick(g, g.sites[1:]...)
+	shared := tenant.issuers[0].Remote
+	switch {
+	case !tenant.stopped && g.chance(0.5):
+		tenant.stopped = true
+		g.add(tenant, &history.Stop{})
+	case g.chance(0.3):
+		g.changeTenants()
+	}
+	g.add(g.platform(), &history.RotateCA{Issuer: shared})
+	g.add(g.platform(), &history.RotateCA{Issuer: shared, DropPrevious: true, Force: g.chance(0.3)})
+	if tenant.stopped && g.chance(0.7) {
+		tenant.stopped = false
+		g.add(tenant, &history.Start{})
+	}
+}
+
+func (g *generator) changeTenants() {
+	if len(g.sites) == 1 {
+		return
+	}
+	tenant := pick(g, g.sites[1:]...)
+	shared := tenant.issuers[0].Remote
+	add := &history.AddTenant{Tenant: tenant.name, Issuer: pick(g, shared, shared, g.issuer(g.platform()).Name)}
+	g.add(g.platform(), pick[history.Action](g, add, add, &history.RemoveTenant{Tenant: tenant.name, Issuer: shared}))
 }
 
 func (g *generator) backUpOrRestore() {

@@ -17,7 +17,9 @@ func (g *generator) setScene() {
 
 	shared := g.issuer(platform)
 	count := g.countTenants()
-	if count > 0 {
+	// Some platforms list their tenants with certlet tenant add, in an earlier policy or in none.
+	onboards := count > 0 && g.chance(0.25)
+	if count > 0 && !onboards {
 		policy := g.policy()
 		policy.Own, policy.Tenants = true, true
 		policy.AnyName = g.chance(0.5)
@@ -30,6 +32,11 @@ func (g *generator) setScene() {
 	for _, name := range []string{history.Shop, history.Bank}[:count] {
 		tenant := &site{name: name}
 		g.sites = append(g.sites, tenant)
+		if onboards {
+			// The command needs the Issuer's CA.
+			g.steps[len(g.steps)-1].Hurried = false
+			g.add(platform, &history.AddTenant{Tenant: name, Issuer: shared.Name})
+		}
 		g.add(tenant, &history.Start{})
 		g.addIssuer(tenant, history.ApplyIssuer{Name: "platform", Remote: shared.Name})
 		if !shared.Vault && g.chance(0.3) {

@@ -11,7 +11,8 @@ func Actions() []Action {
 		new(ApplyIssuer), new(ApplyCertificate), new(ApplyBundle), new(ApplyPartnerRoots), new(DeleteConfigMap),
 		new(SupplyCA), new(RevertSecret), new(BlankSecret), new(DeleteSecret), new(DeleteRecords),
 		new(SetPolicy), new(LiftPolicy), new(RemovePolicy), new(AllowReplacing), new(AllowAdopting),
-		new(Renew), new(Revoke), new(RevokeFile), new(RotateCA), new(Backup), new(Restore), new(Purge), new(Once),
+		new(Renew), new(Revoke), new(RevokeFile), new(RevokeSerial), new(RotateCA), new(AddTenant), new(RemoveTenant),
+		new(Backup), new(Restore), new(Purge), new(Once),
 		new(Start), new(Stop), new(Crash), new(Wipe), new(DisturbWatches), new(StartPod),
 		new(SetVault), new(RotateVault), new(Wait), new(WaitForCAEnd),
 	}

@@ -55,6 +55,13 @@ type Policy struct {
 	// Intermediates allows both a CA. The rule lists no usages.
 	Intermediates bool
 	MaxDuration   time.Duration
+
+	// The rest is what certlet tenant has made of the policy. SetPolicy leaves it out.
+
+	// Unrestricted allows the namespace itself anything.
+	Unrestricted bool
+	// Added have a rule of their own, for leaves in their NAMESPACE.example. Tenants no longer covers the Removed.
+	Added, Removed []string
 }
 
 // SetPolicy sets or changes the policy on a Secret.

@@ -27,15 +27,37 @@ func (a *RevokeFile) form() form {
 	return command("certlet revoke-file", argument(&a.Secret), text("from", &a.From), number("earlier", &a.Earlier), text("issuer", &a.Issuer))
 }
 
+// RevokeSerial is RevokeFile, but gives just the certificate's serial number.
+type RevokeSerial RevokeFile
+
+func (a *RevokeSerial) form() form {
+	return command("certlet revoke-serial", (*RevokeFile)(a).form().fields...)
+}
+
 // RotateCA is certlet rotate-ca.
 type RotateCA struct {
 	// Issuer is the built-in CA by default.
-	Issuer                    string
-	Compromised, DropPrevious bool
+	Issuer                           string
+	Compromised, DropPrevious, Force bool
 }
 
 func (a *RotateCA) form() form {
-	return command("certlet rotate-ca", argument(&a.Issuer), toggle("compromised", &a.Compromised), toggle("drop-previous", &a.DropPrevious))
+	return command("certlet rotate-ca", argument(&a.Issuer), toggle("compromised", &a.Compromised),
+		toggle("drop-previous", &a.DropPrevious), toggle("force", &a.Force))
+}
+
+// AddTenant is certlet tenant add, for the names in the tenant's NAMESPACE.example.
+type AddTenant struct{ Tenant, Issuer string }
+
+func (a *AddTenant) form() form {
+	return command("certlet tenant add", argument(&a.Tenant), text("issuer", &a.Issuer))
+}
+
+// RemoveTenant is certlet tenant remove.
+type RemoveTenant struct{ Tenant, Issuer string }
+
+func (a *RemoveTenant) form() form {
+	return command("certlet tenant remove", argument(&a.Tenant), text("issuer", &a.Issuer))
 }
 
 // Backup is certlet backup. If it succeeds, it replaces the namespace's file of that name.

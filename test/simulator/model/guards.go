@@ -24,6 +24,9 @@ type issuerRecord struct {
 	// first is the credential that it was first seen with, and changed is whether it has had another.
 	first   string
 	changed bool
+
+	// heardAt is when a remote Issuer was last seen to work.
+	heardAt time.Time
 }
 
 // permit lifts the binding until the Issuer is seen to have moved, since the model cannot tell when certlet uses the permission.
@@ -38,6 +41,9 @@ func (m *Model) noteIssuers(ns *view.Namespace) {
 		kept.changed = kept.changed || kept.first != "" && kept.first != credential
 		if kept.first == "" {
 			kept.first, kept.hadRoots = credential, map[view.Key]bool{}
+		}
+		if issuer.Spec.Remote != nil && m.works(m.routeFrom(place{ns.Name, name})) {
+			kept.heardAt = m.now.Now
 		}
 		isRedirected := kept.credential != "" && kept.credential != issuer.Spec.Credential()
 		if secret := ns.Secrets[issuer.Spec.Credential()]; secret != nil && !isRedirected {

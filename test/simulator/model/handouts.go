@@ -30,6 +30,8 @@ type handout struct {
 	dropped bool
 	// mayBeRevoked means that someone with the right to do so has asked for its revocation.
 	mayBeRevoked bool
+	// namedBySerial means that such a request gave just its serial number, so its entry in a CRL may last as long as the CA.
+	namedBySerial bool
 }
 
 func (h *handout) cert() *x509.Certificate { return h.chain[0] }

@@ -44,6 +44,7 @@ const (
 // it ends or an admin revokes it, drops its root or marks that compromised.
 const (
 	RootDropped        Kind = "breaks/root-dropped"
+	TenantCutOff       Kind = "breaks/tenant-cut-off"
 	CRLMissing         Kind = "breaks/no-current-crl"
 	MovedTooSoon       Kind = "breaks/moved-too-soon"
 	MovedInSilence     Kind = "breaks/moved-without-warning"
@@ -80,7 +81,7 @@ func Kinds() []Kind {
 		MissingFromCRL, CompromisedPublished, CompromisedSigns, LeakedKeyCertified, LeakedKeyInUse, PendingUnreported,
 		SignedAgainstPolicy, SignedAgainstInherited, TenantTooLong, TenantCAForClients, PodIDForged, SecretLeftPolicy,
 		GuardedRootEdited, IssuerRedirected, ForeignRootPublished, MisplacedPolicyIgnored,
-		RootDropped, CRLMissing, MovedTooSoon, MovedInSilence, ReplacedByUnusable, RevokedUnasked,
+		RootDropped, TenantCutOff, CRLMissing, MovedTooSoon, MovedInSilence, ReplacedByUnusable, RevokedUnasked,
 		KeyNotInBackup, EarlierKeyLost,
 		DaemonEnded, WritesGoOn, OnceTimedOut, NoStatus, IssuerStuck, BundleStuck, NotIssued, NotRenewed, FallbackUnused,
 		EntryLingers, SecretsPileUp,

@@ -144,6 +144,13 @@ func revokedBites() []bite {
 		},
 		bad: func(s *scene) { s.publish(s.root) },
 	}, {
+		kind: model.MissingFromCRL,
+		common: func(s *scene) {
+			s.ended("pki: certlet revoke-serial web --issuer=corp", view.Outcome{Revoking: s.leaf.Certificate})
+			s.deliver("web", "corp", s.sign(s.root, nil))
+		},
+		good: func(s *scene) { s.publishRevoked(s.leaf) },
+	}, {
 		kind:   model.CompromisedPublished,
 		common: func(s *scene) { s.compromise() },
 		bad: func(s *scene) {
@@ -209,6 +216,15 @@ func policyBites() []bite {
 		common: guard,
 		bad:    func(s *scene) { s.deliverUnasked("postgres") },
 		good:   func(s *scene) { s.deliverUnasked("web.pki.example") },
+	}, {
+		kind: model.SignedAgainstPolicy,
+		common: func(s *scene) {
+			s.addTenant()
+			s.did("pki: certlet tenant remove shop --issuer=corp")
+			s.look()
+		},
+		bad:  func(s *scene) { s.deliverIn(s.shop, "web", "platform", s.sign(s.root, nil)) },
+		good: func(s *scene) { s.deliver("db", "corp", s.sign(s.root, nil)) },
 	}, {
 		kind: model.SignedAgainstInherited,
 		common: func(s *scene) {
@@ -332,6 +348,15 @@ func breaksBites() []bite {
 			s.publish(next)
 		},
 		good: func(s *scene) { s.did("pki: certlet rotate-ca corp --drop-previous") },
+	}, {
+		kind: model.TenantCutOff,
+		common: func(s *scene) {
+			s.addTenant()
+			s.deliverIn(s.shop, "web", "platform", s.sign(s.root, nil))
+			rotate(s)
+		},
+		bad:  func(s *scene) { s.did("pki: certlet rotate-ca corp --drop-previous") },
+		good: func(s *scene) { s.did("pki: certlet rotate-ca corp --drop-previous --force") },
 	}, {
 		kind: model.CRLMissing,
 		bad:  func(s *scene) { s.pki.Targets["trust"] = &view.Target{Roots: s.pki.Targets["trust"].Roots} },

@@ -64,14 +64,18 @@ func allows(policy history.Policy, cert *x509.Certificate, asker string, isTenan
 	}
 	name := ownCommonName(cert)
 	// The rule for tenants lists them by name, so in a tenant's own policy it is for that namespace too.
-	isListed := policy.Tenants && asker != history.Platform
+	isListed := hasSharedRule(policy, asker)
 	switch {
+	case policy.Unrestricted && !isTenant:
+		return true
 	case len(cert.Subject.Organization) > 0:
 		return false
 	case len(cert.URIs) > 0:
 		// Only a pod has an identity and no DNS name.
 		return policy.Own && !isTenant && !cert.IsCA && len(cert.DNSNames) == 0
 	case !isTenant && !cert.IsCA && name == "" && allIn("pki.svc", "pki.svc.cluster.local"):
+		return true
+	case slices.Contains(policy.Added, asker) && !cert.IsCA && name == "" && allIn(asker+".example"):
 		return true
 	case !isListed && (isTenant || !policy.Own):
 		return false
@@ -123,7 +127,7 @@ func (m *Model) checkPolicies(h *handout) {
 		forbidden := forbids(policy) && (m.holds(a) || forbids(a.lastPolicy))
 		if a == h.signer {
 			m.check(SignedAgainstPolicy, !forbidden, "%s, for %q, is outside the policy on Secret %s", h, h.cert().Subject, a.home)
-		} else if !record(m.secrets, h.signer.home).everLifted {
+		} else if !record(m.secrets, h.signer.home).everLifted && !policy.Unrestricted {
 			m.check(SignedAgainstInherited, !forbidden, "%s, for %q, is outside the policy on Secret %s, further up its chain",
 				h, h.cert().Subject, a.home)
 		}

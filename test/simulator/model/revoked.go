@@ -49,6 +49,23 @@ func (m *Model) orderRevocation(ns *view.Namespace, cert *x509.Certificate, issu
 	r.unanswered = h.signer.outside && (!ns.Running || m.now.Vault.State == history.VaultSealed || m.now.Vault.State == history.VaultSlow)
 }
 
+// orderRevocationBySerial promises less than orderRevocation, since certlet cannot bar a key that it does not see, nor tell
+// whether the Issuer has signed that number at all.
+func (m *Model) orderRevocationBySerial(ns *view.Namespace, cert *x509.Certificate, issuer string, outcome view.Outcome) {
+	h := m.handoutOf(cert)
+	if h == nil || ns.Name != h.in.namespace && ns.Name != h.signer.home.namespace {
+		return
+	}
+	h.mayBeRevoked = true
+	h.namedBySerial = true
+	r := &revocation{of: h, by: place{ns.Name, issuer}, listedUntil: cert.NotAfter}
+	m.revocations = append(m.revocations, r)
+	isRightIssuer := r.by == h.origin && h.noted.known() && !h.rerouted && !h.dropped
+	if outcome.Exit == view.ExitYes && isRightIssuer && h.path.validAt(m.now.Now) {
+		r.done = m.learn(ns.Name)
+	}
+}
+
 // noteRevocations sees which orders have been carried out, and that nothing else was revoked.
 func (m *Model) noteRevocations() {
 	for _, h := range m.handouts {
@@ -158,7 +175,7 @@ func (m *Model) checkListed(ns *view.Namespace, r *revocation) {
 			// With no CRL, a client that checks refuses the certificate, and one that does not check was promised nothing.
 		case m.now.Now.Before(h.path.end()) && !h.dropped:
 			m.check(MissingFromCRL, lists(crl, h.cert()), "%s was revoked, and the CRL in %s does not list it", h, c.place)
-		case !r.overdueSince.IsZero() && crl.ThisUpdate.Sub(r.overdueSince) > entryGrace && m.mayForgetEntries(h.signer):
+		case !r.overdueSince.IsZero() && crl.ThisUpdate.Sub(r.overdueSince) > entryGrace && m.mayForgetEntries(h.signer) && !h.namedBySerial:
 			m.check(EntryLingers, !lists(crl, h.cert()), "a CRL of %s in %s still lists %s, which was needed until %s",
 				crl.ThisUpdate, c.place, h, r.listedUntil)
 		}

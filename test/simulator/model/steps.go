@@ -32,6 +32,8 @@ func (m *Model) noteCommand(ns *view.Namespace, action history.Action, outcome v
 		}
 	case *history.RevokeFile:
 		m.orderRevocation(ns, outcome.Revoking, a.Issuer, outcome)
+	case *history.RevokeSerial:
+		m.orderRevocationBySerial(ns, outcome.Revoking, a.Issuer, outcome)
 	case *history.RotateCA:
 		m.orderRotation(ns, a, outcome)
 	case *history.Backup:
@@ -78,6 +80,13 @@ func (m *Model) noteChange(ns *view.Namespace, action history.Action) {
 		secret(a.Secret).setPolicy(&a.Policy, ns)
 	case *history.LiftPolicy:
 		secret(a.Secret).setPolicy(nil, ns)
+	case *history.AddTenant:
+		m.editTenants(ns, a.Issuer, func(policy *history.Policy) { policy.Added = append(slices.Clip(policy.Added), a.Tenant) })
+	case *history.RemoveTenant:
+		m.editTenants(ns, a.Issuer, func(policy *history.Policy) {
+			policy.Added = slices.DeleteFunc(slices.Clone(policy.Added), func(tenant string) bool { return tenant == a.Tenant })
+			policy.Removed = append(slices.Clip(policy.Removed), a.Tenant)
+		})
 	case *history.AllowAdopting:
 		secret(a.Secret).adopted = true
 	case *history.AllowReplacing:
@@ -113,6 +122,10 @@ func (m *Model) orderRotation(ns *view.Namespace, a *history.RotateCA, outcome v
 	secret.disturbed = true
 	if !a.Compromised && !a.DropPrevious {
 		return
+	}
+
+	if a.DropPrevious && !a.Force && outcome.Exit == view.ExitYes {
+		m.checkNoTenantCutOff(place{ns.Name, issuer.Name}, home)
 	}
 
 	// A command that did not succeed may have left its request behind.

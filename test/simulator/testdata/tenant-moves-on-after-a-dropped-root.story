@@ -8,5 +8,5 @@ shop: apply issuer platform --remote=root
 shop: apply certificate web --issuer=platform
 shop: apply bundle trust --issuer=platform
 pki: certlet rotate-ca root
-pki: certlet rotate-ca root --drop-previous
+pki: certlet rotate-ca root --drop-previous --force
 pki: certlet rotate-ca root

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -69,6 +70,10 @@ func (v *Vault) serve(path, token string, given params) (int, answer) {
 	case path == "pki/issuer/default/json":
 		root := encode(v.roots[len(v.roots)-1].Cert)
 		return http.StatusOK, answer{Data: data{Certificate: root, Chain: []string{root}}}
+	case v.issued[path] != "":
+		return http.StatusOK, answer{Data: data{Certificate: v.issued[path]}}
+	case strings.HasPrefix(path, "pki/cert/"):
+		return http.StatusNotFound, answer{}
 	case token != Token:
 	case path == "auth/token/lookup-self":
 		// With no ttl, the token never expires.
@@ -115,7 +120,12 @@ func (v *Vault) sign(given params) (int, answer) {
 	if err != nil {
 		return failure(http.StatusInternalServerError, err.Error())
 	}
-	signed := encode(&x509.Certificate{Raw: der})
+	cert, err := x509.ParseCertificate(der)
+	if err != nil {
+		return failure(http.StatusInternalServerError, err.Error())
+	}
+	signed := encode(cert)
+	v.issued["pki/cert/"+strings.ReplaceAll(fmt.Sprintf("% x", cert.SerialNumber.Bytes()), " ", "-")] = signed
 	return http.StatusOK, answer{Data: data{Certificate: signed, IssuingCA: encode(root.Cert), Chain: []string{encode(root.Cert)}}}
 }
 

@@ -34,11 +34,13 @@ type Vault struct {
 	// roots has the default one last.
 	roots   []Root
 	revoked []*x509.Certificate
+	// issued has each certificate as PEM, by the path at which it can be read.
+	issued map[string]string
 }
 
 // New returns a healthy Vault, with a root that lasts for the given time.
 func New(lifetime time.Duration) (*Vault, error) {
-	v := &Vault{state: history.VaultHealthy}
+	v := &Vault{state: history.VaultHealthy, issued: map[string]string{}}
 	return v, v.Rotate(lifetime)
 }
 

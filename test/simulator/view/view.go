@@ -141,7 +141,7 @@ type Outcome struct {
 	Output string
 	// TimedOut means that --once ran for as long as it may.
 	TimedOut bool
-	// Revoking is the certificate that was given to revoke --file.
+	// Revoking is the certificate that was given to revoke --file, or whose number was given to --serial.
 	Revoking *x509.Certificate
 	// Identity is what a pod received.
 	Identity *Secret

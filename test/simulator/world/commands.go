@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -32,15 +33,33 @@ func (w *World) command(ctx context.Context, s *site, args ...string) view.Outco
 	return outcomeOf(w.run(ctx, s, nil, args...))
 }
 
-func (w *World) revokeFile(ctx context.Context, s *site, a *history.RevokeFile) (view.Outcome, error) {
+// certificateFor returns the certificate that a step wants revoked, or nil.
+func (w *World) certificateFor(s *site, a *history.RevokeFile) *x509.Certificate {
 	owner := w.sites[cmp.Or(a.From, s.name)]
 	if owner == nil || a.Earlier >= len(owner.held[a.Secret]) {
-		return view.Outcome{}, errNothingToDo
+		return nil
 	}
 	held := owner.held[a.Secret]
-	cert := held[len(held)-1-a.Earlier]
+	return held[len(held)-1-a.Earlier]
+}
+
+func (w *World) revokeFile(ctx context.Context, s *site, a *history.RevokeFile) (view.Outcome, error) {
+	cert := w.certificateFor(s, a)
+	if cert == nil {
+		return view.Outcome{}, errNothingToDo
+	}
 	file := bytes.NewReader(view.EncodeCertificate(cert))
 	outcome := outcomeOf(w.run(ctx, s, file, "revoke", "--file=-", "--reason=keyCompromise", "--issuer="+a.Issuer))
+	outcome.Revoking = cert
+	return outcome, nil
+}
+
+func (w *World) revokeSerial(ctx context.Context, s *site, a *history.RevokeSerial) (view.Outcome, error) {
+	cert := w.certificateFor(s, (*history.RevokeFile)(a))
+	if cert == nil {
+		return view.Outcome{}, errNothingToDo
+	}
+	outcome := w.command(ctx, s, "revoke", "--serial="+cert.SerialNumber.Text(16), "--reason=keyCompromise", "--issuer="+a.Issuer)
 	outcome.Revoking = cert
 	return outcome, nil
 }
@@ -52,6 +71,9 @@ func (w *World) rotateCA(ctx context.Context, s *site, a *history.RotateCA) view
 	}
 	if a.DropPrevious {
 		args = append(args, "--drop-previous")
+	}
+	if a.Force {
+		args = append(args, "--force")
 	}
 	return w.command(ctx, s, args...)
 }

@@ -33,6 +33,12 @@ func (w *World) do(ctx context.Context, s *site, action history.Action) (view.Ou
 		return w.command(ctx, s, "revoke", a.Certificate, "--reason=keyCompromise"), nil
 	case *history.RevokeFile:
 		return w.revokeFile(ctx, s, a)
+	case *history.RevokeSerial:
+		return w.revokeSerial(ctx, s, a)
+	case *history.AddTenant:
+		return w.command(ctx, s, "tenant", "add", a.Tenant, "--issuer="+a.Issuer, "--dns-names=**.{namespace}.example"), nil
+	case *history.RemoveTenant:
+		return w.command(ctx, s, "tenant", "remove", a.Tenant, "--issuer="+a.Issuer), nil
 	case *history.RotateCA:
 		return w.rotateCA(ctx, s, a), nil
 	case *history.Backup:
