@@ -1,5 +1,5 @@
 // Package trust is what certlet must never forget: what it knows of each CA (ca.go, terms.go), the last policy on each
-// credential and the credentials of each Issuer (guards.go), the keys that have leaked (leaks.go), the certificates
+// credential (guards.go), the credentials of each Issuer (bindings.go), the keys that have leaked (leaks.go), the certificates
 // that tenants were given (given.go), and the roots that tenants hold (tenants.go).
 //
 // Each of these is a record that only grows. Two copies of a record are merged, never chosen between, so the order in

@@ -15,6 +15,7 @@ import (
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/issuer"
+	"github.com/certlet/certlet/internal/issuer/rotation"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 )
@@ -67,7 +68,7 @@ func (c *census) count(ctx context.Context, name string) []signing.Count {
 	found := map[string]counted{}
 	byOrigin := map[signing.Origin]int{}
 	for _, secret := range c.secretsBelow(ctx, name) {
-		if _, isRepeat := found[secret.Name]; isRepeat || !c.isKept(ctx, secret) {
+		if _, isRepeat := found[secret.Name]; isRepeat || !rotation.IsKept(ctx, c.env.Objects, secret) {
 			continue
 		}
 		held := last[secret.Name]
@@ -104,11 +105,6 @@ func (c *census) secretsBelow(ctx context.Context, name string) []*corev1.Secret
 		}
 	}
 	return secrets
-}
-
-func (c *census) isKept(ctx context.Context, secret *corev1.Secret) bool {
-	owner := c.env.Objects.Get(ctx, objects.ID{Kind: objects.Certificate, Name: secret.Annotations[names.CertificateNameAnnotation]})
-	return owner != nil && owner.Certificate != nil && owner.Certificate.SecretName == secret.Name
 }
 
 func readCounted(secret *corev1.Secret) counted {

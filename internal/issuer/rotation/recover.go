@@ -99,7 +99,7 @@ func (r *Rotator) recoverFromLeaves(ctx context.Context, name string, ca *storag
 	hasSigned := false
 	for _, secret := range r.leaves(observe.Ignore(ctx), name) {
 		signer := storage.Signer(secret.Annotations[names.SignerAnnotation])
-		if !signer.IsCA() || !r.isKept(ctx, secret) {
+		if !signer.IsCA() || !IsKept(ctx, r.env.Objects, secret) {
 			continue
 		}
 		hasSigned = hasSigned || signer == storage.ByCA(pki.ID(ca.Cert))
@@ -127,9 +127,10 @@ func (r *Rotator) recoverFromLeaves(ctx context.Context, name string, ca *storag
 	return facts
 }
 
-// isKept reports whether a Certificate keeps a Secret current. Any other Secret may hold roots that were dropped since.
-func (r *Rotator) isKept(ctx context.Context, secret *corev1.Secret) bool {
+// IsKept reports whether a Certificate keeps a Secret current. Any other Secret may hold roots that were dropped since, and no
+// rotation moves its certificate. The read is not observed.
+func IsKept(ctx context.Context, store *objects.Store, secret *corev1.Secret) bool {
 	id := objects.ID{Kind: objects.Certificate, Name: secret.Annotations[names.CertificateNameAnnotation]}
-	owner := r.env.Objects.Get(observe.Ignore(ctx), id)
+	owner := store.Get(observe.Ignore(ctx), id)
 	return owner != nil && owner.Certificate != nil && owner.Certificate.SecretName == secret.Name
 }

@@ -1,5 +1,6 @@
 // Package issuers has each Issuer reconciled by its type, and creates the built-in one when it is first used (this file).
-// It also carries out revocations (revocations.go, unsettled.go), and keeps the records of package trust stored (records.go).
+// It also carries out revocations (revocations.go, unsettled.go), deletes the CRLs that nothing needs (spentlists.go), and keeps
+// the records of package trust stored (records.go).
 package issuers
 
 import (
