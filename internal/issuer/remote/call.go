@@ -112,7 +112,8 @@ func (t *Type) explain(ctx context.Context, config *spec.Remote, err error) erro
 	if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		t.retryAfter(ctx, t.env.PollPeriod)
 		return controllers.Problemf("SignerNotTrusted", "%s does not show a certificate that certlet can trust (%s); "+
-			"check remote.server, and paste the present certlet-ca-bundle of that namespace into remote.caBundle",
+			"check remote.server, and paste the present certlet-ca-bundle of that namespace into remote.caBundle, "+
+			"or apply a new file from certlet tenant add",
 			config.URL(), diag.Steady(cause.Err.Error()))
 	}
 	t.retryAfter(ctx, t.retryUnreachable())
