@@ -66,12 +66,26 @@ func TestABackupOfWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 		team := rig.New(t)
 		team.Apply(lost.Certlet("backup") + s.workloads)
 		restored := contentsOf(team)
+		written := map[string]bool{}
 		for _, write := range s.open(team) {
-			if !s.completes(restored, write) {
+			target := write.Resource + "/" + write.Name
+			takesKeysBack := !written[target] && restored.hasOwnersAside(write)
+			written[target] = true
+			if !takesKeysBack && !s.completes(restored, write) {
 				t.Errorf("the restore wrote more than its records: %s", write)
 			}
 		}
 	})
+}
+
+// hasOwnersAside reports whether a write is to something whose owners a backup holds in another annotation. One write moves them back.
+func (c contents) hasOwnersAside(write controlplane.Request) bool {
+	const annotation = "certlet.io/restored-keys"
+	if secret := c.secrets[write.Name]; write.Resource == "secrets" && secret != nil {
+		return secret.Annotations[annotation] != ""
+	}
+	configMap := c.configMaps[write.Name]
+	return write.Resource == "configmaps" && configMap != nil && configMap.Annotations[annotation] != ""
 }
 
 // completes reports whether a write is of something that a backup leaves out, or holds under another name.
