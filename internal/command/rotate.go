@@ -188,7 +188,13 @@ func (w waiter) rotate(ctx context.Context, issuer *objects.Object, ca *corev1.S
 	if err := w.recordCompromised(ctx, book, ca, stored); err != nil {
 		return nil, fmt.Errorf("the request is on Secret %s, but the root is withdrawn only once certlet has carried that out: %w", ca.Name, err)
 	}
-	return w.awaitRequest(ctx, ca, request, writer)
+	rotated, err := w.awaitRequest(ctx, ca, request, writer)
+	if err != nil && !isCheckFailed(err) {
+		// The user must not take this for a command that has changed nothing.
+		return nil, diag.CheckFailed(fmt.Sprintf("the root in Secret %s is recorded as compromised, and certlet withdraws it for good; "+
+			"it makes the next root once %s exists and is valid: %v", ca.Name, writer, err))
+	}
+	return rotated, err
 }
 
 // withdrawSupplied declares a root compromised that certlet did not make. It always fails, since the Issuer is left without a CA.
