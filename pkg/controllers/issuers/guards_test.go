@@ -190,6 +190,11 @@ func TestACAThatIsOnRecordForTheAPIServersClientsNeedsAPolicy(t *testing.T) {
 		s.Pass(time.Second)
 		expectDenied(s, fromCorp, "signs only Kubeconfigs")
 
+		// This is the rule that certlet tenant add writes for the Issuer's own namespace.
+		s.AnnotateSecret("corp", names.PolicyAnnotation, "[{unrestricted: true}]")
+		s.Pass(time.Second)
+		expectDenied(s, fromCorp, "signs only Kubeconfigs")
+
 		s.AnnotateSecret("corp", names.PolicyAnnotation, webAndAPI)
 		s.ExpectCondition(objects.Certificate, "api", "Ready=True")
 	})
