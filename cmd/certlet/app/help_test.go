@@ -41,3 +41,13 @@ func TestEveryCommandHasAnExampleThatItWouldTake(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryCommandIsRunByAScript(t *testing.T) {
+	var scripts strings.Builder
+	eachFile(t, ".txtar", func(_, text string) { scripts.WriteString(text) }, "cmd/certlet/app/testdata/script")
+	for _, cmd := range allCommands(rootCommand(t)) {
+		if !regexp.MustCompile(`(?m)^(exec|exits \d) ` + cmd.CommandPath() + `( |$)`).MatchString(scripts.String()) {
+			t.Errorf("no script in testdata/script runs %s", cmd.CommandPath())
+		}
+	}
+}
