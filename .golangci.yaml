@@ -144,6 +144,11 @@ linters:
           deny:
           - {pkg: k8s.io, desc: the sidecar must stay small}
           - {pkg: github.com/certlet/certlet, desc: the sidecar must stay small}
+        fips:
+          files: ["**/cmd/**", "**/internal/**", "**/pkg/**", "!**/internal/pki/jks.go", "!**/dns01/rfc2136.go", "!$test"]
+          deny:
+          - {pkg: crypto/sha1, desc: it panics in FIPS 140-only mode; see internal/pki/fips.go}
+          - {pkg: crypto/md5, desc: it panics in FIPS 140-only mode; see internal/pki/fips.go}
         no-grpc:
           files: ["**/cmd/certlet/**", "**/internal/**", "**/pkg/**", "!**/internal/agent/**", "!**/internal/testing/**"]
           deny:

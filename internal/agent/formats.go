@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"crypto/fips140"
 	"io/fs"
 
 	"software.sslmate.com/src/go-pkcs12"
@@ -49,7 +50,7 @@ func (i *identity) encode(formats sidecar.Formats) ([]file, error) {
 		return files, nil
 	}
 
-	keystore, err := pkcs12.Modern2023.Encode(i.svid.PrivateKey, i.svid.Certificates[0], i.svid.Certificates[1:], sidecar.StorePassword)
+	keystore, err := i.keystore()
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +59,15 @@ func (i *identity) encode(formats sidecar.Formats) ([]file, error) {
 		return nil, err
 	}
 	return append(files, file{keystoreFile, keystore, keyMode}, file{truststoreFile, truststore, public}), nil
+}
+
+// keystore returns the key and its chain in PKCS#12. The library labels the key and its certificate with a SHA-1 hash, on which Go
+// would panic in FIPS 140-only mode. The label only pairs the two, and protects nothing.
+func (i *identity) keystore() (store []byte, err error) {
+	fips140.WithoutEnforcement(func() {
+		store, err = pkcs12.Modern2023.Encode(i.svid.PrivateKey, i.svid.Certificates[0], i.svid.Certificates[1:], sidecar.StorePassword)
+	})
+	return store, err
 }
 
 // trustStoreEntries gives each root an alias of its own. Java keeps only one of the entries that share an alias, and two roots

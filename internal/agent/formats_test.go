@@ -3,6 +3,8 @@ package agent
 import (
 	"io/fs"
 	"os"
+	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,5 +39,15 @@ func TestTheStoresHoldTheIdentityAndEveryRoot(t *testing.T) {
 	}
 	if roots := must(pkcs12.DecodeTrustStore(must(os.ReadFile(dir.path(truststoreFile))), "changeit")); len(roots) != 2 {
 		t.Errorf("the truststore has %d roots", len(roots))
+	}
+}
+
+// Go reads that mode only when a process starts.
+func TestTheStoresInFIPSOnlyMode(t *testing.T) {
+	const test = "TestTheStoresHoldTheIdentityAndEveryRoot"
+	cmd := exec.CommandContext(t.Context(), must(os.Executable()), "-test.v", "-test.run=^"+test+"$")
+	cmd.Env = append(os.Environ(), "GODEBUG=fips140=only")
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+test) {
+		t.Errorf("%v\n%s", err, out)
 	}
 }

@@ -117,7 +117,10 @@ func parse(text []byte) (request *x509.CertificateRequest, failure string) {
 	}
 	request, err := x509.ParseCertificateRequest(block.Bytes)
 	if err == nil {
-		err = request.CheckSignature()
+		err = pki.CheckCSRSignature(request)
+	}
+	if pki.IsFIPSError(err) {
+		return nil, err.Error()
 	}
 	if err != nil {
 		return nil, "it is not a request signed by its own key: " + err.Error()

@@ -2,6 +2,7 @@ package listener
 
 import (
 	"context"
+	"crypto/fips140"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (s keySource) fetch(ctx context.Context) (jose.JSONWebKeySet, error) {
 
 	text, err := s.apiServer(ctx)
 	if err == nil {
-		err = json.Unmarshal(text, &keys)
+		err = unmarshal(text, &keys)
 	}
 	if apierrors.IsForbidden(err) {
 		return keys, fmt.Errorf("%w; a cluster admin must bind system:service-account-issuer-discovery to certlet's ServiceAccount, "+
@@ -105,8 +106,16 @@ func getJSON[T any](ctx context.Context, client *http.Client, address string, in
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s answers with the status %d", address, response.StatusCode)
 	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxDocument)).Decode(into); err != nil {
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxDocument))
+	if err != nil || unmarshal(text, into) != nil {
 		return fmt.Errorf("%s does not answer with the expected JSON, of at most %d MiB", address, maxDocument>>20)
 	}
 	return nil
+}
+
+// unmarshal is json.Unmarshal for what may hold keys. If a key comes with a certificate, go-jose takes that certificate's SHA-1
+// thumbprint, on which Go would panic in FIPS 140-only mode. certlet uses neither the certificate nor the thumbprint.
+func unmarshal[T any](text []byte, into *T) (err error) {
+	fips140.WithoutEnforcement(func() { err = json.Unmarshal(text, into) })
+	return err
 }

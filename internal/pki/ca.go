@@ -159,7 +159,7 @@ func (ca *CA) Check(now time.Time) error {
 			}
 		}
 	}
-	return nil
+	return ca.checkFIPS()
 }
 
 // onlyGoRejects are the critical extensions that OpenSSL handles and crypto/x509 may not.
@@ -167,10 +167,6 @@ var onlyGoRejects = map[string]string{
 	oidNameConstraints.String(): "name constraint on directory names or other names",
 	oidAltNames.String():        "alternative name of a type that Go lacks",
 	"2.16.840.1.113730.1.1":     "Netscape certificate type",
-}
-
-func signedWithSHA1(cert *x509.Certificate) bool {
-	return cert.SignatureAlgorithm == x509.SHA1WithRSA || cert.SignatureAlgorithm == x509.ECDSAWithSHA1
 }
 
 // Warning returns a message about a CA that can sign but has flaws: which clients will reject it, and which certificates in its
@@ -182,7 +178,7 @@ func (ca *CA) Warning() string {
 			notes = append(notes, fmt.Sprintf("Go clients reject this CA, since %s has a critical %s",
 				Describe(cert), cmp.Or(onlyGoRejects[oid.String()], "extension "+oid.String())))
 		}
-		if signedWithSHA1(cert) && !slices.ContainsFunc(ca.Roots, cert.Equal) {
+		if isSHA1(cert.SignatureAlgorithm) && !slices.ContainsFunc(ca.Roots, cert.Equal) {
 			notes = append(notes, fmt.Sprintf("Go clients reject this CA, as do most others, since %s is signed with SHA-1", Describe(cert)))
 		}
 	}
@@ -211,7 +207,7 @@ func (ca *CA) whyUnused(cert *x509.Certificate) error {
 	if !bytes.Equal(top.RawIssuer, cert.RawSubject) {
 		return errors.New("its name is encoded otherwise in the certificate that it signed")
 	}
-	return cert.CheckSignature(top.SignatureAlgorithm, top.RawTBSCertificate, top.Signature)
+	return checkSignature(cert, top.SignatureAlgorithm, top.RawTBSCertificate, top.Signature)
 }
 
 // Unused describes everything in tls.crt and ca.crt that is outside the CA's chain. It returns "" if there is nothing.
@@ -254,7 +250,7 @@ func (ca *CA) Issue(r *Request, key crypto.PublicKey, urls URLs, now time.Time) 
 
 	// The CA's constraints can rule out the certificate that it just signed, so verify the certificate.
 	// Go does not follow SHA-1 signatures, so an intermediate that is signed with SHA-1 counts as a root for this check.
-	anchors := slices.DeleteFunc(slices.Clone(ca.Chain), func(c *x509.Certificate) bool { return !signedWithSHA1(c) })
+	anchors := slices.DeleteFunc(slices.Clone(ca.Chain), func(c *x509.Certificate) bool { return !isSHA1(c.SignatureAlgorithm) })
 	if err := pair.Verify(append(anchors, ca.Roots...), now); err != nil {
 		return nil, fmt.Errorf("the certificate would not verify: %w", err)
 	}

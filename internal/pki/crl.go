@@ -66,6 +66,11 @@ func MaySignCRLs(ca *x509.Certificate) bool {
 // ErrNoCRLSign means that the CA may not sign CRLs, so verifiers would reject them.
 var ErrNoCRLSign = errors.New("its key usage lacks cRLSign")
 
+// ListSignedBy reports whether a CRL names ca as its issuer, and was signed by ca's key.
+func ListSignedBy(list *x509.RevocationList, ca *x509.Certificate) bool {
+	return ListOf(list, ca) && checkSignature(ca, list.SignatureAlgorithm, list.RawTBSRevocationList, list.Signature) == nil
+}
+
 // ListOf reports whether a CRL names ca as its issuer, by subject and key ID. It does not check the signature.
 func ListOf(list *x509.RevocationList, ca *x509.Certificate) bool {
 	sameName := bytes.Equal(list.RawIssuer, ca.RawSubject)

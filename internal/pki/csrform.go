@@ -52,7 +52,11 @@ func ParseCSR(der []byte) (*x509.CertificateRequest, error) {
 		return nil, fmt.Errorf("the CSR's key is %s; use RSA with %d to %d bits, ECDSA with at least %d, or Ed25519",
 			key, minRSA, maxRSA, P256.Size)
 	}
-	if csr.CheckSignature() != nil {
+	err = CheckCSRSignature(csr)
+	if IsFIPSError(err) {
+		return nil, fmt.Errorf("%w, which the CSR has", err)
+	}
+	if err != nil {
 		return nil, errors.New("the CSR's signature is not of its key")
 	}
 	return csr, nil

@@ -38,6 +38,9 @@ type jksEntry struct {
 
 // JKS returns the key, its chain and its roots as a Java keystore.
 func (p *Pair) JKS(alias, password string) ([]byte, error) {
+	if err := checkFIPSJKS(); err != nil {
+		return nil, err
+	}
 	key, err := x509.MarshalPKCS8PrivateKey(p.Key)
 	if err != nil {
 		return nil, err
@@ -53,8 +56,13 @@ func (p *Pair) JKS(alias, password string) ([]byte, error) {
 
 // JKSTrustStore returns roots as a Java trust store.
 func JKSTrustStore(roots []*x509.Certificate, password string) ([]byte, error) {
+	if err := checkFIPSJKS(); err != nil {
+		return nil, err
+	}
 	return encodeJKS(rootEntries(roots), password)
 }
+
+func checkFIPSJKS() error { return RefuseInFIPS("JKS, which uses SHA-1") }
 
 func rootEntries(roots []*x509.Certificate) map[string]jksEntry {
 	entries := map[string]jksEntry{}

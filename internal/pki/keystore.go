@@ -3,6 +3,7 @@ package pki
 import (
 	"bytes"
 	"cmp"
+	"crypto/fips140"
 	"crypto/sha256"
 	"crypto/x509"
 	"io"
@@ -16,14 +17,16 @@ const (
 	DefaultPKCS12Profile = "Modern2023"
 	// RC2Profile is cert-manager's default, and was that of earlier releases. OpenSSL 3 cannot read it.
 	RC2Profile = "LegacyRC2"
+	// desProfile is for old programs that cannot read AES.
+	desProfile = "LegacyDES"
 	// PasswordlessProfile is for a store that opens with no password, or with the empty one.
 	PasswordlessProfile = "Passwordless"
 )
 
 // PKCS12Profiles are the sets of algorithms for a PKCS#12 file, by cert-manager's names.
 var PKCS12Profiles = map[string]*pkcs12.Encoder{
-	"LegacyRC2":  pkcs12.LegacyRC2,
-	"LegacyDES":  pkcs12.LegacyDES,
+	RC2Profile:   pkcs12.LegacyRC2,
+	desProfile:   pkcs12.LegacyDES,
 	"Modern2023": pkcs12.Modern2023,
 	"Modern2026": pkcs12.Modern2026,
 
@@ -55,6 +58,9 @@ func salts(certs []*x509.Certificate, secrets ...[]byte) io.Reader {
 
 // PKCS12 returns the key and its chain as a keystore.
 func (p *Pair) PKCS12(profile, password string) ([]byte, error) {
+	if err := checkFIPSProfile(profile); err != nil {
+		return nil, err
+	}
 	key, err := x509.MarshalPKCS8PrivateKey(p.Key)
 	if err != nil {
 		return nil, err
@@ -63,11 +69,29 @@ func (p *Pair) PKCS12(profile, password string) ([]byte, error) {
 	if profile == PasswordlessProfile {
 		return p.passwordlessPKCS12(random)
 	}
-	return PKCS12Profiles[profile].WithRand(random).Encode(p.Key, p.Cert, p.Chain, password)
+	return p.encodePKCS12(PKCS12Profiles[profile].WithRand(random), password)
+}
+
+// encodePKCS12 takes an encoder that checkFIPSProfile has allowed. In every profile, the library labels the key and its certificate
+// with a SHA-1 hash, on which Go would panic in FIPS 140-only mode. The label only pairs the two, and protects nothing.
+func (p *Pair) encodePKCS12(encoder *pkcs12.Encoder, password string) (store []byte, err error) {
+	fips140.WithoutEnforcement(func() { store, err = encoder.Encode(p.Key, p.Cert, p.Chain, password) })
+	return store, err
+}
+
+// checkFIPSProfile returns a FIPSError for the profiles that use RC2, 3DES and SHA-1.
+func checkFIPSProfile(profile string) error {
+	if profile == RC2Profile || profile == desProfile {
+		return RefuseInFIPS("the PKCS#12 profile " + profile)
+	}
+	return nil
 }
 
 // PKCS12TrustStore returns roots as a trust store. With no profile it is not encrypted.
 func PKCS12TrustStore(roots []*x509.Certificate, profile, password string) ([]byte, error) {
+	if err := checkFIPSProfile(profile); err != nil {
+		return nil, err
+	}
 	encoder := PKCS12Profiles[cmp.Or(profile, PasswordlessProfile)]
 	var entries []pkcs12.TrustStoreEntry
 	for _, root := range roots {

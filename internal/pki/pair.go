@@ -168,7 +168,7 @@ func IDs(certs []*x509.Certificate) []string {
 // SignedBy reports whether cert names parent as its issuer and was signed by parent's key.
 func SignedBy(cert, parent *x509.Certificate) bool {
 	return bytes.Equal(cert.RawIssuer, parent.RawSubject) &&
-		parent.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
+		checkSignature(parent, cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
 }
 
 // SelfSigned reports whether cert is signed by its own key.

@@ -45,7 +45,7 @@ func (p *Pair) passwordlessPKCS12(random io.Reader) ([]byte, error) {
 
 // encodeSafes encodes the pair with the empty password, and returns the file's parts.
 func (p *Pair) encodeSafes(encoder *pkcs12.Encoder) (file pfx, content safes, err error) {
-	der, err := encoder.Encode(p.Key, p.Cert, p.Chain, "")
+	der, err := p.encodePKCS12(encoder, "")
 	if err != nil {
 		return pfx{}, safes{}, err
 	}

@@ -39,6 +39,8 @@ type Team struct {
 	Binary Binary
 	// Env is added to the environment of its commands and daemons.
 	Env []string
+	// CertletEnv is added for certlet alone, and not for kubectl or the other programs.
+	CertletEnv []string
 	// Refusals lets the API server answer certlet with 403.
 	Refusals bool
 
@@ -104,6 +106,9 @@ func (t *Team) Try(stdin, path string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Dir, cmd.Env = t.Dir, append(os.Environ(), t.Env...)
+	if len(t.CertletEnv) > 0 && path == Must(t.Binary()) {
+		cmd.Env = append(cmd.Env, t.CertletEnv...)
+	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		return stdout.String(), fmt.Errorf("%s %s: %w\n%s", filepath.Base(path), strings.Join(args, " "), err, &stderr)

@@ -3,6 +3,7 @@ package inspect
 import (
 	"bytes"
 	"crypto"
+	"crypto/fips140"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -65,7 +66,14 @@ func readPart(data []byte, passwords []string) part {
 // withoutZeros lets a search for a marker find it in UTF-16 too.
 func withoutZeros(data []byte) []byte { return bytes.ReplaceAll(data, []byte{0}, nil) }
 
-func readPKCS12(data []byte, passwords []string) part {
+// readPKCS12 also opens a file with the old algorithms on which Go would panic in FIPS 140-only mode. Finding such files is how a
+// user prepares for that mode, and reading them protects nothing.
+func readPKCS12(data []byte, passwords []string) (p part) {
+	fips140.WithoutEnforcement(func() { p = decodePKCS12(data, passwords) })
+	return p
+}
+
+func decodePKCS12(data []byte, passwords []string) part {
 	p := part{format: "PKCS#12"}
 	for _, password := range slices.Concat(passwords, usualPasswords) {
 		key, leaf, chain, err := pkcs12.DecodeChain(data, password)

@@ -178,7 +178,5 @@ func (j *Judge) signsHere(ctx context.Context, ca *x509.Certificate) bool {
 }
 
 func signedBy(lists []*x509.RevocationList, ca *x509.Certificate) []*x509.RevocationList {
-	return slices.DeleteFunc(slices.Clone(lists), func(list *x509.RevocationList) bool {
-		return !pki.ListOf(list, ca) || ca.CheckSignature(list.SignatureAlgorithm, list.RawTBSRevocationList, list.Signature) != nil
-	})
+	return slices.DeleteFunc(slices.Clone(lists), func(list *x509.RevocationList) bool { return !pki.ListSignedBy(list, ca) })
 }

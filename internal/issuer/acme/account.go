@@ -106,5 +106,9 @@ func (t *Type) storedKey(ctx context.Context, ref spec.KeyRef) (crypto.Signer, e
 		return nil, controllers.Problemf("InvalidAccountKey",
 			"%s in Secret %s is an Ed25519 key; an ACME account needs RSA or ECDSA", ref.Key, ref.Name)
 	}
+	if err := pki.CheckFIPSKey(key.Public()); err != nil {
+		return nil, controllers.Problemf("NotAllowedInFIPS",
+			"%s in Secret %s: %v; name another Secret, in which certlet will make the key of a new account", ref.Key, ref.Name, err)
+	}
 	return key, nil
 }

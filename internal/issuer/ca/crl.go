@@ -189,7 +189,7 @@ func (c *crls) recall(ctx context.Context, ca *x509.Certificate) trust.CA {
 	}
 	for _, crl := range c.bundles.CRLs(observe.Ignore(ctx), ca) {
 		isNewer := crl.Number != nil && crl.Number.IsInt64() && crl.Number.Int64() > record.CRLNumber
-		if !isNewer || !pki.ListOf(crl, ca) || ca.CheckSignature(crl.SignatureAlgorithm, crl.RawTBSRevocationList, crl.Signature) != nil {
+		if !isNewer || !pki.ListSignedBy(crl, ca) {
 			continue
 		}
 		facts := trust.CA{ID: id, CRLNumber: crl.Number.Int64()}

@@ -23,6 +23,8 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/certlet/certlet/internal/network"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
 )
 
 const (
@@ -50,6 +52,11 @@ func PodAWSRegion() string { return cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("A
 // It calls AWS with client, and uses dial to reach the agent that holds a pod's credentials.
 func (id AWSIdentity) Config(ctx context.Context, client *http.Client, dial network.DialFunc) (aws.Config, error) {
 	cfg := id.baseConfig(client)
+	if id.AccessKeyID != "" {
+		if err := checkSecretAccessKey(id.SecretAccessKey); err != nil {
+			return cfg, err
+		}
+	}
 	if id.AccessKeyID == "" {
 		cfg.Region = cmp.Or(PodAWSRegion(), cfg.Region)
 		pod, err := podCredentials(ctx, sts.NewFromConfig(cfg), dial)
@@ -64,6 +71,14 @@ func (id AWSIdentity) Config(ctx context.Context, client *http.Client, dial netw
 		cfg.Credentials = id.cached(assume, "assuming the role "+id.Role)
 	}
 	return cfg, nil
+}
+
+// checkSecretAccessKey refuses a key on which the SDK would panic in FIPS 140-only mode, since it signs requests with an HMAC.
+func checkSecretAccessKey(key string) error {
+	if err := pki.CheckHMACKey([]byte(key)); err != nil {
+		return controllers.Problemf("NotAllowedInFIPS", "the AWS secret access key is too short: %v; store all its 40 characters", err)
+	}
+	return nil
 }
 
 // WebIdentityConfig assumes the role with a token of a ServiceAccount.
@@ -111,6 +126,9 @@ func renewEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute }
 func (id AWSIdentity) cached(provider aws.CredentialsProvider, doing string) aws.CredentialsProvider {
 	return aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		keys, err := provider.Retrieve(ctx)
+		if err == nil {
+			err = checkSecretAccessKey(keys.SecretAccessKey)
+		}
 		if err != nil {
 			return keys, CredentialsError{Err: fmt.Errorf("%s: %w", doing, id.Explain(err))}
 		}

@@ -91,7 +91,18 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 		revoked.fillIn(last.lists, c.clock.Now())
 	}
 
-	data, err := encode(b.roots, revoked.sorted(), obj.Bundle.Target)
+	stores, err := encodeStores(b.roots, obj.Bundle.Target)
+	if err != nil {
+		return err
+	}
+	if stores.refusal != nil {
+		last, err := c.lastPublished(ctx, obj)
+		if err != nil {
+			return err
+		}
+		stores.keepRefused(last, b.roots)
+	}
+	data, err := encode(b.roots, revoked.sorted(), stores.files, obj.Bundle.Target)
 	if err != nil {
 		return err
 	}
@@ -102,8 +113,8 @@ func (c *controller) sync(ctx context.Context, obj *objects.Object, report *obje
 
 	report.Dates(revoked.expiry, revoked.renewal)
 	report.CRLExpiry(revoked.expiry)
-	if incomplete != nil {
-		return incomplete
+	if problem := cmp.Or(incomplete, stores.refusal); problem != nil {
+		return problem
 	}
 	b.report(ctx, obj.Bundle.Target, wrote, report)
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -70,7 +71,12 @@ func TestWhatGoesIntoTheTarget(t *testing.T) {
 		{"secret: {name: t}", 3000, "BundleTooLarge"},
 	} {
 		target := must(spec.ParseBundle("sources: [issuer: a]\ntarget: {" + c.target + "}")).Target
-		data, err := encode(slices.Repeat([]*x509.Certificate{root}, c.roots), nil, target)
+		roots := slices.Repeat([]*x509.Certificate{root}, c.roots)
+		stores, err := encodeStores(roots, target)
+		var data storage.Data
+		if err == nil {
+			data, err = encode(roots, nil, stores.files, target)
+		}
 		got := strings.Join(slices.Sorted(maps.Keys(data)), " ")
 		if problem := controllers.AsProblem(err); problem != nil {
 			got = problem.Reason

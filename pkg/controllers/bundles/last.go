@@ -22,6 +22,8 @@ type published struct {
 	exists bool
 	roots  []*x509.Certificate
 	lists  []*x509.RevocationList
+	// files has the content of each key that the Bundle wrote.
+	files storage.Data
 }
 
 // lastPublished returns nothing if the Bundle has not written its target yet.
@@ -38,12 +40,15 @@ func (c *controller) lastPublished(ctx context.Context, obj *objects.Object) (pu
 	if cm == nil {
 		return published{}, err
 	}
-	return readPublished(obj, cm, func(key string) []byte { return []byte(cm.Data[key]) }), nil
+	return readPublished(obj, cm, func(key string) []byte { return append([]byte(cm.Data[key]), cm.BinaryData[key]...) }), nil
 }
 
 func readPublished(obj *objects.Object, target metav1.Object, read func(key string) []byte) published {
-	var last published
+	last := published{files: storage.Data{}}
 	owned := storage.OwnedKeys(target, obj.ID)
+	for _, key := range owned {
+		last.files[key] = read(key)
+	}
 	wanted := obj.Bundle.Target
 	if key := cmp.Or(wanted.ConfigMap, wanted.Secret).Key; slices.Contains(owned, key) {
 		// A target that someone has damaged has no roots to keep.

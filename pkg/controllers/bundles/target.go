@@ -18,24 +18,10 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-func encode(roots []*x509.Certificate, lists []*x509.RevocationList, target spec.BundleTarget) (storage.Data, error) {
+func encode(roots []*x509.Certificate, lists []*x509.RevocationList, stores storage.Data, target spec.BundleTarget) (storage.Data, error) {
 	// The key stays even if the last root was withdrawn, since a pod that mounts it would not start without it.
 	data := storage.Data{cmp.Or(target.ConfigMap, target.Secret).Key: append([]byte{}, pki.EncodeCertificates(roots...)...)}
-	if store := target.AdditionalFormats.PKCS12; store != nil {
-		file, err := pki.PKCS12TrustStore(roots, store.Profile, string(store.Password))
-		if err != nil {
-			return nil, controllers.Problemf("InvalidPassword",
-				"target.additionalFormats.pkcs12: the store cannot be made with this password; use one of printable ASCII")
-		}
-		data[store.Key] = file
-	}
-	if store := target.AdditionalFormats.JKS; store != nil {
-		file, err := pki.JKSTrustStore(roots, string(store.Password))
-		if err != nil {
-			return nil, err
-		}
-		data[store.Key] = file
-	}
+	maps.Copy(data, stores)
 	if file := target.AdditionalFormats.CRL; file != nil {
 		data[file.Key] = pki.EncodeCRLs(lists...)
 	}

@@ -83,6 +83,9 @@ func (c *controller) nextKey(ctx context.Context, obj *objects.Object, s state) 
 
 // newKey returns a key from the generator, or an error that says to wait for it.
 func (c *controller) newKey(ctx context.Context, obj *objects.Object, s state, class keyClass) (crypto.Signer, error) {
+	if err := class.CheckFIPS(); err != nil {
+		return nil, controllers.Problemf("NotAllowedInFIPS", "privateKey.size: %v; use 2048, 3072 or 4096", err)
+	}
 	key, err := c.keys.get(ctx, obj.ID.Name, class)
 	if key != nil && s.holdsKey(key) {
 		// An earlier write stored this key, but its answer was lost, so the generator was not told.

@@ -148,6 +148,10 @@ func (c *controller) addKeystore(ctx context.Context, store keystore, pair *pki.
 	if err == nil && len(pair.Roots) > 0 {
 		data[store.rootsKey()], err = store.roots(pair.Roots, password)
 	}
+	if pki.IsFIPSError(err) {
+		return controllers.Problemf("NotAllowedInFIPS", "%s: %v; use only keystores.pkcs12, with profile: Modern2023 or Modern2026",
+			store.field, err)
+	}
 	if err != nil {
 		// The library's error is left out, since it might hold part of the password.
 		return controllers.Problemf("InvalidPassword",

@@ -20,6 +20,8 @@ import (
 
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/network"
+	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/pkg/controllers"
 )
 
 // tsigFudge is the clock skew that RFC 8945 recommends allowing, in seconds.
@@ -55,7 +57,12 @@ func newRFC2136(ctx context.Context, config *spec.RFC2136, host string, env Env)
 		return nil, invalidCredential(*config.TSIGSecret,
 			`is not a TSIG secret; store the base64 text that follows "secret" in the key file, without quotes`)
 	}
-	return rfc2136{config: config, dial: env.Dial, key: newTSIGKey(config.TSIGAlgorithm, secret)}, nil
+	key := newTSIGKey(config.TSIGAlgorithm, secret)
+	if err := key.checkFIPS(); err != nil {
+		return nil, controllers.Problemf("NotAllowedInFIPS",
+			"the rfc2136 solver: %v; make a key with tsig-keygen -a hmac-sha256, and set tsigAlgorithm: HMACSHA256", err)
+	}
+	return rfc2136{config: config, dial: env.Dial, key: key}, nil
 }
 
 func (p rfc2136) Present(ctx context.Context, record Record) error {
@@ -124,6 +131,13 @@ func newTSIGKey(algorithm string, secret []byte) *tsigKey {
 		return &tsigKey{dns.HmacSHA512, sha512.New, secret}
 	}
 	return &tsigKey{"hmac-md5.sig-alg.reg.int.", md5.New, secret}
+}
+
+func (k *tsigKey) checkFIPS() error {
+	if k.algorithm != dns.HmacSHA256 && k.algorithm != dns.HmacSHA512 {
+		return pki.RefuseInFIPS("TSIG with MD5 or SHA-1")
+	}
+	return pki.CheckHMACKey(k.secret)
 }
 
 func (k *tsigKey) Generate(message []byte, _ *dns.TSIG) ([]byte, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -109,6 +110,10 @@ func (s *Session) create(
 		if err != nil {
 			return account, controllers.Problemf("InvalidCredential",
 				"the key %s of Secret %s is not base64; store it as the CA gave it", binding.KeySecretRef.Key, binding.KeySecretRef.Name)
+		}
+		if err := pki.CheckHMACKey(key); err != nil {
+			return account, controllers.Problemf("NotAllowedInFIPS", "the key %s of Secret %s: %v; ask the CA for a longer key",
+				binding.KeySecretRef.Key, binding.KeySecretRef.Name, err)
 		}
 		if request.ExternalAccountBinding, err = s.signBinding(binding.KeyID, key); err != nil {
 			return account, err
