@@ -1,11 +1,12 @@
 # The tests and the release tools are modules of their own, so that their dependencies are not the product's.
 MODULES := . test hack
 which = $(shell cd test && go run ./programs/which $(1))
-release = cd hack && go run ./release -version='$(VERSION)' -platforms='$(PLATFORMS)'
+release = cd hack && go run ./release -version='$(VERSION)' -platforms='$(PLATFORMS)' -image='$(IMAGE)' \
+	$(if $(filter-out 0 false no,$(PUSH)),-push)
 
-.PHONY: help build demo test test-unit race e2e lint bench soak simulate generate image release
+.PHONY: help build demo test test-unit race e2e lint bench soak simulate generate govulncheck image release
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/certlet
 	go build -o bin/certlet ./cmd/certlet
@@ -50,8 +51,11 @@ generate: ## Rewrite the generated files in manifests/ and docs/
 	go test ./internal/api/records -run Generated -update
 	cd test && go test ./integration -run Generated -update
 
-image: ## Build the image into dist/image; IMAGE=registry.example.com/certlet PUSH=1 pushes it instead
-	@$(release) -image='$(IMAGE)' $(if $(filter-out 0 false no,$(PUSH)),-push) image
+govulncheck: ## Look for known vulnerabilities in the two programs; VULNDB=url names another database
+	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 $(if $(VULNDB),-db='$(VULNDB)') -tags=grpcnotrace ./cmd/...
 
-release: ## Build checksummed archives into dist; VERSION=v1.2.3 and PLATFORMS=os/arch,... change them
-	@$(release) archives
+image: ## Build the image into dist/image; IMAGE=registry.example.com/certlet PUSH=1 pushes it instead
+	@$(release) image
+
+release: ## Build a release into dist; VERSION=v1.2.3, PLATFORMS=os/arch,..., IMAGE, PUSH=1 and KEY=cosign.key change it
+	@$(release) -key='$(KEY)' release

@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"debug/elf"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,6 +16,9 @@ import (
 type platform struct{ os, arch string }
 
 func (p platform) String() string { return p.os + "/" + p.arch }
+
+// target is the platform as GoReleaser and the names of files spell it.
+func (p platform) target() string { return p.os + "_" + p.arch }
 
 // targets returns the platforms that were asked for, each of which must be on one of systems.
 func (j *job) targets(defaults string, systems ...string) (all []platform, err error) {
@@ -54,59 +55,35 @@ func (j *job) settleVersion(ctx context.Context) error {
 	return nil
 }
 
-// programs returns certlet for a platform, and on Linux its sidecar.
-func (j *job) programs(ctx context.Context, p platform) (all []entry, _ error) {
-	names := []string{"certlet"}
-	if p.os == "linux" {
-		names = append(names, "certlet-agent")
+// ldflags stamp in the version, and the image that certlet manifests and certlet inject use by default.
+func (j *job) ldflags() string {
+	flags := "-s -w -X k8s.io/component-base/version.gitVersion=" + j.version
+	if j.image != nil {
+		flags += " -X github.com/certlet/certlet/internal/command.releasedImage=" + j.image.Name()
 	}
-	for _, name := range names {
-		binary, err := j.compile(ctx, name, p)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, entry{name: name, mode: 0o755, content: binary})
-	}
-	return all, nil
+	return flags
 }
 
-// compile returns a program of cmd for a platform.
-func (j *job) compile(ctx context.Context, name string, p platform) ([]byte, error) {
-	dir, err := os.MkdirTemp("", "certlet-release-")
-	if err != nil {
-		return nil, err
+// buildEnv is the environment of go build. It replaces the user's GOFLAGS, which could make a program that needs a dynamic loader,
+// or one that another machine would not reproduce. The tag leaves out gRPC's debugging pages, which are a fifth of the sidecar.
+func (j *job) buildEnv() []string {
+	const flags = "GOFLAGS=-buildvcs=false -tags=grpcnotrace"
+	if j.quick {
+		return append(os.Environ(), flags)
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	path := filepath.Join(dir, name)
+	return append(os.Environ(), flags+" -trimpath", "CGO_ENABLED=0")
+}
 
+// compile writes a program of cmd to the platform's folder in work, and returns it as an entry of the image.
+func (j *job) compile(ctx context.Context, name string, p platform, work string) (entry, error) {
+	path := filepath.Join(work, p.target(), name)
 	fmt.Fprintf(os.Stderr, "compiling %s %s for %s\n", name, j.version, p)
-	// The tag leaves out gRPC's debugging pages, which are a fifth of the sidecar.
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "-tags=grpcnotrace",
-		"-ldflags=-s -w -X k8s.io/component-base/version.gitVersion="+j.version)
-	cmd.Dir, cmd.Env = filepath.Join(j.root, "cmd", name), append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch)
-	if !j.quick {
-		cmd.Args, cmd.Env = append(cmd.Args, "-trimpath"), append(cmd.Env, "CGO_ENABLED=0")
-	}
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "-ldflags="+j.ldflags(), "./cmd/"+name)
+	cmd.Dir = j.root
+	cmd.Env = append(j.buildEnv(), "GOOS="+p.os, "GOARCH="+p.arch)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("compiling %s for %s: %w\n%s", name, p, err, output)
+		return entry{}, fmt.Errorf("compiling %s for %s: %w\n%s", name, p, err, output)
 	}
-	if p.os == "linux" && !j.quick {
-		if err := checkStatic(path); err != nil {
-			return nil, err
-		}
-	}
-	return os.ReadFile(path)
-}
-
-// checkStatic fails if a program needs a dynamic loader, which the image lacks.
-func checkStatic(path string) error {
-	program, err := elf.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = program.Close() }()
-	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return errors.New("the program is linked dynamically; take -buildmode out of GOFLAGS")
-	}
-	return nil
+	program, err := os.ReadFile(path)
+	return entry{name: name, mode: 0o755, content: program}, err
 }

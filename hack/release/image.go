@@ -20,8 +20,8 @@ import (
 // user is a number, since the kubelet cannot check runAsNonRoot against a name.
 const user = "65532:65532"
 
-// index compiles certlet for each platform, and returns the image of them all.
-func (j *job) index(ctx context.Context, platforms []platform) (v1.ImageIndex, error) {
+// index compiles the programs for each platform into work, and returns the image of them all.
+func (j *job) index(ctx context.Context, platforms []platform, work string) (v1.ImageIndex, error) {
 	license, err := os.ReadFile(filepath.Join(j.root, "LICENSE"))
 	if err != nil {
 		return nil, err
@@ -37,9 +37,13 @@ func (j *job) index(ctx context.Context, platforms []platform) (v1.ImageIndex, e
 	}
 	index := mutate.IndexMediaType(empty.Index, types.OCIImageIndex)
 	for _, p := range platforms {
-		programs, err := j.programs(ctx, p)
-		if err != nil {
-			return nil, err
+		var programs []entry
+		for _, name := range []string{"certlet", "certlet-agent"} {
+			program, err := j.compile(ctx, name, p, work)
+			if err != nil {
+				return nil, err
+			}
+			programs = append(programs, program)
 		}
 		image, err := j.assemble(p, base, programs)
 		if err != nil {

@@ -1,4 +1,4 @@
-// Command release builds certlet's image and archives. The Makefile runs it.
+// Command release builds certlet's image, or a whole release. The Makefile runs it.
 package main
 
 import (
@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+
+	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/certlet/certlet/test/programs"
 )
@@ -30,8 +32,13 @@ type job struct {
 	root, dist string
 	version    string
 	platforms  string
-	quick      bool
-	out        io.Writer
+	// image is nil if the image has no name.
+	image *name.Tag
+	push  bool
+	// key is cosign's name for the key that signs a release, or "".
+	key   string
+	quick bool
+	out   io.Writer
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
@@ -46,18 +53,22 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&j.platforms, "platforms", "", "What to build for, as os/arch,os/arch.")
 	flags.BoolVar(&j.quick, "quick", false, "Compile as go build does, to share its cache. For tests: the result may not be static.")
 	image := flags.String("image", "", "The image's name. Its tag defaults to the version.")
-	push := flags.Bool("push", false, "Push the image, with Docker's credentials.")
+	flags.BoolVar(&j.push, "push", false, "Push the image, with Docker's credentials.")
+	flags.StringVar(&j.key, "key", "", "The key that signs a release, as for cosign --key. A file's path is relative to the checkout.")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	if err := j.settleVersion(ctx); err != nil {
 		return err
 	}
+	if err := j.settleImage(*image); err != nil {
+		return err
+	}
 	switch {
 	case flags.NArg() == 1 && flags.Arg(0) == "image":
-		return j.image(ctx, *image, *push)
-	case flags.NArg() == 1 && flags.Arg(0) == "archives":
-		return j.archives(ctx)
+		return j.makeImage(ctx)
+	case flags.NArg() == 1 && flags.Arg(0) == "release":
+		return j.makeRelease(ctx)
 	}
-	return errors.New("usage: release [flags] image|archives")
+	return errors.New("usage: release [flags] image|release")
 }

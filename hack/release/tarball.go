@@ -8,25 +8,21 @@ import (
 	"time"
 )
 
-// entry is a file, a symbolic link, or a folder if its name ends in a slash.
+// entry is a file of the image, or a folder if its name ends in a slash.
 type entry struct {
 	name    string
 	mode    int64
 	content []byte
-	link    string
 }
 
-// tarball returns a .tar.gz that depends on nothing but its entries.
+// tarball returns a layer that depends on nothing but its entries.
 func tarball(entries ...entry) ([]byte, error) {
 	var out bytes.Buffer
 	compressed := gzip.NewWriter(&out)
 	archive := tar.NewWriter(compressed)
 	for _, e := range entries {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Mode: e.mode, Size: int64(len(e.content)),
-			Linkname: e.link, ModTime: time.Unix(0, 0)}
-		if e.link != "" {
-			header.Typeflag = tar.TypeSymlink
-		} else if strings.HasSuffix(e.name, "/") {
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Mode: e.mode, Size: int64(len(e.content)), ModTime: time.Unix(0, 0)}
+		if strings.HasSuffix(e.name, "/") {
 			header.Typeflag = tar.TypeDir
 		}
 		if err := archive.WriteHeader(header); err != nil {
