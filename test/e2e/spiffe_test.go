@@ -43,7 +43,7 @@ spec:
       containers:
       - {name: workload, image: %[3]q, args: [%[5]s], securityContext: {runAsUser: 1002, %[4]s}, %[6]s}`,
 		name, federation, workloadName, restricted, `"`+strings.ReplaceAll(command, " ", `", "`)+`"`, lifecycle))
-	t.Apply(t.Certlet("inject", "--namespace="+t.Namespace, "--image="+current.Name, manifest))
+	t.Apply(t.Certlet("inject", "--namespace="+t.Namespace, "--image="+t.build().Name, manifest))
 }
 
 // A conversation is a go-spiffe client that keeps calling a go-spiffe server.
