@@ -76,6 +76,7 @@ var setUps = map[string]setUp{
 	"docs/cert-manager.md":    {programs: helmAndKustomize, steps: certManagerObjects},
 	"docs/gitops.md":          {programs: helmAndKustomize, steps: certManagerObjects},
 	"docs/install.md":         {programs: helmAndKustomize, steps: notInstalled},
+	"docs/upgrading.md":       {steps: []step{install(""), example("service-certificate")}},
 	"docs/identities.md":      {steps: notInstalled},
 
 	"docs/operating.md":    {},
