@@ -114,7 +114,7 @@ func (d directory) prune() error {
 }
 
 func (d directory) saveFailure(err error) error {
-	return os.WriteFile(d.path(failureFile), []byte(err.Error()), 0o644)
+	return os.WriteFile(d.path(failureFile), []byte(err.Error()), public)
 }
 
 // makeDir makes a folder that all may read, whatever the umask.

@@ -150,12 +150,16 @@ func (a *agent) send(ctx context.Context, report signing.StaleReport) (signing.S
 	}
 
 	delays := retry.Backoff{First: 50 * time.Millisecond, Longest: time.Second}
-	for try := 1; ; try++ {
-		answer, err := signing.Call[signing.StaleAnswer](ctx, caller, signing.StalePath, report)
-		refusal, refused := errors.AsType[*signing.Refusal](err)
-		if !refused || refusal.Reason != signing.NotLeader || try == reportTries {
-			return answer, err
-		}
-		retry.Sleep(ctx, delays.Delay(try-1))
-	}
+	var answer signing.StaleAnswer
+	err = delays.Do(ctx, reportTries, isFromStandby, func() (err error) {
+		answer, err = signing.Call[signing.StaleAnswer](ctx, caller, signing.StalePath, report)
+		return err
+	})
+	return answer, err
+}
+
+// isFromStandby reports whether a replica refused a report because it does not lead. The next try may reach the leader.
+func isFromStandby(err error) bool {
+	refusal, refused := errors.AsType[*signing.Refusal](err)
+	return refused && refusal.Reason == signing.NotLeader
 }

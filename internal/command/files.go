@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -28,23 +27,9 @@ func loadFiles(cmd *cobra.Command, paths []string) (files []documents.File, all 
 	return files, all, nil
 }
 
-// readSmallFile reads one byte more than pki.MaxPEM at most, so that a parser can refuse a larger file. The path - is stdin.
-func readSmallFile(path string, stdin io.Reader) ([]byte, error) {
-	source := stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		source = file
-	}
-	return io.ReadAll(io.LimitReader(source, pki.MaxPEM+1))
-}
-
 // loadCertificates reads PEM or DER. The path - is stdin.
 func loadCertificates(path string, stdin io.Reader) ([]*x509.Certificate, error) {
-	text, err := readSmallFile(path, stdin)
+	text, err := documents.ReadFile(path, stdin, pki.MaxPEM)
 	if err != nil {
 		return nil, err
 	}

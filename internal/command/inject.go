@@ -17,13 +17,16 @@ import (
 func newInjectCommand(c *connection) *cobra.Command {
 	var injector inject.Injector
 	cmd := &cobra.Command{
-		Use:   "inject --image=IMAGE FILE...",
+		Use:   "inject FILE...",
 		Short: "Add the sidecar that gives each pod a certificate of its own",
 		Long: "Add the sidecar to each pod template annotated " + names.IdentityAnnotation + `: "true", offline, or update it.` + "\n" +
 			aboutFiles + "Other objects pass through, without their comments. --namespace is for objects that name none.\n" +
 			"If one cannot take the sidecar, it is named on stderr, nothing is printed, and the exit status is 2.",
-		Example: "  certlet inject -n team --image=registry.example.com/certlet:v1 app.yaml | kubectl apply -n team -f -",
-		Args:    cobra.MinimumNArgs(1),
+		Example: `  certlet inject -n team app.yaml | kubectl apply -n team -f -
+
+  # With a copy of the image, or with a certlet that you built yourself.
+  certlet inject -n team --image=registry.example.com/certlet:v1 app.yaml`,
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, files []string) error {
 			injector.Image = strings.TrimSpace(injector.Image)
 			if injector.Image == "" {
@@ -41,7 +44,8 @@ func newInjectCommand(c *connection) *cobra.Command {
 			return injectFiles(cmd, injector, files)
 		},
 	}
-	cmd.Flags().StringVar(&injector.Image, "image", releasedImage, "certlet's image, which also holds the sidecar.")
+	cmd.Flags().StringVar(&injector.Image, "image", releasedImage,
+		"certlet's image, which also holds the sidecar. A released certlet knows its own.")
 	cmd.Flags().StringVar(&injector.Name, "name", names.DefaultInstance, "The --name of the certlet that the pods will ask.")
 	return cmd
 }

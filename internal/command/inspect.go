@@ -14,10 +14,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/cli/inspect"
 	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/diag"
@@ -57,12 +56,11 @@ func newInspectCommand(c *connection, dial network.DialFunc) *cobra.Command {
 	cmd.Flags().StringVar(&in.crlFile, "crl-file", "", "Also look for the certificates in the CRLs of this `FILE`.")
 	cmd.Flags().StringVar(&in.passwordFile, "password-file", "", "A `FILE` whose first line is the password of a PKCS#12 file.")
 	cmd.Flags().StringVar(&in.serverName, "server-name", "", "The `NAME` to ask a server for, and to verify. The default is its HOST.")
-	timeout := cmd.Flags().Duration("timeout", time.Minute, "How long to wait for the cluster or the server.")
+	timeout := &timeoutFlag{limit: time.Minute, remedy: "give a limit such as 30s"}
+	timeout.addTo(cmd, "How long to wait for the cluster or the server.")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
-		defer cancel()
-		return in.run(ctx, args[0])
+		return timeout.run(cmd.Context(), func(ctx context.Context) error { return in.run(ctx, args[0]) })
 	}
 	return cmd
 }
@@ -106,7 +104,7 @@ func (in *inspection) newJudge() (judge *inspect.Judge, err error) {
 		return judge, nil
 	}
 
-	data, err := readSmallFile(in.crlFile, in.cmd.InOrStdin())
+	data, err := documents.ReadFile(in.crlFile, in.cmd.InOrStdin(), pki.MaxPEM)
 	if err != nil {
 		return nil, fmt.Errorf("--crl-file: %w", err)
 	}
@@ -202,11 +200,11 @@ func (in *inspection) passwords() ([]string, error) {
 	if !in.cmd.Flags().Changed("password-file") {
 		return nil, nil
 	}
-	data, err := readSmallFile(in.passwordFile, in.cmd.InOrStdin())
+	data, err := documents.ReadFile(in.passwordFile, in.cmd.InOrStdin(), pki.MaxPEM)
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	line, _, _ := strings.Cut(text, "\n")
-	return []string{strings.TrimSuffix(line, "\r"), text}, err
+	text, err := pki.DecodeText(data)
+	line, _, _ := strings.Cut(string(text), "\n")
+	return []string{strings.TrimSuffix(line, "\r"), string(text)}, err
 }

@@ -14,12 +14,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/diag"
 )
-
-// installedLabel is on the workload that certlet manifests, the chart and the base for kustomize make.
-const installedLabel = "app.kubernetes.io/name=certlet"
 
 // installation is a Deployment or CronJob that runs certlet.
 type installation struct {
@@ -55,7 +53,7 @@ func takeInstalledFlags(cmd *cobra.Command, c *connection, daemon *pflag.FlagSet
 	case i >= 0:
 		return all[i].setFlags(cmd, daemon)
 	case len(all) == 0 || name.Changed:
-		cmd.PrintErrf("note: no Deployment or CronJob %s has the label %s, so the default flags are checked\n", name.Value, installedLabel)
+		cmd.PrintErrf("note: no Deployment or CronJob %s has the label %s, so the default flags are checked\n", name.Value, names.Installed)
 		return "", nil
 	case len(all) > 1:
 		return "", fmt.Errorf("there are several installations, such as %s and %s; choose one with --name", all[0].name, all[1].name)
@@ -64,7 +62,7 @@ func takeInstalledFlags(cmd *cobra.Command, c *connection, daemon *pflag.FlagSet
 }
 
 func installations(ctx context.Context, n *status.Namespace) ([]installation, error) {
-	labelled := metav1.ListOptions{LabelSelector: installedLabel}
+	labelled := metav1.ListOptions{LabelSelector: names.Installed}
 	deployments, err := n.Client.AppsV1().Deployments(n.Name).List(ctx, labelled)
 	if err != nil {
 		return nil, err

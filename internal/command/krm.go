@@ -13,9 +13,6 @@ import (
 	"github.com/certlet/certlet/internal/diag"
 )
 
-// maxResourceList equals the limit on the size of any file. Longer input is passed on for the command to refuse.
-const maxResourceList = 32 << 20
-
 // asKRMFunction lets a command that filters objects from stdin answer a ResourceList with a ResourceList.
 func asKRMFunction(cmd *cobra.Command) *cobra.Command {
 	filter := cmd.RunE
@@ -25,7 +22,8 @@ func asKRMFunction(cmd *cobra.Command) *cobra.Command {
 			return filter(cmd, args)
 		}
 		stdin := cmd.InOrStdin()
-		text, err := io.ReadAll(io.LimitReader(stdin, maxResourceList+1))
+		// Input past the limit is passed on for the command to refuse.
+		text, err := io.ReadAll(io.LimitReader(stdin, documents.MaxSize+1))
 		if err != nil {
 			return err
 		}

@@ -70,8 +70,7 @@ func (w waiter) awaitLeaves(ctx context.Context, issuer *objects.Object, secret 
 		moved = 0
 		for _, record := range records {
 			leaf := all[objects.ID{Kind: objects.Certificate, Name: record.Annotations[names.CertificateNameAnnotation]}]
-			inUse := leaf != nil && leaf.Invalid == nil && leaf.Certificate.SecretName == record.Name
-			if !inUse || leaf.Certificate.IssuerRef.Name != issuer.ID.Name {
+			if !leaf.IsCertificateFor(record.Name) || leaf.Certificate.IssuerRef.Name != issuer.ID.Name {
 				continue
 			}
 			if record.Annotations[names.SignerAnnotation] == signer {
@@ -124,11 +123,14 @@ func (w waiter) awaitRootsGone(ctx context.Context, roots []*x509.Certificate) e
 // willCatchUp reports whether an object follows a change without the user's help.
 func willCatchUp(obj *objects.Object) bool {
 	ready := obj.Status().Condition(objects.Ready)
-	if ready == nil || ready.Status == metav1.ConditionTrue || ready.Reason == "WaitingForIssuer" {
+	if ready == nil || ready.Status == metav1.ConditionTrue || ready.Reason == waitingForIssuer {
 		return true
 	}
 	return obj.ID.Kind == objects.Bundle && !slices.Contains(cannotWrite, ready.Reason)
 }
+
+// waitingForIssuer is the reason of an object that will be Ready once its Issuer has been reconciled.
+const waitingForIssuer = "WaitingForIssuer"
 
 // cannotWrite are the reasons for which a Bundle leaves its target alone. With any other, it publishes what it can.
 var cannotWrite = []string{

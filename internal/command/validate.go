@@ -14,7 +14,7 @@ func newValidateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate FILE...",
 		Short: "Check certlet's objects and annotations in files",
-		Long: "Check certlet's objects and annotations in files, offline, as the daemon would.\n" + aboutFiles +
+		Long: "Check certlet's objects and annotations in files, offline, as the daemon and certlet inject would.\n" + aboutFiles +
 			"References and policies are checked against those files. The exit status is 2 if an object is not valid.",
 		Example: "  kustomize build . | certlet validate -",
 		Args:    cobra.MinimumNArgs(1),

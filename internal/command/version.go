@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/diag"
 )
 
@@ -45,7 +46,7 @@ func printLeaders(cmd *cobra.Command, c *connection) error {
 	}
 	if len(leaders) == 0 {
 		return diag.CheckFailed(fmt.Sprintf("no certlet holds a Lease in namespace %s; check --namespace, or see its image with: "+
-			"kubectl get -n %[1]s deployments,cronjobs -l %s -o wide", namespace.Name, installedLabel))
+			"kubectl get -n %[1]s deployments,cronjobs -l %s -o wide", namespace.Name, names.Installed))
 	}
 
 	for _, leader := range leaders {

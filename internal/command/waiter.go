@@ -3,12 +3,10 @@ package command
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
 
-	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -35,25 +33,6 @@ type waiter struct {
 	progress io.Writer
 	// said holds what has been shown on progress, so that nothing is shown twice.
 	said sets.Set[string]
-}
-
-// withTimeout returns a subcommand that connects to the namespace, and runs within --timeout.
-func withTimeout(c *connection, cmd *cobra.Command, run func(ctx context.Context, w waiter, args []string) error) *cobra.Command {
-	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "How long to wait.")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *timeout <= 0 {
-			return errors.New("--timeout must be more than 0; to look just once, use status without --wait")
-		}
-		namespace, err := c.inspect()
-		if err != nil {
-			return err
-		}
-
-		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
-		defer cancel()
-		return run(ctx, waiter{Namespace: namespace, progress: cmd.ErrOrStderr(), said: sets.New[string]()}, args)
-	}
-	return cmd
 }
 
 // await polls until pending returns "". Otherwise pending says what is still awaited, and each new answer is shown once.

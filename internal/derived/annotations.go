@@ -24,17 +24,28 @@ var known = []string{
 // knownOnRoutes are the further annotations that a Route may have, because it holds a key as a Secret does.
 var knownOnRoutes = []string{names.AdoptAnnotation, names.FingerprintAnnotation}
 
+// knownOnPods are the further annotations that a Pod or a pod template may have.
+var knownOnPods = []string{
+	names.IdentityAnnotation, names.FederatesWithAnnotation, names.IdentityFormatsAnnotation, names.IdentityDurationAnnotation,
+	names.ReloadAnnotation, names.RestartedAtAnnotation,
+}
+
 // checkSpelling returns an error for an annotation that seems meant for certlet, but that certlet does not read.
 func checkSpelling(kind string, annotations map[string]string) error {
+	expected := known
+	if kind == "Pod" {
+		expected = slices.Concat(known, knownOnPods)
+	}
+
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		isKnown := slices.Contains(known, key) || (kind == "Route" && slices.Contains(knownOnRoutes, key))
+		isKnown := slices.Contains(expected, key) || (kind == "Route" && slices.Contains(knownOnRoutes, key))
 		if isKnown {
 			continue
 		}
 
 		// The prefix can be misspelt too, so a key that is close to a known one counts even without the prefix.
 		lower := strings.ToLower(key)
-		nearest := diag.Nearest(key, known)
+		nearest := diag.Nearest(key, expected)
 		if strings.HasPrefix(lower, names.Prefix) || diag.IsTypo(lower, nearest) {
 			return fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s?", key, nearest)
 		}

@@ -28,6 +28,15 @@ const NoCertificate = "NoCertificate"
 // IdleAnnotation is the reason of the Warning about annotations that have no effect. The parent still gets its Certificates.
 const IdleAnnotation = "IdleAnnotation"
 
+// InvalidAnnotation is the reason of the Warning about an annotation that certlet cannot use.
+const InvalidAnnotation = "InvalidAnnotation"
+
+// SecretInUse is the reason of the Warning about a Secret whose Certificate belongs to another parent, or to a user.
+const SecretInUse = "SecretInUse"
+
+// RouteNotWritten is the reason of the Warning about a Route to which certlet could not give its certificate.
+const RouteNotWritten = "RouteNotWritten"
+
 // KeyInRoute is the reason of the Warning about a Route that holds a copy of its key. The Route has its certificate.
 const KeyInRoute = "KeyInRoute"
 

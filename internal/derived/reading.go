@@ -42,7 +42,7 @@ func servesCertManager(instance controllers.Instance, kind string) bool {
 	return instance.CertManagerCompat || instance.CertManagerAnnotations
 }
 
-func invalidAnnotation(err error) error { return controllers.Problemf("InvalidAnnotation", "%v", err) }
+func invalidAnnotation(err error) error { return controllers.Problemf(InvalidAnnotation, "%v", err) }
 
 func (k *keeper[T]) readAnnotations(ctx context.Context, parent T) (reading, error) {
 	// The parent's map belongs to the cache.

@@ -53,7 +53,7 @@ func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, read r
 	id := objects.ID{Kind: objects.Certificate, Name: certificate.SecretName}
 	text, err := read.render(certificate)
 	if err != nil {
-		return controllers.Problemf("InvalidAnnotation", "no Certificate was written for Secret %q: %v", id.Name, err)
+		return controllers.Problemf(InvalidAnnotation, "no Certificate was written for Secret %q: %v", id.Name, err)
 	}
 	owner, err := ownerOf(parent, read)
 	if err != nil {
@@ -70,7 +70,7 @@ func (w writer) apply(ctx context.Context, parent corev1.ObjectReference, read r
 		// certlet's ConfigMap takes its place.
 		err = w.store.Create(ctx, id, text, owner)
 	case current.DerivedFrom != parent.Kind+"/"+parent.Name:
-		return controllers.Problemf("SecretInUse", "%s exists already, made by %s; "+
+		return controllers.Problemf(SecretInUse, "%s exists already, made by %s; "+
 			"name another Secret, or share that one and remove this annotation", id, cmp.Or(current.DerivedFrom, "a user"))
 	case controlled && current.SpecHash == names.Hash(text) && current.ParentLabels == owner.Labels && current.ParentSolver == owner.Solver:
 		return nil

@@ -20,7 +20,7 @@ func (r *Request) Differs(cert *x509.Certificate, signerEnd time.Time) string {
 		return field
 	}
 	switch {
-	case !r.hasSubject(cert):
+	case !r.HasSubject(cert):
 		return "subject"
 	case cert.IsCA != r.IsCA:
 		return "isCA"
@@ -122,7 +122,8 @@ func (r *Request) DiffersInNamesOrKey(cert *x509.Certificate) string {
 	return ""
 }
 
-func (r *Request) hasSubject(cert *x509.Certificate) bool {
+// HasSubject reports whether cert has the subject that was asked for.
+func (r *Request) HasSubject(cert *x509.Certificate) bool {
 	have := attributes(cert.Subject.Names)
 	want := attributes(slices.Concat(r.Subject...))
 	if r.ImpliedSubject && len(have) == 0 {

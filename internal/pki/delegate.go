@@ -96,9 +96,6 @@ func (r *Request) DiffersInIdentity(cert *x509.Certificate) string {
 	return ""
 }
 
-// HasSubject reports whether cert has the subject that was asked for.
-func (r *Request) HasSubject(cert *x509.Certificate) bool { return r.hasSubject(cert) }
-
 // ChainOf returns cert with the chain that can be built for it from others. The highest certificate reached is the Pair's only
 // root.
 func ChainOf(cert *x509.Certificate, others []*x509.Certificate) *Pair {

@@ -9,8 +9,6 @@ import (
 
 	"golang.org/x/crypto/cryptobyte"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -43,8 +41,8 @@ func Find(data []byte) (certs []*x509.Certificate, damaged int) {
 func find(data []byte, nesting int) (certs []*x509.Certificate, damaged int) {
 	certs = findDER(data)
 
-	// A byte order mark says how the text is encoded. If decoding fails, the text up to the failure is still searched.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	// If decoding fails, the text up to the failure is still searched.
+	text, _ := DecodeText(data)
 	for _, block := range certificateBlock.FindAllSubmatch(text, -1) {
 		found := findDER(decodeBase64(padding.ReplaceAll(block[1], nil)))
 		if len(found) == 0 {

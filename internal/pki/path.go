@@ -73,3 +73,22 @@ func ExcludedUsages(path []*x509.Certificate) (excluded []x509.ExtKeyUsage) {
 	}
 	return excluded
 }
+
+// Lowest returns the first of certs that has signed none of the others: the bottom of a chain that may be in any order.
+// If every certificate has signed another, it returns the first.
+func Lowest(certs []*x509.Certificate) *x509.Certificate {
+	certs = certs[:min(len(certs), maxCACertificates)]
+	for _, candidate := range certs {
+		isChild := func(c *x509.Certificate) bool { return ID(c) != ID(candidate) && SignedBy(c, candidate) }
+		if !slices.ContainsFunc(certs, isChild) {
+			return candidate
+		}
+	}
+	return certs[0]
+}
+
+// AllowsNoUsage reports whether the CAs of a path rule out every extended usage of its first certificate.
+func AllowsNoUsage(path []*x509.Certificate) bool {
+	excluded := ExcludedUsages(path)
+	return len(excluded) > 0 && len(excluded) == len(path[0].ExtKeyUsage)
+}

@@ -12,8 +12,6 @@ import (
 
 	"golang.org/x/crypto/cryptobyte"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // MaxPEM is the size, in bytes, of the largest PEM input that is read. A bundle of the public roots is about a fifth of this size.
@@ -36,7 +34,7 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 		return []*pem.Block{{Type: derFile, Bytes: data}}, nil
 	}
 
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := DecodeText(data)
 	if err != nil {
 		return nil, errors.New("is not text")
 	}

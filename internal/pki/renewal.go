@@ -77,9 +77,14 @@ func (r Renewal) Granted(cert *x509.Certificate) time.Time {
 	if renewal.IsZero() {
 		return renewal
 	}
+	return dates.Latest(renewal, EarliestRenewal(cert))
+}
+
+// EarliestRenewal returns the time before which certlet does not renew a certificate from an outside CA. Such CAs backdate by up to
+// an hour, and a new certificate must not be due at once.
+func EarliestRenewal(cert *x509.Certificate) time.Time {
 	lifetime := cert.NotAfter.Sub(cert.NotBefore)
-	earliest := cert.NotBefore.Add(min(2*time.Hour, lifetime/2))
-	return dates.Latest(renewal, earliest)
+	return cert.NotBefore.Add(min(2*time.Hour, lifetime/2))
 }
 
 // Between picks a time between start and end at which to renew cert, unless the windows require a time outside that span.

@@ -49,7 +49,7 @@ func (r *Request) encodeSubject(subject pkix.RDNSequence, key crypto.PublicKey) 
 // by the very bytes of its subject, so those must then stay as they are.
 func (r *Request) keepsName(key crypto.PublicKey) bool {
 	old := r.Predecessor
-	return old != nil && old.IsCA && SameKey(old.PublicKey, key) && len(old.Subject.Names) > 0 && r.hasSubject(old)
+	return old != nil && old.IsCA && SameKey(old.PublicKey, key) && len(old.Subject.Names) > 0 && r.HasSubject(old)
 }
 
 // ForSigner returns the request with its subject written out, for another certlet to sign.

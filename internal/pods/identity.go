@@ -1,10 +1,12 @@
 // Package pods reads from a Pod what several controllers and subcommands need: its identity's settings (this file), the Services
-// that lead to it (services.go), and the Secrets and ConfigMaps that it uses (uses.go).
+// that lead to it (services.go), the Secrets and ConfigMaps that it uses (uses.go), its workload (workload.go), and when that workload
+// wants a restart (restart.go).
 package pods
 
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +19,15 @@ import (
 
 // MinIdentityDuration is the shortest life of a pod's identity.
 const MinIdentityDuration = time.Minute
+
+// ParseIdentity reads the annotation certlet.io/identity, and reports whether it asks for an identity.
+func ParseIdentity(text string) (bool, error) {
+	asked, err := strconv.ParseBool(strings.ToLower(strings.TrimSpace(text)))
+	if err != nil {
+		return false, fmt.Errorf(`%s is %.40q; write "true" or "false"`, names.IdentityAnnotation, text)
+	}
+	return asked, nil
+}
 
 // ParseIdentityDuration reads the annotation certlet.io/identity-duration. It returns zero for an empty value.
 func ParseIdentityDuration(text string) (time.Duration, error) {

@@ -23,6 +23,14 @@ const (
 	ConfigMap Kind = "configmap"
 )
 
+// APIKind returns the kind as Kubernetes spells it.
+func (k Kind) APIKind() string {
+	if k == ConfigMap {
+		return "ConfigMap"
+	}
+	return "Secret"
+}
+
 // Uses returns what a pod reads through its volumes and its environment.
 func Uses(spec *corev1.PodSpec) []Use {
 	var found uses

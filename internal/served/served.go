@@ -14,7 +14,8 @@ import (
 // Controller is the name of the controller that makes the findings.
 const Controller = "probes"
 
-// Finding is what is amiss with the pods of a workload. The zero value means that nothing is, or that it is too early to say.
+// Finding says which pod of a workload does not serve the present certificate. The zero value means that every pod serves it,
+// or that it is too early to say.
 type Finding struct {
 	// Stale means that a pod serves an earlier certificate. Otherwise it is unknown what some pod serves.
 	Stale bool

@@ -76,8 +76,8 @@ func (t Tenant) end() time.Time {
 	return t.Polls[0].At.Add(keptUnseen)
 }
 
-// With returns the facts that record a poll, and whether they are worth a write. They are if the poll is the first of its day,
-// or has other roots than the last.
+// With returns the facts that record a poll. isNews reports whether they are worth writing, which is so for the first poll of each day,
+// and for a poll whose roots differ from those of the previous poll.
 func (t Tenant) With(poll Poll) (facts Tenant, isNews bool) {
 	if i := slices.IndexFunc(t.Polls, func(p Poll) bool { return p.From == poll.From }); i >= 0 {
 		last := t.Polls[i]
@@ -91,8 +91,8 @@ func (t Tenant) With(poll Poll) (facts Tenant, isNews bool) {
 	return Tenant{Namespace: t.Namespace, Issuer: t.Issuer, Polls: []Poll{poll}}, isNews
 }
 
-// Present returns the polls of the release that the tenant runs now. The polls from before an upgrade, or before a return to the
-// earlier release, are those of the same Issuers under other names.
+// Present returns the polls of the release that the tenant runs now. An earlier release does not say which of its Issuers
+// polls, so From is empty. After an upgrade or a downgrade, the same Issuer would otherwise count twice: with a name, and without.
 func (t Tenant) Present() []Poll {
 	return without(t.Polls, func(p Poll) bool { return (p.From == "") != (t.Polls[0].From == "") })
 }

@@ -95,7 +95,7 @@ func (t Tenure) IsDropped() bool {
 	return t.CA.IsDropped() || (!t.Dropped.IsZero() && !t.Dropped.Before(t.Since))
 }
 
-// With returns the facts that set the term as it is.
+// With returns the facts to merge into the record of the tenure's CA, so that the record holds the given version of the term.
 func (t Tenure) With(term Term) CA { return CA{ID: t.CA.ID, Terms: []Term{term}} }
 
 // Tenures are all the terms of one Issuer, the latest first.

@@ -78,8 +78,7 @@ func (d Distrust) Judge(ctx context.Context, cert *x509.Certificate, chain []*x5
 		v.End = dates.Earliest(v.End, link.NotAfter)
 	}
 	v.EndsWithCA = slices.ContainsFunc(path[1:], func(ca *x509.Certificate) bool { return pki.EndsWith(cert, ca) })
-	excluded := pki.ExcludedUsages(path)
-	v.NotForClients = slices.Contains(excluded, x509.ExtKeyUsageClientAuth)
+	v.NotForClients = slices.Contains(pki.ExcludedUsages(path), x509.ExtKeyUsageClientAuth)
 	flawed := func(flaw Flaw, why string) Verdict {
 		v.Flaw = flaw
 		v.Why = why
@@ -110,7 +109,7 @@ func (d Distrust) Judge(ctx context.Context, cert *x509.Certificate, chain []*x5
 	switch {
 	case !reachesRoot && !anchors.Public:
 		return flawed(Untrusted, "its root is not published any more")
-	case len(excluded) > 0 && len(excluded) == len(cert.ExtKeyUsage):
+	case pki.AllowsNoUsage(path):
 		return flawed(Untrusted, "a CA in its chain allows none of its usages")
 	case now.Before(v.Start):
 		return flawed(NotYetValid, "it is not valid until "+dates.Format(v.Start))

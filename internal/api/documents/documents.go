@@ -13,7 +13,8 @@ import (
 
 // Limits on a file.
 const (
-	maxSize  = 32 << 20
+	// MaxSize is in bytes.
+	MaxSize  = 32 << 20
 	maxDepth = 100
 	// maxValues limits the number of values after YAML anchors are expanded.
 	maxValues = 2_000_000
@@ -44,11 +45,11 @@ func Read(r io.Reader) ([]Node, error) {
 	return objects, nil
 }
 
-// readText reads all of r, and fails if it is larger than maxSize.
+// readText reads all of r, and fails if it is larger than MaxSize.
 func readText(r io.Reader) (string, error) {
-	text, err := io.ReadAll(io.LimitReader(r, maxSize+1))
-	if len(text) > maxSize {
-		return "", fmt.Errorf("it is larger than the limit of %d MiB; split it", maxSize>>20)
+	text, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	if len(text) > MaxSize {
+		return "", fmt.Errorf("it is larger than the limit of %d MiB; split it", MaxSize>>20)
 	}
 	return string(text), err
 }
@@ -79,7 +80,7 @@ func parseTemplate(text string, rule repeatRule) ([]Node, error) {
 }
 
 func parse(text string, rule repeatRule) (objects []Node, _ error) {
-	limits := Limits{Values: maxValues, KiB: 2 * maxSize >> 10, Depth: maxDepth, NamedFields: true, rule: rule}
+	limits := Limits{Values: maxValues, KiB: 2 * MaxSize >> 10, Depth: maxDepth, NamedFields: true, rule: rule}
 	for root, err := range Roots(text) {
 		if err != nil {
 			return nil, fmt.Errorf("it %w", err)

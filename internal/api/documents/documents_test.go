@@ -21,7 +21,7 @@ func TestAHugeFileIsRefusedWithItsLimit(t *testing.T) {
 		"comments":      {many("#\n"), entries},
 		"one object":    {"kind: A\nx: [" + strings.Repeat("a,", maxObjectValues) + "]", values},
 		"anchors":       {"kind: A\nx: &x [" + strings.Repeat("a,", 500) + "]\ny: [" + strings.Repeat("*x,", 500) + "]", values},
-		"bytes":         {strings.Repeat("a", maxSize+1), "limit of 32 MiB"},
+		"bytes":         {strings.Repeat("a", MaxSize+1), "limit of 32 MiB"},
 	} {
 		if _, err := Read(strings.NewReader(c.text)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)

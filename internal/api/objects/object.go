@@ -99,26 +99,36 @@ func misplacedPolicy(obj *Object) error {
 
 // parseSpec sets the spec of the object's kind. known is an earlier version of the object, or nil.
 func (o *Object) parseSpec(text string, known *Object) error {
-	var err error
+	if o.ID.Kind == Certificate && known != nil && known.Certificate != nil && known.SpecHash == o.SpecHash {
+		// Most changes are to the status, and leave the spec as it was.
+		o.Certificate = known.Certificate
+		return nil
+	}
+	err := o.setSpec(text)
+	if err != nil && o.ID.Kind == Kubeconfig {
+		return fmt.Errorf("%w. Any permissions that it had stay until this is fixed", err)
+	}
+	return err
+}
+
+func (o *Object) setSpec(text string) (err error) {
 	switch o.ID.Kind {
 	case Issuer:
 		o.Issuer, err = spec.ParseIssuer(text)
 	case Certificate:
-		if known != nil && known.Certificate != nil && known.SpecHash == o.SpecHash {
-			// Most changes are to the status, and leave the spec as it was.
-			o.Certificate = known.Certificate
-			return nil
-		}
 		o.Certificate, err = spec.ParseCertificate(text)
 	case Bundle:
 		o.Bundle, err = spec.ParseBundle(text)
 	case Kubeconfig:
 		o.Kubeconfig, err = spec.ParseKubeconfig(text)
-		if err != nil {
-			return fmt.Errorf("%w. Any permissions that it had stay until this is fixed", err)
-		}
 	}
 	return err
+}
+
+// CheckSpec returns what is wrong with a spec of this kind. Unlike Object.Invalid, the error still wraps any spec.FieldError.
+func CheckSpec(kind Kind, text string) error {
+	obj := Object{ID: ID{Kind: kind}}
+	return obj.setSpec(text)
 }
 
 // Ref identifies the object to a Recorder.

@@ -114,7 +114,7 @@ func (b *Bundle) check() error {
 		if err := source.check(path); err != nil {
 			return err
 		}
-		if sameKey(source.Secret, b.Target.Secret) || sameKey(source.ConfigMap, b.Target.ConfigMap) {
+		if source.Reads(b.Target) {
 			return fieldError(path, "is the target itself, so no root could ever leave; remove it")
 		}
 	}
@@ -138,6 +138,11 @@ func (b *Bundle) checkCRL() error {
 		return fieldError(child(path, "key"), "is also the key of the roots; choose another")
 	}
 	return dataKey(child(path, "key"), key)
+}
+
+// Reads reports whether the source is the very key that a Bundle with this target writes.
+func (s *BundleSource) Reads(target BundleTarget) bool {
+	return sameKey(s.Secret, target.Secret) || sameKey(s.ConfigMap, target.ConfigMap)
 }
 
 func sameKey(a, b *KeyRef) bool { return a != nil && b != nil && *a == *b }

@@ -265,10 +265,8 @@ func (a *Route53Auth) check(path string) error {
 		return fieldError(child(path, "name"),
 			"is required; to use the identity of certlet's pod, remove auth and run with --issuer-ambient-credentials")
 	}
-	for i, audience := range account.Audiences {
-		if !IsWord(audience) || strings.Contains(audience, ",") {
-			return fieldError(index(child(path, "audiences"), i), "must be ASCII with no space or comma")
-		}
+	if err := checkAudiences(child(path, "audiences"), account.Audiences); err != nil {
+		return err
 	}
 	return objectName(child(path, "name"), account.Name)
 }

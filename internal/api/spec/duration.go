@@ -49,3 +49,12 @@ func (d *Duration) UnmarshalText(text []byte) error {
 
 // MarshalText implements encoding.TextMarshaler.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// Set implements pflag.Value, so that a flag takes the same lengths of time as a spec or an annotation.
+func (d *Duration) Set(text string) error { return d.UnmarshalText([]byte(text)) }
+
+// String implements pflag.Value.
+func (d Duration) String() string { return time.Duration(d).String() }
+
+// Type implements pflag.Value.
+func (Duration) Type() string { return "duration" }

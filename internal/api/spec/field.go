@@ -102,3 +102,10 @@ func shapedLike(path, value string, shape *regexp.Regexp, example string) error 
 	}
 	return nil
 }
+
+func required(path, value string) error {
+	if value == "" {
+		return fieldError(path, "is required")
+	}
+	return nil
+}

@@ -168,3 +168,13 @@ func parseCABundle(text string) (pki.Roots, error) {
 	}
 	return pki.ParseRoots(pem)
 }
+
+// checkAudiences checks the audiences of a ServiceAccount's token. Each must be able to stand in the list certlet.io/send-to.
+func checkAudiences(path string, audiences []string) error {
+	for i, audience := range audiences {
+		if !IsWord(audience) || strings.Contains(audience, ",") {
+			return fieldError(index(path, i), "must be ASCII with no space or comma")
+		}
+	}
+	return nil
+}

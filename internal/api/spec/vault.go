@@ -143,13 +143,6 @@ func (v *VaultTransit) check(path string) error {
 	return shapedLike(child(path, "keyName"), v.KeyName, vaultName, "corp-ca, with no slash")
 }
 
-func required(path, value string) error {
-	if value == "" {
-		return fieldError(path, "is required")
-	}
-	return nil
-}
-
 // vaultPath checks a path within Vault, and drops the slashes around it.
 func vaultPath(path string, value *string) error {
 	*value = strings.Trim(*value, "/")

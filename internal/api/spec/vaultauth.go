@@ -140,10 +140,8 @@ func (k *VaultKubernetes) check(path string) error {
 }
 
 func (r *VaultTokenRequest) check(path string) error {
-	for i, audience := range r.Audiences {
-		if !IsWord(audience) || strings.Contains(audience, ",") {
-			return fieldError(index(child(path, "audiences"), i), "must be ASCII with no space or comma")
-		}
+	if err := checkAudiences(child(path, "audiences"), r.Audiences); err != nil {
+		return err
 	}
 	return objectName(child(path, "name"), r.Name)
 }

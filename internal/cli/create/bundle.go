@@ -3,12 +3,12 @@ package create
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/cli/help"
 )
 
@@ -61,8 +61,16 @@ func (b *Bundle) Plan(name string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Next = []string{"certlet inspect " + strings.ToLower(strings.Replace(obj.Bundle.Target.String(), " ", "/", 1))}
+	p.Next = []string{"certlet inspect " + argumentFor(obj.Bundle.Target)}
 	return p, nil
+}
+
+// argumentFor names a Bundle's target as a command takes it.
+func argumentFor(target spec.BundleTarget) string {
+	if target.Secret != nil {
+		return "secret/" + target.Secret.Name
+	}
+	return "configmap/" + target.ConfigMap.Name
 }
 
 func (b *Bundle) sources() (sources []documents.Node, _ error) {

@@ -3,14 +3,10 @@ package create
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/spec"
@@ -169,32 +165,18 @@ func trimmed(values []string) (items []string) {
 	return items
 }
 
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-
-	data, err := io.ReadAll(io.LimitReader(file, pki.MaxPEM+1))
-	if len(data) > pki.MaxPEM {
-		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", path, pki.MaxPEM>>10)
-	}
-	return data, err
-}
-
 func readText(path string) (string, error) {
-	data, err := readFile(path)
+	data, err := documents.ReadFile(path, nil, pki.MaxPEM)
 	if err != nil {
 		return "", err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := pki.DecodeText(data)
 	return string(text), err
 }
 
 // readCertificates takes only the certificates from a file, so that a private key beside them never reaches a ConfigMap.
 func readCertificates(path string) (documents.Node, error) {
-	data, err := readFile(path)
+	data, err := documents.ReadFile(path, nil, pki.MaxPEM)
 	if err != nil {
 		return documents.Node{}, err
 	}

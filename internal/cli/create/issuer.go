@@ -131,7 +131,10 @@ func (i *Issuer) Plan(name string) (*Plan, error) {
 	if obj.Issuer.ACME == nil {
 		p.Next = append(p.Next, fmt.Sprintf("certlet create bundle %s-roots --issuer=%[1]s   # a ConfigMap for clients to trust", name))
 	}
-	return p, i.policy.guard(p, obj.Issuer, chosen.fillsItsSecret)
+	if err := i.policy.guard(p, obj.Issuer, chosen.fillsItsSecret); err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 // chosenType fails unless the flags that were given all belong to one type.
@@ -210,7 +213,10 @@ func (i *Issuer) addACME(p *Plan) (*objects.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return obj, i.acme.blame(obj.Issuer.ACME.CheckTLS())
+	if err := obj.Issuer.ACME.CheckTLS(); err != nil {
+		return nil, i.acme.blame(err)
+	}
+	return obj, nil
 }
 
 func (i *Issuer) addVault(p *Plan) (*objects.Object, error) {

@@ -15,7 +15,6 @@ import (
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/api/spec"
 )
 
 // Form is the flags of one kind.
@@ -68,7 +67,7 @@ func (p *Plan) add(id objects.ID, specification documents.Node, fields *fields) 
 	if err != nil {
 		return nil, err
 	}
-	if err := parse(id.Kind, text); err != nil {
+	if err := objects.CheckSpec(id.Kind, text); err != nil {
 		return nil, fields.blame(err)
 	}
 
@@ -82,21 +81,6 @@ func (p *Plan) add(id objects.ID, specification documents.Node, fields *fields) 
 	}
 	p.configMaps = append(p.configMaps, cm)
 	return obj, nil
-}
-
-// parse returns the daemon's error for a spec, with the path of the field still in it.
-func parse(kind objects.Kind, text string) (err error) {
-	switch kind {
-	case objects.Issuer:
-		_, err = spec.ParseIssuer(text)
-	case objects.Certificate:
-		_, err = spec.ParseCertificate(text)
-	case objects.Bundle:
-		_, err = spec.ParseBundle(text)
-	case objects.Kubeconfig:
-		_, err = spec.ParseKubeconfig(text)
-	}
-	return err
 }
 
 func render(value documents.Node) (string, error) {

@@ -24,7 +24,7 @@ const (
 // It fails if the volume asks for something that an identity lacks. It never modifies obj. On an error, the Result holds obj.
 func (in Injector) FromCSI(obj documents.Node) (Result, error) {
 	unchanged := Result{Object: obj}
-	volumes := slices.DeleteFunc(podTemplate(obj).Get("spec", "volumes").Items(), func(v documents.Node) bool { return !isCSI(v) })
+	volumes := slices.DeleteFunc(PodTemplate(obj).Get("spec", "volumes").Items(), func(v documents.Node) bool { return !isCSI(v) })
 	if len(volumes) == 0 {
 		return unchanged, nil
 	}
@@ -33,7 +33,7 @@ func (in Injector) FromCSI(obj documents.Node) (Result, error) {
 	}
 
 	name := volumes[0].Get("name").Text()
-	account := podTemplate(obj).Get("spec", "serviceAccountName").Text()
+	account := PodTemplate(obj).Get("spec", "serviceAccountName").Text()
 	pod := csiPod{namespace: in.namespaceOf(obj), account: cmp.Or(account, "default")}
 	notes, err := pod.review(volumes[0].Get("csi"))
 	if err != nil {
@@ -41,7 +41,7 @@ func (in Injector) FromCSI(obj documents.Node) (Result, error) {
 	}
 
 	changed := obj.Clone()
-	template := podTemplate(changed)
+	template := PodTemplate(changed)
 	if err := remount(template.Get("spec"), name); err != nil {
 		return unchanged, err
 	}

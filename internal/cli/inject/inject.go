@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/pods"
 )
 
 // Injector adds the sidecar. Its fields identify the certlet from which the pods will get their certificates.
@@ -48,7 +48,7 @@ func (in Injector) Inject(obj documents.Node) (Result, error) {
 	}
 
 	result := Result{Object: obj.Clone(), Injected: true}
-	template := podTemplate(result.Object)
+	template := PodTemplate(result.Object)
 	spec := template.Get("spec")
 	if err := checkPod(spec); err != nil {
 		return unchanged, err
@@ -71,9 +71,9 @@ func (in Injector) Inject(obj documents.Node) (Result, error) {
 	return result, nil
 }
 
-// podTemplate returns the node that holds the metadata and spec of an object's pods. An unknown kind is assumed to keep
+// PodTemplate returns the node that holds the metadata and spec of an object's pods. An unknown kind is assumed to keep
 // its template where a Deployment does, as other projects' workloads do.
-func podTemplate(obj documents.Node) documents.Node {
+func PodTemplate(obj documents.Node) documents.Node {
 	switch obj.Get("kind").Text() {
 	case "Pod":
 		return obj
@@ -88,12 +88,8 @@ func podTemplate(obj documents.Node) documents.Node {
 // asks reports whether the pod template asks for an identity. It fails if the annotation is not on the pod template, but
 // somewhere else in the object, where it has no effect.
 func asks(obj documents.Node) (bool, error) {
-	if value := podTemplate(obj).Get("metadata", "annotations", names.IdentityAnnotation); value.Node != nil {
-		asked, err := strconv.ParseBool(strings.ToLower(strings.TrimSpace(value.Text())))
-		if err != nil {
-			return false, errorAt(value, `%s is %.40q; write "true" or "false"`, names.IdentityAnnotation, value.Text())
-		}
-		return asked, nil
+	if value := PodTemplate(obj).Get("metadata", "annotations", names.IdentityAnnotation); value.Node != nil {
+		return readIdentity(value)
 	}
 
 	if stray := findAnnotation(obj); stray.Node != nil {
@@ -101,12 +97,20 @@ func asks(obj documents.Node) (bool, error) {
 			names.IdentityAnnotation)
 	}
 	for _, name := range settingAnnotations {
-		if idle := podTemplate(obj).Get("metadata", "annotations", name); idle.Node != nil && name != names.FederatesWithAnnotation {
+		if idle := PodTemplate(obj).Get("metadata", "annotations", name); idle.Node != nil && name != names.FederatesWithAnnotation {
 			return false, errorAt(idle, `%s is for a pod's identity; add %s: "true" or, for a mounted Secret, use %s instead`,
 				name, names.IdentityAnnotation, names.RestartAnnotation)
 		}
 	}
 	return false, nil
+}
+
+func readIdentity(annotation documents.Node) (bool, error) {
+	asked, err := pods.ParseIdentity(annotation.Text())
+	if err != nil {
+		return false, errorAt(annotation, "%v", err)
+	}
+	return asked, nil
 }
 
 func findAnnotation(node documents.Node) documents.Node {

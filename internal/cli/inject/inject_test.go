@@ -39,7 +39,7 @@ func text(t *testing.T, node documents.Node) string {
 
 func specOf(t *testing.T, obj documents.Node) (spec corev1.PodSpec) {
 	t.Helper()
-	if err := yaml.UnmarshalStrict([]byte(text(t, podTemplate(obj).Get("spec"))), &spec); err != nil {
+	if err := yaml.UnmarshalStrict([]byte(text(t, PodTemplate(obj).Get("spec"))), &spec); err != nil {
 		t.Fatal(err)
 	}
 	return spec

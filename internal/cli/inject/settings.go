@@ -22,15 +22,44 @@ var settingAnnotations = []string{
 	names.FederatesWithAnnotation, names.IdentityFormatsAnnotation, names.IdentityDurationAnnotation, names.ReloadAnnotation,
 }
 
+// CheckAnnotations returns the error that Inject would for the annotations of an object's pod template.
+func CheckAnnotations(obj documents.Node) error {
+	template := PodTemplate(obj)
+	if len(template.Get("spec", "containers").Items()) == 0 {
+		// This may be a patch, whose other annotations are in another file. So only the values can be judged.
+		return checkValues(template.Get("metadata", "annotations"))
+	}
+
+	asked, err := asks(obj)
+	if err != nil || !asked {
+		return err
+	}
+	_, err = readSettings(obj)
+	return err
+}
+
+func checkValues(annotations documents.Node) error {
+	if identity := annotations.Get(names.IdentityAnnotation); identity.Node != nil {
+		if _, err := readIdentity(identity); err != nil {
+			return err
+		}
+	}
+	_, err := parseSettings(annotations)
+	return err
+}
+
 func readSettings(obj documents.Node) (settings, error) {
-	annotations := podTemplate(obj).Get("metadata", "annotations")
+	annotations := PodTemplate(obj).Get("metadata", "annotations")
 	for _, name := range settingAnnotations {
 		onWorkload := obj.Get("metadata", "annotations", name)
 		if onWorkload.Node != nil && annotations.Get(name).Node == nil {
 			return settings{}, errorAt(onWorkload, "%s has no effect here; put it in the annotations of the pod template", name)
 		}
 	}
+	return parseSettings(annotations)
+}
 
+func parseSettings(annotations documents.Node) (settings, error) {
 	domains, err := federatedDomains(annotations.Get(names.FederatesWithAnnotation))
 	if err != nil {
 		return settings{}, err

@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"fmt"
-	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +15,7 @@ import (
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/pki"
+	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/internal/trust"
 )
 
@@ -67,12 +67,7 @@ func dataIn(ctx context.Context, n *status.Namespace, kind, name string) (map[st
 	if err != nil {
 		return nil, err
 	}
-	data := map[string][]byte{}
-	maps.Copy(data, cm.BinaryData)
-	for key, text := range cm.Data {
-		data[key] = []byte(text)
-	}
-	return data, nil
+	return storage.DataOf(cm), nil
 }
 
 // passwordsOf returns the password with which an object, which may be nil, writes PKCS#12.

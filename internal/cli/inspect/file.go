@@ -13,17 +13,15 @@ import (
 	"github.com/certlet/certlet/internal/api/records"
 )
 
-// maxFile is the size of the largest backup that is read. Any other file has the limit of a Secret.
-const maxFile = 32 << 20
-
 // FromFile returns what a file holds: one Subject for each Secret, ConfigMap and kubeconfig in it, or else one for the file.
 func FromFile(name string, r io.Reader, passwords []string) ([]Subject, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxFile+1))
+	// This limit is for a backup. Any other file has the limit of a Secret.
+	data, err := io.ReadAll(io.LimitReader(r, documents.MaxSize+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxFile {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxFile>>20)
+	if len(data) > documents.MaxSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, documents.MaxSize>>20)
 	}
 	if subjects := fromManifests(data, passwords); len(subjects) > 0 {
 		return subjects, nil

@@ -6,7 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
+
+	"github.com/certlet/certlet/pkg/informers"
 )
 
 // pageSize bounds the memory that a list takes, since each item can hold 1 MiB.
@@ -25,14 +26,5 @@ func (n *Namespace) EachConfigMap(ctx context.Context, selector string, visit fu
 func each[List, Item runtime.Object](
 	ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), selector string, visit func(Item),
 ) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	pages.PageSize = pageSize
-	pages.PageBufferSize = 0
-
-	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector}, func(item runtime.Object) error {
-		visit(item.(Item))
-		return nil
-	})
+	return informers.Each(ctx, list, metav1.ListOptions{LabelSelector: selector, Limit: pageSize}, visit)
 }

@@ -28,7 +28,7 @@ type parentKind struct {
 var parentKinds = []parentKind{
 	{"Service", "svc", schema.GroupVersionResource{Version: "v1", Resource: "services"}},
 	{"Ingress", "ing", schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}},
-	{"Gateway", "gtw", schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}},
+	{"Gateway", "gtw", derived.GatewayAPI.WithResource("gateways")},
 	{"ListenerSet", "lset", derived.GatewayAPI.WithResource("listenersets")},
 	{"Route", "route", schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}},
 }
@@ -131,8 +131,8 @@ func (s *Survey) failures(ctx context.Context, kind string) (map[string]*corev1.
 	for i, event := range list.Items {
 		version := event.InvolvedObject.ResourceVersion
 		switch event.Reason {
-		case workloop.RequestFailed, throttle.WriteConflict, throttle.WriteAltered, "SecretInUse", "RouteNotWritten", derived.NoCertificate,
-			"InvalidAnnotation":
+		case workloop.RequestFailed, throttle.WriteConflict, throttle.WriteAltered,
+			derived.SecretInUse, derived.RouteNotWritten, derived.NoCertificate, derived.InvalidAnnotation:
 			failures[version] = &list.Items[i]
 		case derived.Written, derived.KeyInRoute, daemon.Recovered:
 			// An entry that was skipped stays so for as long as the parent stays as it is.
@@ -180,10 +180,10 @@ func (p parent) isCalled(text string) bool {
 
 // entry describes the parent. It is Ready if the annotations have led to Certificates, whether or not those are Ready.
 func (p parent) entry() Entry {
-	e := Entry{Kind: p.kind, Name: p.name, Reason: "NoCertificate"}
+	e := Entry{Kind: p.kind, Name: p.name, Reason: derived.NoCertificate}
 	switch {
 	case p.invalid != nil:
-		e.setNotReady("InvalidAnnotation", p.invalid.Error())
+		e.setNotReady(derived.InvalidAnnotation, p.invalid.Error())
 	case !p.asks && p.namesCertManagersIssuer:
 		e.Message = "it has cert-manager's annotations, which certlet serves only if it runs with --cert-manager-annotations"
 	case !p.asks:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,7 +26,7 @@ const (
 
 // applyRemarks makes an entry not ready if its certificate is stored but does not reach those who need it.
 func (e *Entry) applyRemarks(status objects.Status) {
-	for _, conditionType := range []string{objects.Served, objects.SignsForPods} {
+	for _, conditionType := range objects.RemarkTypes {
 		remark := status.Condition(conditionType)
 		switch {
 		case remark == nil || !e.Ready:
@@ -67,8 +66,8 @@ func (s *Survey) podEntries(ctx context.Context) ([]Entry, error) {
 
 // explainPod describes the pod that an argument such as "pod/web-0" names. It returns false for any other argument.
 func (s *Survey) explainPod(ctx context.Context, argument string) (_ Entry, isPod bool, _ error) {
-	kind, name, _ := strings.Cut(strings.ToLower(strings.TrimSpace(argument)), "/")
-	if !slices.Contains([]string{"pod", "pods", "po"}, kind) || name == "" {
+	name, found := cutKind(argument, "pod", "pods", "po")
+	if !found || name == "" {
 		return Entry{}, false, nil
 	}
 	pod, err := s.Client.CoreV1().Pods(s.Name).Get(ctx, name, metav1.GetOptions{})
@@ -79,18 +78,8 @@ func (s *Survey) explainPod(ctx context.Context, argument string) (_ Entry, isPo
 		return Entry{}, true, err
 	}
 
-	e := s.describePod(ctx, pod)
-	for _, listener := range s.listeners() {
-		below, err := s.explain(ctx, listener)
-		if err != nil {
-			return e, true, err
-		}
-		e.DependsOn = append(e.DependsOn, below)
-		if e.Ready && !below.Ready {
-			e.setNotReady(below.Reason, below.Summary())
-		}
-	}
-	return e, true, nil
+	e, err := s.explainBelow(ctx, s.describePod(ctx, pod), s.listeners())
+	return e, true, err
 }
 
 // listeners returns the Certificates on which an identities controller has reported.
@@ -99,7 +88,7 @@ func (s *Survey) listeners() []*objects.Object {
 }
 
 func asksForIdentity(pod *corev1.Pod) bool {
-	asked, _ := strconv.ParseBool(strings.ToLower(strings.TrimSpace(pod.Annotations[names.IdentityAnnotation])))
+	asked, _ := pods.ParseIdentity(pod.Annotations[names.IdentityAnnotation])
 	return asked || pods.HasSidecar(pod)
 }
 

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/certlet/certlet/internal/pods"
@@ -76,26 +75,22 @@ func (u users) add(target, user string) {
 
 // addPod finds the workloads of other kinds, such as a Job or an operator's resource, by their running pods.
 func (u users) addPod(pod *corev1.Pod) {
-	owner := metav1.GetControllerOf(pod)
+	workload := pods.WorkloadOf(pod)
 	switch {
 	case pods.Finished(pod):
 		// A pod that has ended reads nothing.
-	case owner == nil:
+	case workload == pods.Workload{}:
 		u.addPods("Pod/"+pod.Name, pod.Spec)
-	case owner.Kind == "ReplicaSet" && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "":
-		// Its Deployment is listed.
+	case workload.Kind == "Deployment":
+		// Deployments are listed by their templates.
 	default:
-		u.addPods(owner.Kind+"/"+owner.Name, pod.Spec)
+		u.addPods(workload.Kind+"/"+workload.Name, pod.Spec)
 	}
 }
 
 // addPods notes each Secret and ConfigMap that a workload's pods mount, or take into their environment.
 func (u users) addPods(user string, pod corev1.PodSpec) {
 	for _, use := range pods.Uses(&pod) {
-		kind := "Secret"
-		if use.Kind == pods.ConfigMap {
-			kind = "ConfigMap"
-		}
-		u.add(kind+"/"+use.Name, user)
+		u.add(use.Kind.APIKind()+"/"+use.Name, user)
 	}
 }

@@ -2,7 +2,6 @@ package validate
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -35,8 +34,12 @@ func NewChecker(all []documents.Node) *Checker {
 	return &Checker{policies: NewPolicies(all), references: newReferences(all), cycles: newCycles(all)}
 }
 
-// Check returns an error if the daemon would refuse obj.
+// Check returns an error if the daemon or certlet inject would refuse obj.
 func (c *Checker) Check(obj documents.Node) (Result, error) {
+	isOurWorkload, err := checkWorkload(obj)
+	if err != nil {
+		return Result{Ours: true}, err
+	}
 	ours, err := Object(obj)
 	if err != nil {
 		return Result{Ours: ours}, err
@@ -46,7 +49,7 @@ func (c *Checker) Check(obj documents.Node) (Result, error) {
 	}
 
 	result := Result{
-		Ours:     ours,
+		Ours:     ours || isOurWorkload,
 		Warnings: slices.Concat(unconverted(obj), Warnings(obj), c.references.unanswered(obj)),
 		Notes:    VariableNotes(obj),
 	}
@@ -80,13 +83,7 @@ func unconverted(obj documents.Node) []string {
 
 // VariableNotes returns a note if the fields that certlet reads contain variables, such as ${NAME}, for another tool to substitute.
 func VariableNotes(obj documents.Node) []string {
-	var found []string
-	annotations := obj.Get("metadata", "annotations").Strings()
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if strings.HasPrefix(key, names.Prefix) && key != names.StatusAnnotation {
-			found = append(found, documents.Variables(annotations[key])...)
-		}
-	}
+	found := slices.Concat(variablesIn(obj.Get("metadata", "annotations").Strings()), variablesIn(podAnnotations(obj)))
 
 	remedy := "Have your tool substitute it before this is applied"
 	if parsed, _ := read(obj); parsed != nil {

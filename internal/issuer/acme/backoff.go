@@ -48,7 +48,7 @@ func BackoffAfter(last storage.Backoff, err error, reason string, now time.Time,
 		case askedToWait:
 			wait = max(wait, failure.RetryAfter)
 			next.Config = ""
-		case failure.Status == 0 && failure.OutOfOrder():
+		case failure.Embedded() && failure.OutOfOrder():
 			wait = invalidatedBackoff.Delay(next.Failures - 1)
 		case refused:
 			wait = refusalBackoff.Delay(next.Refusals)

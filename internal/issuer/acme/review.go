@@ -53,8 +53,5 @@ func renewalTime(stored storage.TLS, schedule pki.Renewal) time.Time {
 		}
 	}
 
-	// CAs backdate by up to an hour, and nothing may make a new certificate due at once.
-	lifetime := cert.NotAfter.Sub(cert.NotBefore)
-	earliest := cert.NotBefore.Add(min(2*time.Hour, lifetime/2))
-	return dates.Latest(renewal, earliest)
+	return dates.Latest(renewal, pki.EarliestRenewal(cert))
 }

@@ -130,7 +130,8 @@ func (t *Type) recoverBuiltin(
 		if secret == nil || t.newRootAltered {
 			return found, nil
 		}
-		return found, t.saveDamaged(ctx, secret, report)
+		err := t.saveDamaged(ctx, secret, report)
+		return found, err
 	}
 
 	// Each loss adds a root that must stay trusted, so losses have the same limit as rotations.

@@ -40,7 +40,8 @@ func (i *Issuer) Review(ctx context.Context, stored storage.TLS, wanted *spec.Ce
 	return review
 }
 
-// hasWithdrawnRootOf reports whether a certificate's root was compromised, by the word of this signer or the one before.
+// hasWithdrawnRootOf reports whether a signer has declared a certificate's root compromised. That may be the Issuer's present
+// signer, or the signer that it used before.
 func (i *Issuer) hasWithdrawnRootOf(stored storage.TLS) bool {
 	path, reachesRoot := pki.Path(stored.Cert, stored.Chain, stored.Roots)
 	if !reachesRoot {

@@ -33,8 +33,9 @@ func (r *Rotator) Prepare(ctx context.Context, secret string, root storage.TLS, 
 	return good, nil
 }
 
-// carryOut records what the request on a root's Secret says of its keys: that they are compromised, or that the previous
-// roots are dropped. Call it before the Secret is written, because that write removes the request.
+// carryOut writes the request on a root's Secret into the records. For rotate-compromised it marks the keys as compromised, and for
+// drop-previous it marks the previous roots as dropped.
+// Call it before the Secret is written, because that write removes the request.
 func (r *Rotator) carryOut(ctx context.Context, secret string, root storage.TLS) error {
 	var facts []trust.CA
 	switch root.Requested() {

@@ -106,7 +106,8 @@ func (r *Rotator) describe(ctx context.Context, obj *objects.Object, ca *pki.CA,
 	return facts, err
 }
 
-// closing returns the facts that say how long the root of a term that is ending must stay.
+// closing returns the facts to record when a term ends. They say when its last leaf expires, and so how long its root must stay
+// published. If the next term has the same CA, that time is recorded on the term, because the CA goes on signing.
 func (r *Rotator) closing(ctx context.Context, last trust.Tenure, nextCA string) trust.CA {
 	lastLeaf := r.lastLeaf(ctx, last.CA.ID)
 	if last.CA.ID != nextCA {
@@ -117,7 +118,8 @@ func (r *Rotator) closing(ctx context.Context, last trust.Tenure, nextCA string)
 	return last.With(term)
 }
 
-// awaited returns what clients need before the leaves of the last term can move to ca.
+// awaited returns what clients must receive before certlet reissues the previous term's leaves from ca: the new root, or the new CRL.
+// It returns "" if the leaves can move at once.
 func (r *Rotator) awaited(ctx context.Context, last trust.Tenure, ca *storage.CA) trust.Awaited {
 	_, crossSigned := pki.Path(ca.Cert, ca.Chain, []*x509.Certificate{last.Root.Certificate})
 	lastIsOver := !last.Handover.MoveAt.IsZero() && !r.env.Clock.Now().Before(last.Handover.MoveAt)
@@ -125,7 +127,7 @@ func (r *Rotator) awaited(ctx context.Context, last trust.Tenure, ca *storage.CA
 	case !crossSigned:
 		return trust.AwaitsRoot
 	case last.Handover.Awaits != "" && !lastIsOver && len(r.Earlier(ctx, last.Issuer)) > 0:
-		// The leaves of a CA before the last are still waiting. After a compromise there is no such CA, and that wait never began.
+		// The previous rotation is still waiting, so this rotation waits for the same thing. A compromise leaves no earlier CA to wait with.
 		return last.Handover.Awaits
 	case last.CA.ID != pki.ID(ca.Cert) && last.CA.CRLNumber > 0:
 		return trust.AwaitsCRL
@@ -154,7 +156,8 @@ func (r *Rotator) Earlier(ctx context.Context, name string) trust.Tenures {
 	return earlier
 }
 
-// droppedSince reports whether the root above an intermediate was dropped by the Issuer that has that root's key.
+// droppedSince reports whether the tenure's CA is an intermediate whose root an admin has dropped. That drop is recorded on the root's
+// own record, and not on the tenure.
 func (r *Rotator) droppedSince(ctx context.Context, root *x509.Certificate, tenure trust.Tenure) bool {
 	return pki.ID(root) != tenure.CA.ID && r.book.CA(ctx, pki.ID(root)).IsDropped()
 }

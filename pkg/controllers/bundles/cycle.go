@@ -19,7 +19,7 @@ func (c *controller) checkCycle(ctx context.Context, obj *objects.Object) error 
 	var follow func(at *objects.Object, path []string) error
 	follow = func(at *objects.Object, path []string) error {
 		for _, source := range at.Bundle.Sources {
-			if reads(source, obj.Bundle.Target) {
+			if source.Reads(obj.Bundle.Target) {
 				return controllers.Problemf("BundleCycle", "these would read each other in a cycle, so no root could ever leave: %s; "+
 					"remove one of those sources. %s", strings.Join(path, ", "), rootsStay)
 			}
@@ -51,13 +51,8 @@ func (c *controller) writerOf(ctx context.Context, source spec.BundleSource) *ob
 	if owner.Kind != objects.Bundle {
 		return nil
 	}
-	if writer := c.objects.Get(ctx, owner); writer != nil && writer.Bundle != nil && reads(source, writer.Bundle.Target) {
+	if writer := c.objects.Get(ctx, owner); writer != nil && writer.Bundle != nil && source.Reads(writer.Bundle.Target) {
 		return writer
 	}
 	return nil
-}
-
-func reads(source spec.BundleSource, target spec.BundleTarget) bool {
-	same := func(a, b *spec.KeyRef) bool { return a != nil && b != nil && *a == *b }
-	return same(source.Secret, target.Secret) || same(source.ConfigMap, target.ConfigMap)
 }

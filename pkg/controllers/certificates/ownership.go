@@ -10,7 +10,6 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -64,7 +63,7 @@ func (c *controller) keysToClaim(ctx context.Context, obj *objects.Object, secre
 	}
 	// The trust stores lose their owner together with ca.crt. If only a trust store has no owner, the user put it there.
 	_, rootsClaimed := owners[names.CAKey]
-	rootsLostOwner := !rootsClaimed && c.wroteRoots(ctx, obj.Certificate, secret)
+	rootsLostOwner := !rootsClaimed && c.wroteRoots(ctx, obj, secret)
 	return slices.DeleteFunc(keys, func(key string) bool {
 		_, claimed := owners[key]
 		switch {
@@ -79,7 +78,7 @@ func (c *controller) keysToClaim(ctx context.Context, obj *objects.Object, secre
 
 // wroteRoots reports whether certlet treats a ca.crt with no owner as its own. It does if the file has a compromised root, which
 // must be removed. It also does if all the roots are from one of the Certificate's Issuers, since a rewrite then loses nothing.
-func (c *controller) wroteRoots(ctx context.Context, wanted *spec.Certificate, secret *corev1.Secret) bool {
+func (c *controller) wroteRoots(ctx context.Context, obj *objects.Object, secret *corev1.Secret) bool {
 	stored, _ := pki.ParseCertificates(secret.Data[names.CAKey])
 	if len(stored) == 0 {
 		return false
@@ -87,11 +86,7 @@ func (c *controller) wroteRoots(ctx context.Context, wanted *spec.Certificate, s
 	if slices.ContainsFunc(stored, c.distrustFor(ctx, secret).Compromised) {
 		return true
 	}
-	issuers := []string{wanted.IssuerRef.Name}
-	if wanted.FallbackIssuerRef != nil {
-		issuers = append(issuers, wanted.FallbackIssuerRef.Name)
-	}
-	return slices.ContainsFunc(issuers, func(issuer string) bool {
+	return slices.ContainsFunc(obj.Issuers(), func(issuer string) bool {
 		// An Issuer that cannot tell its roots vouches for none.
 		roots, _ := c.issuers.Roots(ctx, issuer)
 		isForeign := func(root *x509.Certificate) bool { return !pki.HasCA(roots, root) }

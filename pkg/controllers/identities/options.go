@@ -11,6 +11,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/records"
+	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/issuer"
 	"github.com/certlet/certlet/internal/pods"
 )
@@ -30,8 +31,11 @@ type options struct {
 func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.trustDomain, "trust-domain", "", "The SPIFFE trust domain of the pods. The default is <namespace>.<cluster domain>.")
 	flags.StringVar(&o.issuer, "identity-issuer", records.BuiltinCA, "The ca Issuer that signs for pods.")
-	flags.DurationVar(&o.duration, "identity-duration", time.Hour, "How long a pod's certificate lasts, unless the pod asks otherwise.")
-	flags.DurationVar(&o.maxDuration, "identity-max-duration", defaultMaxDuration,
+
+	o.duration = time.Hour
+	o.maxDuration = defaultMaxDuration
+	flags.Var((*spec.Duration)(&o.duration), "identity-duration", "How long a pod's certificate lasts, unless the pod asks otherwise.")
+	flags.Var((*spec.Duration)(&o.maxDuration), "identity-max-duration",
 		"The longest that a pod may ask for with "+names.IdentityDurationAnnotation+". At most 720h.")
 }
 

@@ -8,13 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/certlet/certlet/internal/api/sidecar"
 	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/pkg/controllers"
+	"github.com/certlet/certlet/pkg/informers"
 )
 
 // maxEndpoints bounds the handshakes that a sidecar makes at once.
@@ -74,15 +73,9 @@ func hasOneUser(pod *corev1.Pod) bool {
 // eachPod visits the namespace's pods that have not finished, as the API server has them now. There is no cache of them,
 // because the Role of an earlier release allows no watch.
 func eachPod(ctx context.Context, env controllers.Env, visit func(*corev1.Pod)) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return env.Client.CoreV1().Pods(env.Namespace).List(ctx, options)
-	})
-	pages.PageSize = 100
-	pages.PageBufferSize = 0
-	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		if pod := item.(*corev1.Pod); !pods.Finished(pod) {
+	return informers.Each(ctx, env.Client.CoreV1().Pods(env.Namespace).List, metav1.ListOptions{Limit: 100}, func(pod *corev1.Pod) {
+		if !pods.Finished(pod) {
 			visit(pod)
 		}
-		return nil
 	})
 }

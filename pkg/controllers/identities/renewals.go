@@ -13,6 +13,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/daemon/metrics"
+	"github.com/certlet/certlet/internal/daemon/observe"
 	"github.com/certlet/certlet/internal/pods"
 	"github.com/certlet/certlet/internal/retry"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -26,7 +27,7 @@ const sweepPeriod = 2 * time.Minute
 type renewals struct {
 	env controllers.Env
 	// added wakes forgetEnded, which sleeps while there are no pods.
-	added chan struct{}
+	added observe.Signal
 
 	mu    sync.Mutex
 	byPod map[string]renewal
@@ -40,7 +41,7 @@ type renewal struct {
 }
 
 func newRenewals(env controllers.Env) *renewals {
-	return &renewals{env: env, added: make(chan struct{}, 1), byPod: map[string]renewal{}}
+	return &renewals{env: env, byPod: map[string]renewal{}}
 }
 
 // note records that a pod has an identity which ends by notAfter.
@@ -52,10 +53,7 @@ func (r *renewals) note(pod *corev1.Pod, notAfter time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.byPod[pod.Name] = renewal{pod: pod.UID, due: due, lookAt: due}
-	select {
-	case r.added <- struct{}{}:
-	default:
-	}
+	r.added.Notify()
 }
 
 func (r *renewals) series() []metrics.Time {
@@ -86,16 +84,10 @@ func (c *controller) followRenewals(ctx context.Context) error {
 
 // forgetEnded drops the pods that have not come back because they have ended. It returns nil when ctx ends.
 func (r *renewals) forgetEnded(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-r.added:
-		}
-		for r.hasPods() && retry.Sleep(ctx, sweepPeriod) {
-			r.sweep(ctx)
-		}
+	for r.added.Await(ctx, r.hasPods) && retry.Sleep(ctx, sweepPeriod) {
+		r.sweep(ctx)
 	}
+	return nil
 }
 
 func (r *renewals) hasPods() bool {

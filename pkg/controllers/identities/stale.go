@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/names"
+	"github.com/certlet/certlet/internal/api/sidecar"
 	"github.com/certlet/certlet/internal/api/signing"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/listener"
@@ -60,10 +60,13 @@ func (c *controller) handleStale(ctx context.Context, call listener.Call[signing
 
 // whyNeverEvicted returns the cause and the remedy if a pod must not be evicted, and otherwise "".
 func whyNeverEvicted(pod *corev1.Pod, report signing.StaleReport) string {
+	// certlet inject has refused any value that cannot be parsed.
+	reload, _ := sidecar.ParseReload(pod.Annotations[names.ReloadAnnotation])
 	switch {
 	case report.Reloads:
-		return "the reload has had no effect; check " + names.ReloadAnnotation + ", and see why with: kubectl logs " + pod.Name + " -c certlet-agent"
-	case strings.EqualFold(strings.TrimSpace(pod.Annotations[names.ReloadAnnotation]), "none"):
+		return "the reload has had no effect; check " + names.ReloadAnnotation + ", and see why with: kubectl logs " + pod.Name +
+			" -c " + sidecar.Container
+	case reload.None:
 		return "the program has not reloaded by itself; restart the pod, or " + howToReload
 	case metav1.GetControllerOf(pod) == nil:
 		return "certlet evicts no pod that nothing would replace; restart it, or " + howToReload

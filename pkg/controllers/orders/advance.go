@@ -136,7 +136,8 @@ func (r *run) place(ctx context.Context, session *protocol.Session) (protocol.Or
 	}
 	r.announce(ctx, "OrderPlaced", "placed the ACME order "+r.URL)
 	// The URL is stored at once, because an order whose names are already validated is finalized next.
-	return order, r.save(ctx)
+	err = r.save(ctx)
+	return order, err
 }
 
 // yield gives up an order that another Certificate holds too, and waits for that Certificate to finish.
@@ -199,8 +200,6 @@ func (r *run) download(ctx context.Context, session *protocol.Session, order pro
 			Detail: "but its certificate has expired, or has another key or other names than were asked for",
 		}
 	}
-	for _, cert := range chain {
-		r.Chain = append(r.Chain, pki.DER{Certificate: cert})
-	}
+	r.Chain = pki.AsDER(chain)
 	return nil
 }

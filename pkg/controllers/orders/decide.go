@@ -45,7 +45,7 @@ func isHeldBy(order *storage.Order, limit storage.Backoff) bool {
 // keepsProgress reports whether the authorizations that were read before an error are worth keeping for the next try.
 func keepsProgress(err error) bool {
 	if failure, answered := errors.AsType[*protocol.Failure](err); answered {
-		return failure.Status != 0 && failure.Transient()
+		return !failure.Embedded() && failure.Transient()
 	}
 	_, noAnswer := errors.AsType[*url.Error](err)
 	return noAnswer || errors.Is(err, protocol.ErrOutOfTime) || errors.Is(err, context.DeadlineExceeded)
@@ -78,7 +78,7 @@ func afterError(order *storage.Order, err error, accountURL string, now time.Tim
 	}
 	next := recovery{backoff: acme.BackoffAfter(order.Backoff, err, reason, now, config)}
 	failure, answered := errors.AsType[*protocol.Failure](err)
-	if !answered || failure.Status == 0 {
+	if !answered || failure.Embedded() {
 		return next
 	}
 

@@ -135,8 +135,7 @@ func certificateIn(secret *corev1.Secret) (objects.ID, *x509.Certificate) {
 
 // stillWrites reports whether a Certificate exists, and has not moved on to another Secret.
 func (c *controller) stillWrites(ctx context.Context, id objects.ID, secret string) bool {
-	obj := c.env.Objects.Get(ctx, id)
-	return obj != nil && obj.Certificate != nil && obj.Certificate.SecretName == secret
+	return c.env.Objects.Get(ctx, id).IsCertificateFor(secret)
 }
 
 // otherLeaves returns the certificates in a pod's other Secrets.

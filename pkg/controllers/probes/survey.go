@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// repeatAfter is how soon an endpoint that is amiss is probed again, if nothing has changed. Any other is not probed again.
+	// repeatAfter is how soon an endpoint is probed again if it did not serve the present certificate, and nothing has changed.
+	// An endpoint that served it is not probed again.
 	repeatAfter = time.Hour
 	// batch is how many handshakes a sync makes, all at once. So endpoints that do not answer hold up a sync for only one time-out.
 	batch = 16

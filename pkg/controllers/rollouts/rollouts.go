@@ -5,13 +5,11 @@ package rollouts
 import (
 	"context"
 	"maps"
-	"strconv"
 	"strings"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/builtin"
 	"github.com/certlet/certlet/internal/daemon/throttle"
 	"github.com/certlet/certlet/internal/dates"
@@ -101,11 +99,11 @@ func (c *controller) sync(ctx context.Context, name string) error {
 }
 
 func (c *controller) restartIfChanged(ctx context.Context, w *workload) error {
-	if w.enabled == ifStale {
-		return c.restartIfStale(ctx, w)
+	if w.invalid != nil {
+		return controllers.Problemf("InvalidAnnotation", "%v", w.invalid)
 	}
-	if _, err := strconv.ParseBool(w.enabled); err != nil && w.enabled != "" {
-		return controllers.Problemf("InvalidAnnotation", `%s must be "true", "false" or %s`, names.RestartAnnotation, ifStale)
+	if w.restart == pods.RestartIfStale {
+		return c.restartIfStale(ctx, w)
 	}
 
 	content, changed := w.compare(ctx, c.env.Clock.Now(), func(u use) (storage.Data, bool) { return c.written(ctx, u) })

@@ -14,15 +14,12 @@ import (
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
-// ifStale is the value of restart-on-renewal that restarts a workload only if a handshake shows that it needs that.
-const ifStale = "if-stale"
-
 // restartIfStale restarts a workload of which a pod still serves an earlier certificate. It writes nothing to any other workload.
 // So the record of the pods' content is that of the last restart, and it keeps a certificate from causing a second one.
 func (c *controller) restartIfStale(ctx context.Context, w *workload) error {
 	if !slices.Contains(c.env.Controllers, served.Controller) {
 		return controllers.Problemf("NeedsProbes", `%s: %s restarts nothing without the %s controller; add it to --controllers, or write "true"`,
-			names.RestartAnnotation, ifStale, served.Controller)
+			names.RestartAnnotation, pods.RestartIfStale, served.Controller)
 	}
 
 	content, _ := w.compare(ctx, c.env.Clock.Now(), func(u use) (storage.Data, bool) { return c.written(ctx, u) })

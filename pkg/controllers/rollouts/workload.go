@@ -1,10 +1,7 @@
 package rollouts
 
 import (
-	"cmp"
 	"encoding/json"
-	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,8 +14,9 @@ import (
 // workload is what certlet caches of a Deployment, StatefulSet or DaemonSet.
 type workload struct {
 	metav1.ObjectMeta
-	// enabled is the value of the annotation restart-on-renewal.
-	enabled string
+	// restart is what the annotation restart-on-renewal asks for, and invalid is the error in that annotation, if any.
+	restart pods.Restart
+	invalid error
 	uses    []use
 	// running is the content that its pods were started with.
 	running digests
@@ -68,17 +66,15 @@ func fromDaemonSet(d *appsv1.DaemonSet) *workload {
 }
 
 func newWorkload(meta metav1.ObjectMeta, template corev1.PodTemplateSpec) *workload {
-	// Many charts let users annotate only the pod template.
-	enabled := cmp.Or(meta.Annotations[names.RestartAnnotation], template.Annotations[names.RestartAnnotation])
 	w := &workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion},
-		enabled:    strings.ToLower(strings.TrimSpace(enabled)),
 		replacing:  meta.Annotations[names.ReplacingAnnotation],
 	}
 	// If the record is missing or damaged, the workload is treated as one that certlet sees for the first time.
 	_ = json.Unmarshal([]byte(meta.Annotations[names.RunningAnnotation]), &w.running)
 
-	if always, _ := strconv.ParseBool(w.enabled); !always && w.enabled != ifStale {
+	w.restart, w.invalid = pods.ParseRestart(meta.Annotations, template.Annotations)
+	if w.restart == pods.RestartNever {
 		return w
 	}
 	// A template that the API server has sent can be marshalled.

@@ -10,6 +10,7 @@ import (
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/builtin"
+	"github.com/certlet/certlet/internal/derived"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/pkg/controllers"
@@ -20,7 +21,7 @@ const (
 	// written is the reason of the Event on a Route that certlet has changed.
 	written = "RouteWritten"
 	// notWritten is the reason of a Problem that keeps an issued certificate from its Route.
-	notWritten = "RouteNotWritten"
+	notWritten = derived.RouteNotWritten
 )
 
 type writer struct {

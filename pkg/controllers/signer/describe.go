@@ -23,7 +23,7 @@ const crlLooks = 7
 var crlBackoff = retry.Backoff{First: 50 * time.Millisecond, Longest: time.Second}
 
 // describe tells a listed tenant what this namespace knows. A compromise or a revocation must reach the tenant even while
-// the Issuer cannot sign, so that is only a part of the answer.
+// the Issuer cannot sign. So if the tenant wants news, describe reports that failure inside the answer, and does not return it as an error.
 func (c *controller) describe(ctx context.Context, call listener.Call[signing.DescribeRequest]) (none signing.Issuer, _ error) {
 	name := call.Issuer
 	if err := c.checkShared(ctx, name, call.Namespace); err != nil {
@@ -60,7 +60,7 @@ func (c *controller) describe(ctx context.Context, call listener.Call[signing.De
 	return answer, nil
 }
 
-// news takes a nil from while the Issuer cannot sign.
+// news returns the compromises, revocations and CRLs that a tenant must hear of. from is nil while the Issuer cannot sign.
 func (c *controller) news(ctx context.Context, call listener.Call[signing.DescribeRequest], from *issuer.Named) *signing.News {
 	heard := c.gate.NewsFor(ctx, call.Issuer, call.Namespace)
 	news := &signing.News{Compromised: heard.Compromised, Revoked: heard.Revoked, Leaked: heard.Leaked}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
@@ -17,8 +15,7 @@ func (e Env) text(ctx context.Context, ref spec.KeyRef, sendTo string) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return text, err
+	return pki.DecodeText(data)
 }
 
 // credential reads a Secret that holds one word, such as a token.

@@ -77,7 +77,7 @@ func (p digitalOcean) CleanUp(ctx context.Context, record Record) error {
 
 // find returns the IDs of the records with this name and value. A request whose answer was lost can have made a second.
 func (p digitalOcean) find(ctx context.Context, record Record) (ids []int64, _ error) {
-	query := url.Values{"type": {"TXT"}, "name": {strings.ToLower(strings.TrimSuffix(record.FQDN, "."))}, "per_page": {"200"}}
+	query := url.Values{"type": {"TXT"}, "name": {plainDomain(record.FQDN)}, "per_page": {"200"}}
 	for number := 1; number <= maxPages; number++ {
 		var page struct {
 			Records []digitalOceanRecord `json:"domain_records"`
@@ -102,7 +102,7 @@ func (p digitalOcean) find(ctx context.Context, record Record) (ids []int64, _ e
 }
 
 func digitalOceanRecords(zone string) string {
-	return digitalOceanAPI + "/domains/" + url.PathEscape(strings.ToLower(strings.TrimSuffix(zone, "."))) + "/records"
+	return digitalOceanAPI + "/domains/" + url.PathEscape(plainDomain(zone)) + "/records"
 }
 
 func digitalOceanError(body []byte) (code, message string) {

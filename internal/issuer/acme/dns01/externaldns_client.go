@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 )
 
 const (
@@ -127,6 +126,3 @@ func (c externalDNSClient) call(ctx context.Context, method, path string, body [
 	}
 	return answer, nil
 }
-
-// plainDomain returns a name as external-dns writes it: in lower case, with no final dot.
-func plainDomain(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

@@ -162,3 +162,6 @@ func (p plainOnly) CleanUp(ctx context.Context, record Record) error {
 	}
 	return p.next.CleanUp(ctx, record)
 }
+
+// plainDomain returns a name as most APIs take it: in lower case, with no final dot.
+func plainDomain(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

@@ -85,6 +85,9 @@ func (f *Failure) Is(target error) bool {
 	return other.Type == f.Type
 }
 
+// Embedded reports whether the CA gave the error inside an order or a challenge, and not as its answer to a request.
+func (f *Failure) Embedded() bool { return f.Status == 0 }
+
 // Transient reports whether the CA is overloaded or out of order, and has not judged the request.
 func (f *Failure) Transient() bool {
 	return f.OutOfOrder() || f.rateLimited()

@@ -7,21 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/certlet/certlet/internal/daemon"
-	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/internal/issuer/cloudapi"
 	"github.com/certlet/certlet/pkg/controllers"
 )
 
 const (
 	requestTimeout = 10 * time.Second
 	maxResponse    = 1 << 20
-	maxMessage     = 500
 )
 
 // Params are the parameters of a request. Vault takes text for a parameter of any type.
@@ -207,15 +205,8 @@ func (c *Client) noAnswer(ctx context.Context, err error) error {
 		return controllers.Problemf("VaultUnavailable", "Vault at %s did not answer within %s; see to it, and to the network. %s",
 			c.config.Server, requestTimeout, retries)
 	}
-
-	// The message quotes only the cause, since the error around it has the local port, which would change the status with each try.
-	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		err = failed.Err
-	} else if cause := errors.Unwrap(err); cause != nil {
-		err = cause
-	}
 	return controllers.Problemf("VaultUnavailable", "cannot reach Vault at %s: %s; see that it runs, and check server and caBundle. %s",
-		c.config.Server, diag.Truncate(err.Error(), maxMessage), retries)
+		c.config.Server, cloudapi.Sanitize(cloudapi.NetworkCause(err).Error()), retries)
 }
 
 // errorMessage returns Vault's own messages from an answer, without secrets. It quotes nothing else of the answer.
@@ -225,15 +216,11 @@ func (c *Client) errorMessage(r request, status int, body []byte) string {
 	}
 	message := http.StatusText(status)
 	if json.Unmarshal(body, &answer) == nil && len(answer.Errors) > 0 {
-		message = strings.Join(strings.Fields(strings.Join(answer.Errors, "; ")), " ")
+		message = strings.Join(answer.Errors, "; ")
 	}
 
-	for _, secret := range append([]string{r.token, r.params["jwt"], c.credential}, r.secrets...) {
-		if secret != "" {
-			message = strings.ReplaceAll(message, secret, "[redacted]")
-		}
-	}
-	return diag.Truncate(stsRequestID.ReplaceAllString(message, ""), maxMessage)
+	secrets := append([]string{r.token, r.params["jwt"], c.credential}, r.secrets...)
+	return cloudapi.Sanitize(stsRequestID.ReplaceAllString(message, ""), secrets...)
 }
 
 // failure explains an answer that is not a success. It returns a Problem if Vault cannot serve at all, and otherwise a *Refusal.
