@@ -108,27 +108,27 @@ func withForm(c *connection, form create.Form, cmd *cobra.Command) *cobra.Comman
 	cmd.Flags().BoolVar(&o.wait, "wait", true, "Wait until it is Ready.")
 	cmd.Args = cobra.ExactArgs(1)
 
-	var plan *create.Plan
-	write := withTimeout(c, cmd, func(ctx context.Context, w waiter, _ []string) error {
-		if err := plan.Write(ctx, w.Namespace, cmd.OutOrStdout()); err != nil || !o.wait {
-			return err
-		}
-		return w.awaitCreated(ctx, plan, cmd.OutOrStdout())
-	}).RunE
+	timeout := addWaitTimeout(cmd)
 	help.Group(cmd.Flags(), "Flags for printing and waiting")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := o.check(cmd.Flags()); err != nil {
 			return err
 		}
-		if plan, err = form.Plan(strings.TrimSpace(args[0])); err != nil {
+		plan, err := form.Plan(strings.TrimSpace(args[0]))
+		if err != nil {
 			return err
 		}
 		for _, warning := range plan.Warnings {
 			cmd.PrintErrln("warning:", warning)
 		}
 		if o.dryRun == "none" {
-			return write(cmd, args)
+			return timeout.runWaiter(c, cmd, func(ctx context.Context, w waiter) error {
+				if err := plan.Write(ctx, w.Namespace, cmd.OutOrStdout()); err != nil || !o.wait {
+					return err
+				}
+				return w.awaitCreated(ctx, plan, cmd.OutOrStdout())
+			})
 		}
 		if c.flags.Changed("namespace") {
 			if err := c.checkNamespace(); err != nil {

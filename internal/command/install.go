@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/certlet/certlet/internal/cli/manifests"
 	"github.com/certlet/certlet/internal/cli/permissions"
@@ -71,9 +72,12 @@ func newManifestsCommand(c *connection, o *replica.Options) *cobra.Command {
 			workload.HTTP01Address = o.Flags.Lookup("http01-address").Value.String()
 		}
 
-		objects, err := workload.Objects()
+		var objects []runtime.Object
+		var err error
 		if p.Once != nil {
 			objects, err = workload.JobObjects(p.Once.Schedule.String(), p.Once.Timeout)
+		} else {
+			objects, err = workload.Objects()
 		}
 		if err != nil {
 			return err

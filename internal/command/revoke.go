@@ -107,8 +107,9 @@ func (w waiter) revokeSerial(ctx context.Context, request *storage.RevocationReq
 	if err := w.submit(ctx, request, out); err != nil {
 		return err
 	}
-	// Vault has found the certificate, or refused. Any other Issuer has taken the number on trust.
-	if issuer, _ := w.Valid(ctx, objects.ID{Kind: objects.Issuer, Name: request.Issuer}); issuer == nil || issuer.Issuer.Vault == nil {
+	// An Issuer that can look the certificate up has found it, or refused. Any other Issuer has taken the number on trust.
+	issuer, _ := w.Valid(ctx, objects.ID{Kind: objects.Issuer, Name: request.Issuer})
+	if issuer == nil || !issuer.Issuer.FindsBySerial() {
 		if _, err := fmt.Fprintln(w.progress, "note: certlet has no copy of this certificate, so it could not check the number, "+
 			"and does not know which key to refuse from now on; if you find the certificate, also run: certlet revoke --file"); err != nil {
 			return err

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -56,82 +57,112 @@ func newRotateCommand(c *connection) *cobra.Command {
 		if len(args) > 0 {
 			name = args[0]
 		}
-		request := names.RequestRotate
+		issuer, err := w.Named(ctx, name, objects.Issuer)
 		switch {
+		case err != nil:
+			return err
 		case *drop:
-			request = names.RequestDropPrevious
+			return w.dropRoots(ctx, issuer, *force, cmd.OutOrStdout())
 		case *compromised:
-			request = names.RequestCompromised
+			return w.rotateCA(ctx, issuer, names.RequestCompromised, cmd.OutOrStdout())
 		}
-		return w.rotateCA(ctx, name, request, *force, cmd.OutOrStdout())
+		return w.rotateCA(ctx, issuer, names.RequestRotate, cmd.OutOrStdout())
 	})
 }
 
-// rotateCA has the daemon carry out a request on an Issuer's CA, and waits for all that follows from it.
-func (w waiter) rotateCA(ctx context.Context, name, request string, force bool, out io.Writer) error {
-	issuer, err := w.Named(ctx, name, objects.Issuer)
+// rotateCA has the daemon give an Issuer a new CA, and waits until the Issuer's certificates and tenants have followed.
+func (w waiter) rotateCA(ctx context.Context, issuer *objects.Object, request string, out io.Writer) error {
+	ca, err := w.caSecret(ctx, issuer)
 	if err != nil {
 		return err
 	}
-	drop := request == names.RequestDropPrevious
-	if drop && issuer.Issuer.Vault != nil {
-		return w.dropVaultsPrevious(ctx, issuer, force, out)
+	change := caChange{issuer: issuer, result: "has a new CA"}
+	if old := readCertificates(issuer, ca); request == names.RequestCompromised && old.Pair != nil {
+		change.withdrawn = old.History.Roots(old.Cert)
 	}
-	if issuer.Issuer.CASecret() == "" {
-		return fmt.Errorf("%s is not a ca Issuer, so it has no CA to rotate", issuer.ID)
-	}
-
-	if err := w.checkUsesItsSecret(ctx, issuer); err != nil {
+	if change.ca, err = w.rotate(ctx, issuer, ca, request); err != nil {
 		return err
 	}
-	ca, err := w.secret(ctx, issuer.Issuer.CASecret())
+
+	moved, err := w.awaitChange(ctx, change, out)
+	if err != nil {
+		return err
+	}
+	if !moved {
+		_, err := w.awaitTenants(ctx, issuer, (*status.Followers).WithoutRoot)
+		return err
+	}
+	return w.followTenants(ctx, issuer, request, out)
+}
+
+// dropRoots has the daemon stop publishing an Issuer's previous roots, and waits until the Issuer's certificates have followed.
+func (w waiter) dropRoots(ctx context.Context, issuer *objects.Object, force bool, out io.Writer) error {
+	if issuer.Issuer.Vault != nil {
+		return w.dropVaultsPrevious(ctx, issuer, force, out)
+	}
+	ca, err := w.caSecret(ctx, issuer)
 	switch {
-	case apierrors.IsNotFound(err) && drop:
+	case apierrors.IsNotFound(err):
 		// A built-in CA that was lost too often is made again only after the earlier CAs have been dropped.
 		ca = nil
 	case err != nil:
 		return err
 	}
-	old := readCertificates(issuer, ca)
 
-	result := "has a new CA"
-	if drop {
-		result = "no longer publishes its previous roots"
-		ca, err = w.dropPrevious(ctx, issuer, ca, force)
-	} else {
-		ca, err = w.rotate(ctx, issuer, ca, request)
-	}
-	if err != nil {
+	change := caChange{issuer: issuer, result: "no longer publishes its previous roots"}
+	if change.ca, err = w.dropPrevious(ctx, issuer, ca, force); err != nil {
 		return err
 	}
+	_, err = w.awaitChange(ctx, change, out)
+	return err
+}
 
-	moveAt, err := w.awaitPublished(ctx, issuer.ID, ca)
+// caSecret returns the Secret with the CA that an Issuer signs with.
+func (w waiter) caSecret(ctx context.Context, issuer *objects.Object) (*corev1.Secret, error) {
+	if issuer.Issuer.CASecret() == "" {
+		return nil, fmt.Errorf("%s is not a ca Issuer, so it has no CA to rotate", issuer.ID)
+	}
+	if err := w.checkUsesItsSecret(ctx, issuer); err != nil {
+		return nil, err
+	}
+	return w.secret(ctx, issuer.Issuer.CASecret())
+}
+
+// caChange is a request on an Issuer's CA that the daemon has carried out.
+type caChange struct {
+	issuer *objects.Object
+	ca     *corev1.Secret
+	// withdrawn are the compromised roots, which must leave every ca.crt and Bundle.
+	withdrawn []*x509.Certificate
+	// result follows the Issuer's name in the output.
+	result string
+}
+
+// awaitChange waits until the Issuer's certificates are on its current CA, and prints the result. It returns false without waiting for
+// them if they are not due to move before the timeout.
+func (w waiter) awaitChange(ctx context.Context, change caChange, out io.Writer) (moved bool, _ error) {
+	id := change.issuer.ID
+	moveAt, err := w.awaitPublished(ctx, id, change.ca)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if deadline, _ := ctx.Deadline(); moveAt.After(deadline) {
 		_, err = fmt.Fprintf(out, "%s %s; its certificates move to it at %s, once servers have its CRL\n",
-			issuer.ID, result, dates.Format(moveAt))
-		if err == nil && !drop {
-			_, err = w.awaitTenants(ctx, issuer, (*status.Followers).WithoutRoot)
-		}
-		return err
+			id, change.result, dates.Format(moveAt))
+		return false, err
 	}
 
-	leaves, err := w.awaitLeaves(ctx, issuer, ca)
+	leaves, err := w.awaitLeaves(ctx, change.issuer, change.ca)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if request == names.RequestCompromised {
-		if err := w.awaitRootsGone(ctx, old.History.Roots(old.Cert)); err != nil {
-			return err
+	if len(change.withdrawn) > 0 {
+		if err := w.awaitRootsGone(ctx, change.withdrawn); err != nil {
+			return false, err
 		}
 	}
-	_, err = fmt.Fprintf(out, "%s %s; certificates on its current CA: %d\n", issuer.ID, result, leaves)
-	if err != nil || drop {
-		return err
-	}
-	return w.followTenants(ctx, issuer, request, out)
+	_, err = fmt.Fprintf(out, "%s %s; certificates on its current CA: %d\n", id, change.result, leaves)
+	return true, err
 }
 
 // checkUsesItsSecret fails if an Issuer's spec names another Secret than the Issuer has used. The user may then mean either CA.

@@ -115,15 +115,7 @@ func (f Field) set(spec documents.Node, given string) error {
 	if err != nil {
 		return err
 	}
-	name := f.Path
-	if parent, child, nested := strings.Cut(f.Path, "."); nested {
-		if spec.Get(parent).Node == nil {
-			spec.Set(parent, documents.Mapping())
-		}
-		spec = spec.Get(parent)
-		name = child
-	}
-	spec.Set(name, node)
+	spec.SetPath(f.Path, node)
 	return nil
 }
 

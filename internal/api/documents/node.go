@@ -44,6 +44,11 @@ func Text(value string) Node {
 	return Node{node}
 }
 
+// Scalar returns a number or a boolean.
+func Scalar[T int | bool](value T) Node {
+	return Node{&yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(value)}}
+}
+
 // IsMapping reports whether n is a mapping.
 func (n Node) IsMapping() bool { return n.Node != nil && n.Kind == yaml.MappingNode }
 
@@ -156,6 +161,20 @@ func (n Node) Set(key string, value Node) {
 		return
 	}
 	n.Content = append(n.Content, Text(key).Node, value.Node)
+}
+
+// SetPath sets the field at a path such as privateKey.size, and adds the mappings on the way to it. Unlike Set, it never puts a key in
+// quotes, so the path must be the program's, and not text from a user.
+func (n Node) SetPath(path string, value Node) {
+	key, rest, nested := strings.Cut(path, ".")
+	if n.Get(key).Node == nil {
+		n.Content = append(n.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, Mapping().Node)
+	}
+	if nested {
+		n.Get(key).SetPath(rest, value)
+		return
+	}
+	n.Set(key, value)
 }
 
 // Delete removes the given fields from a mapping, and reports whether any of them was there.

@@ -181,6 +181,9 @@ func (i *Issuer) CheckShareable() error {
 // SignsAtOnce reports whether the Issuer always answers a request directly, and never leaves an order pending.
 func (i *Issuer) SignsAtOnce() bool { return i.ACME == nil && i.Remote == nil }
 
+// FindsBySerial reports whether the Issuer's CA keeps what it has signed, so that a certificate can be looked up by its serial number.
+func (i *Issuer) FindsBySerial() bool { return i.Vault != nil }
+
 // CSRForm returns the form of CSR that the Issuer needs to pass on to its CA.
 func (i *Issuer) CSRForm() pki.CSRForm {
 	switch {

@@ -50,10 +50,10 @@ func (b *Bundle) Plan(name string) (*Plan, error) {
 
 	specification := with("sources", documents.List(sources...))
 	if !b.fields.flags.Changed("target-secret") {
-		put(specification, "target.configMap.name", documents.Text(name))
+		specification.SetPath("target.configMap.name", documents.Text(name))
 	}
 	if b.crl {
-		put(specification, "target.additionalFormats.crl", documents.Mapping())
+		specification.SetPath("target.additionalFormats.crl", documents.Mapping())
 	}
 
 	p := &Plan{ID: objects.ID{Kind: objects.Bundle, Name: name}}
@@ -91,7 +91,7 @@ func (b *Bundle) sources() (sources []documents.Node, _ error) {
 		sources = append(sources, with("inLine", certificates))
 	}
 	if b.defaultCAs {
-		sources = append(sources, with("useDefaultCAs", scalar(true)))
+		sources = append(sources, with("useDefaultCAs", documents.Scalar(true)))
 	}
 	return sources, nil
 }

@@ -72,10 +72,10 @@ func (c *Certificate) Plan(name string) (*Plan, error) {
 
 	specification := with("secretName", documents.Text(withSuffix(name, "-tls")))
 	if given("pkcs12-profile") || given("pkcs12-password-secret") {
-		put(specification, "keystores.pkcs12.create", scalar(true))
+		specification.SetPath("keystores.pkcs12.create", documents.Scalar(true))
 	}
 	if given("jks-password-secret") {
-		put(specification, "keystores.jks.create", scalar(true))
+		specification.SetPath("keystores.jks.create", documents.Scalar(true))
 	}
 
 	p := &Plan{ID: objects.ID{Kind: objects.Certificate, Name: name}}

@@ -55,12 +55,12 @@ func (f *fields) declareList(flag, path string, values *[]string) {
 
 func (f *fields) number(flag, path, usage string) {
 	value := f.flags.Int(flag, 0, usage)
-	f.declare(flag, path, func() (documents.Node, error) { return scalar(*value), nil })
+	f.declare(flag, path, func() (documents.Node, error) { return documents.Scalar(*value), nil })
 }
 
 func (f *fields) toggle(flag, path, usage string) {
 	value := f.flags.Bool(flag, false, usage)
-	f.declare(flag, path, func() (documents.Node, error) { return scalar(*value), nil })
+	f.declare(flag, path, func() (documents.Node, error) { return documents.Scalar(*value), nil })
 }
 
 // reference declares a flag that takes NAME or NAME/KEY.
@@ -95,7 +95,7 @@ func (f *fields) writeTo(specification documents.Node) error {
 		if err != nil {
 			return fmt.Errorf("--%s: %w", field.flag, err)
 		}
-		put(specification, field.path, value)
+		specification.SetPath(field.path, value)
 	}
 	return nil
 }
@@ -121,36 +121,18 @@ func (f *fields) blame(err error) error {
 	return fmt.Errorf("--%s: %w", blamed, err)
 }
 
-// put sets the field at a path, and makes the mappings on the way to it.
-func put(mapping documents.Node, path string, value documents.Node) {
-	key, rest, nested := strings.Cut(path, ".")
-	if mapping.Get(key).Node == nil {
-		// Set would put a name as short as ca in quotes.
-		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, documents.Mapping().Node)
-	}
-	if nested {
-		put(mapping.Get(key), rest, value)
-		return
-	}
-	mapping.Set(key, value)
-}
-
 // with returns a new mapping with one field.
 func with(path string, value documents.Node) documents.Node {
 	mapping := documents.Mapping()
-	put(mapping, path, value)
+	mapping.SetPath(path, value)
 	return mapping
-}
-
-func scalar[T int | bool](value T) documents.Node {
-	return documents.Node{Node: &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(value)}}
 }
 
 func keyRef(text string) documents.Node {
 	name, key, hasKey := strings.Cut(strings.TrimSpace(text), "/")
 	ref := with("name", documents.Text(name))
 	if hasKey {
-		put(ref, "key", documents.Text(key))
+		ref.SetPath("key", documents.Text(key))
 	}
 	return ref
 }

@@ -170,18 +170,18 @@ func (i *Issuer) addNewCA(p *Plan) (*objects.Object, error) {
 	name := p.ID.Name
 	id := objects.ID{Kind: objects.Certificate, Name: withSuffix(name, "-ca")}
 	certificate := with("secretName", documents.Text(id.Name))
-	put(certificate, "commonName", documents.Text(strings.TrimSuffix(name, "-ca")+" CA"))
-	put(certificate, "isCA", scalar(true))
-	put(certificate, "duration", documents.Text(intermediateDuration))
-	put(certificate, "privateKey.algorithm", documents.Text("ECDSA"))
+	certificate.SetPath("commonName", documents.Text(strings.TrimSuffix(name, "-ca")+" CA"))
+	certificate.SetPath("isCA", documents.Scalar(true))
+	certificate.SetPath("duration", documents.Text(intermediateDuration))
+	certificate.SetPath("privateKey.algorithm", documents.Text("ECDSA"))
 
 	if i.root {
 		self := objects.ID{Kind: objects.Issuer, Name: name + "-selfsigned"}
 		if _, err := p.add(self, with("selfSigned", documents.Mapping()), new(fields)); err != nil {
 			return nil, err
 		}
-		put(certificate, "duration", documents.Text(rootDuration))
-		put(certificate, "issuerRef.name", documents.Text(self.Name))
+		certificate.SetPath("duration", documents.Text(rootDuration))
+		certificate.SetPath("issuerRef.name", documents.Text(self.Name))
 	}
 
 	ca, err := p.add(id, certificate, &i.newCA)
@@ -207,8 +207,8 @@ func (i *Issuer) addACME(p *Plan) (*objects.Object, error) {
 	}
 
 	specification := with("acme.server", documents.Text(""))
-	put(specification, "acme.privateKeySecretRef.name", documents.Text(withSuffix(p.ID.Name, "-account")))
-	put(specification, "acme.solvers", documents.List(with("http01.ingress", documents.Mapping())))
+	specification.SetPath("acme.privateKeySecretRef.name", documents.Text(withSuffix(p.ID.Name, "-account")))
+	specification.SetPath("acme.solvers", documents.List(with("http01.ingress", documents.Mapping())))
 	obj, err := p.add(p.ID, specification, &i.acme)
 	if err != nil {
 		return nil, err

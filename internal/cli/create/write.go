@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -113,7 +112,7 @@ func (p *Plan) checkIssuers(obj *objects.Object, live status.Objects) error {
 
 // checkSecretIsFree keeps a new Issuer from signing with some other key that is in the Secret of its CA.
 func checkSecretIsFree(ctx context.Context, n *status.Namespace, ca *objects.Object) error {
-	secret, err := readSecret(ctx, n, ca.Certificate.SecretName)
+	secret, err := n.SecretIfReadable(ctx, ca.Certificate.SecretName)
 	if err != nil || secret == nil || len(secret.Data) == 0 || secret.Annotations[names.CertificateNameAnnotation] == ca.ID.Name {
 		return err
 	}
@@ -125,7 +124,7 @@ func (p *Plan) checkGuard(ctx context.Context, n *status.Namespace) (exists bool
 	if p.guard == nil {
 		return false, nil
 	}
-	secret, err := readSecret(ctx, n, p.guard.Name)
+	secret, err := n.SecretIfReadable(ctx, p.guard.Name)
 	if err != nil || secret == nil {
 		return false, err
 	}
@@ -135,15 +134,6 @@ func (p *Plan) checkGuard(ctx context.Context, n *status.Namespace) (exists bool
 			secret.Name, annotateCommand("-n "+n.Name+" secret/"+secret.Name, wanted))
 	}
 	return true, nil
-}
-
-// readSecret returns nil if the Secret is missing or the user may not read it. Writing an object takes no right to Secrets.
-func readSecret(ctx context.Context, n *status.Namespace, name string) (*corev1.Secret, error) {
-	secret, err := n.Client.CoreV1().Secrets(n.Name).Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return secret, err
 }
 
 // checkPolicies does what certlet validate would, with the namespace's Issuers and their Secrets for its files.
@@ -191,7 +181,7 @@ func issuersAndPolicies(ctx context.Context, n *status.Namespace, live status.Ob
 	}
 
 	for _, name := range secrets {
-		secret, err := readSecret(ctx, n, name)
+		secret, err := n.SecretIfReadable(ctx, name)
 		if err != nil {
 			return nil, err
 		}

@@ -56,17 +56,7 @@ func checkLists(parent documents.Node, fields ...string) error {
 }
 
 func setList(parent documents.Node, field string, items []documents.Node) {
-	list := &yaml.Node{Kind: yaml.SequenceNode}
-	for _, item := range items {
-		list.Content = append(list.Content, item.Node)
-	}
-
-	if old := parent.Get(field); old.Node != nil {
-		*old.Node = *list
-	} else {
-		// Set would put a short name, such as env, in quotes.
-		parent.Content = append(parent.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: field}, list)
-	}
+	parent.SetPath(field, documents.List(items...))
 }
 
 // put adds a value to the list in parent's field. If an item already has the same value for key, it is replaced.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certlet/certlet/internal/api/documents"
@@ -74,7 +73,7 @@ func (s agent) prepareSignal(spec documents.Node) error {
 	if err != nil || container.Node == nil {
 		return err
 	}
-	spec.Set("shareProcessNamespace", documents.Node{Node: &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!bool", Value: "true"}})
+	spec.Set("shareProcessNamespace", documents.Scalar(true))
 	// The folder stays empty. Only the mount counts.
 	mark := corev1.VolumeMount{Name: identityVolume, MountPath: sidecar.SignalMark, SubPath: "signal", ReadOnly: true}
 	return put(container, "volumeMounts", "mountPath", mark)

@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"text/tabwriter"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -82,12 +80,7 @@ func (p *Plan) WriteTable(w io.Writer) error {
 	for _, s := range p.steps {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\n", s.action, s.kind.name, s.object.Name, diag.Plain(s.what)))
 	}
-
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	if _, err := io.WriteString(table, strings.Join(rows, "")); err != nil {
-		return err
-	}
-	return table.Flush()
+	return status.WriteColumns(w, rows)
 }
 
 // Run carries out the plan. An object that has changed since it was listed is left alone.

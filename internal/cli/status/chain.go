@@ -82,9 +82,9 @@ func (all Objects) dependencies(obj *objects.Object) (ids []objects.ID) {
 	return ids
 }
 
-// record returns a Secret, or nil if it is missing or the user may not read it. Such a user can still see the cause of
-// a problem in the Certificate's status.
-func (n *Namespace) record(ctx context.Context, name string) (*corev1.Secret, error) {
+// SecretIfReadable returns a Secret, or nil if it is missing or the user may not read it. Such a user can still write objects, and
+// see the cause of a problem in their status.
+func (n *Namespace) SecretIfReadable(ctx context.Context, name string) (*corev1.Secret, error) {
 	secret, err := n.Client.CoreV1().Secrets(n.Name).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil
@@ -94,7 +94,7 @@ func (n *Namespace) record(ctx context.Context, name string) (*corev1.Secret, er
 
 // order describes a Certificate's pending ACME order and its challenges. It returns nil if there is no order.
 func (n *Namespace) order(ctx context.Context, certificate string) (*Entry, error) {
-	secret, err := n.record(ctx, storage.OwnCertificate(certificate).SecretName())
+	secret, err := n.SecretIfReadable(ctx, storage.OwnCertificate(certificate).SecretName())
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (n *Namespace) order(ctx context.Context, certificate string) (*Entry, erro
 
 	e := step("Order", secret.Name, len(order.Chain) > 0, order.Backoff, cmp.Or(order.URL, "it has not been placed yet"))
 	for _, name := range order.Challenges {
-		secret, err := n.record(ctx, name)
+		secret, err := n.SecretIfReadable(ctx, name)
 		if err != nil {
 			return nil, err
 		}

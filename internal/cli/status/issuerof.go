@@ -29,7 +29,7 @@ func (n *Namespace) IssuerOf(ctx context.Context, cert *x509.Certificate) (strin
 		if name == "" {
 			continue
 		}
-		secret, err := n.record(ctx, name)
+		secret, err := n.SecretIfReadable(ctx, name)
 		if err != nil {
 			return "", err
 		}

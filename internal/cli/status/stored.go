@@ -115,5 +115,5 @@ func WriteStoredTable(w io.Writer, entries []Entry, now time.Time) error {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.Kind, e.Name, e.Stored.Key, until(e.NotAfter, now), e.Reason,
 			writer, cmp.Or(diag.Plain(e.Stored.Subject), "-")))
 	}
-	return writeColumns(w, rows)
+	return WriteColumns(w, rows)
 }

@@ -20,7 +20,7 @@ func WriteTable(w io.Writer, entries []Entry, now time.Time) error {
 	for _, e := range entries {
 		rows = append(rows, e.cells(now)+"\n")
 	}
-	return writeColumns(w, rows)
+	return WriteColumns(w, rows)
 }
 
 // WriteWideTable is WriteTable with more columns.
@@ -29,7 +29,7 @@ func WriteWideTable(w io.Writer, entries []Entry, now time.Time) error {
 	for _, e := range entries {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\n", e.cells(now), cmp.Or(e.Target, "-"), e.firstNames(), diag.Plain(e.Message)))
 	}
-	return writeColumns(w, rows)
+	return WriteColumns(w, rows)
 }
 
 const tableHeader = "KIND\tNAME\tREADY\tEXPIRES IN\tRENEWS IN\tISSUER\tREASON"
@@ -54,8 +54,8 @@ func (e Entry) firstNames() string {
 	return diag.Plain(fmt.Sprintf("%s + %d more", strings.Join(all[:shown], ","), len(all)-shown))
 }
 
-// writeColumns aligns rows whose cells are separated by tabs.
-func writeColumns(w io.Writer, rows []string) error {
+// WriteColumns aligns rows whose cells are separated by tabs.
+func WriteColumns(w io.Writer, rows []string) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	if _, err := io.WriteString(table, strings.Join(rows, "")); err != nil {
 		return err

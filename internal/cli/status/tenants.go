@@ -12,6 +12,7 @@ import (
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/clusterdomain"
 	"github.com/certlet/certlet/internal/issuer/policy"
+	"github.com/certlet/certlet/internal/issuer/vault"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/storage"
 	"github.com/certlet/certlet/internal/trust"
@@ -65,9 +66,8 @@ func (n *Namespace) TenantsOf(ctx context.Context, book *trust.Book, issuer *obj
 // currentRoot returns the pki.ID of the root under which an Issuer signs, or "" if it has none.
 func (n *Namespace) currentRoot(ctx context.Context, book *trust.Book, issuer *objects.Object) (string, error) {
 	if issuer.Issuer.Vault != nil {
-		secret, err := n.record(ctx, storage.StateName(issuer.ID.Name))
-		state := storage.ReadState[struct{ Roots []pki.DER }](secret)
-		return cmp.Or(pki.IDs(pki.FromDER(state.Roots))...), err
+		secret, err := n.SecretIfReadable(ctx, storage.StateName(issuer.ID.Name))
+		return cmp.Or(pki.IDs(vault.StoredRoots(secret))...), err
 	}
 	present, found := book.Tenures(ctx, issuer.ID.Name).Present()
 	if !found || issuer.Issuer.CA == nil {
@@ -179,6 +179,6 @@ func describeTenants(tenants []Tenant) string {
 		rows = append(rows, "  "+tenant.Namespace+"\t"+tenant.Cells()+"\n")
 	}
 	var table strings.Builder
-	_ = writeColumns(&table, rows) // A Builder takes every write.
+	_ = WriteColumns(&table, rows) // A Builder takes every write.
 	return table.String()
 }

@@ -89,14 +89,15 @@ func (f *Followers) reaches(ctx context.Context, book *trust.Book, name string) 
 }
 
 // Count returns how many namespaces there are.
-func (f *Followers) Count() int { return len(f.collect(always, always)) }
+func (f *Followers) Count() int { return len(f.collect(everyTenant, everyTenant)) }
 
-func always(poll) string { return "is a tenant" }
+// everyTenant and noTenant are tests for collect, which gathers the tenants for which a test returns a description.
+func everyTenant(poll) string { return "is a tenant" }
 
-func never(poll) string { return "" }
+func noTenant(poll) string { return "" }
 
 // Callers returns the tenants that verify the signer with the Issuer's roots, and lack the current one.
-func (f *Followers) Callers() Laggards { return f.collect(never, f.lacksServerRoot) }
+func (f *Followers) Callers() Laggards { return f.collect(noTenant, f.lacksServerRoot) }
 
 // WithoutRoot returns the tenants that lack the current root.
 func (f *Followers) WithoutRoot() Laggards { return f.collect(f.lacksRoot, f.lacksServerRoot) }
@@ -122,7 +123,7 @@ func (f *Followers) Behind() Laggards {
 }
 
 // Silent returns the tenants that do not say whether their certificates have moved.
-func (f *Followers) Silent() Laggards { return f.collect(isSilent, never) }
+func (f *Followers) Silent() Laggards { return f.collect(isSilent, noTenant) }
 
 // CutOff returns the tenants that would be harmed if the previous roots were dropped now, or of which that is not known.
 func (f *Followers) CutOff() Laggards {

@@ -167,3 +167,8 @@ func (t *Type) checkEngine(ctx context.Context, vault *client.Client, config *sp
 	t.checked.Add(engine{vault, config.Mount()}, nil)
 	return nil
 }
+
+// StoredRoots returns the roots in the Secret with a vault Issuer's state. The Secret may be nil.
+func StoredRoots(secret *corev1.Secret) []*x509.Certificate {
+	return pki.FromDER(storage.ReadState[state](secret).Roots)
+}
