@@ -282,12 +282,21 @@ func (p *Policies) removeConsents(ctx context.Context, issuer string, consents [
 	return nil
 }
 
-// Guarded reports whether a policy binds the named Issuer, or did when its spec was last accepted.
-func (p *Policies) Guarded(ctx context.Context, name string) (bool, error) {
+// Restricted reports whether a policy limits what the named Issuer signs for this namespace, or did when the Issuer's spec was last
+// accepted. A policy that cannot be read counts. A policy with an unrestricted rule does not, since it limits only tenants.
+func (p *Policies) Restricted(ctx context.Context, name string) (bool, error) {
 	bound, _ := p.boundTo(ctx, name)
 	credentials := slices.Concat(bound.Credentials, bound.Inherited)
 	if obj, _ := Lookup(ctx, p.env.Objects, name); obj != nil {
 		credentials = append(credentials, p.credentialsOf(obj.Issuer)...)
 	}
-	return p.anyInForce(ctx, credentials)
+	for _, g := range p.guards(ctx, credentials) {
+		if g.policy != nil && !g.policy.Restricts() {
+			continue
+		}
+		if inForce, err := g.inForce(); inForce || err != nil {
+			return inForce, err
+		}
+	}
+	return false, nil
 }

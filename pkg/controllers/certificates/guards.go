@@ -51,29 +51,29 @@ func (c *controller) checkGuards(ctx context.Context, obj *objects.Object, s sta
 	if s.isAdopted() {
 		return nil
 	}
-	if err := c.checkStaysGuarded(ctx, obj, s); err != nil {
+	if err := c.checkStaysRestricted(ctx, obj, s); err != nil {
 		return err
 	}
 	return c.checkRefill(ctx, obj, s)
 }
 
-// checkStaysGuarded refuses to move a Secret from an Issuer with a policy to an Issuer without a policy.
-func (c *controller) checkStaysGuarded(ctx context.Context, obj *objects.Object, s state) error {
+// checkStaysRestricted refuses to move a Secret from an Issuer whose policy restricts this namespace to an Issuer with no such policy.
+func (c *controller) checkStaysRestricted(ctx context.Context, obj *objects.Object, s state) error {
 	// A missing Secret counts as belonging to the Issuer in issuerRef. Otherwise deleting it would allow an unguarded fallback.
 	before := cmp.Or(s.stored.Annotations[names.IssuerNameAnnotation], s.spec.IssuerRef.Name)
 	if before == s.issuerName {
 		return nil
 	}
-	wasGuarded, err := c.gate.Policies().Guarded(ctx, before)
-	if err != nil || !wasGuarded {
+	wasRestricted, err := c.gate.Policies().Restricted(ctx, before)
+	if err != nil || !wasRestricted {
 		return err
 	}
-	staysGuarded, err := c.gate.Policies().Guarded(ctx, s.issuerName)
-	if err != nil || staysGuarded {
+	staysRestricted, err := c.gate.Policies().Restricted(ctx, s.issuerName)
+	if err != nil || staysRestricted {
 		return err
 	}
-	return controllers.Problemf(policy.Denied, "Secret %s belongs to Issuer %s, which has a policy, and Issuer %s has none; "+
-		"give that a policy, choose another secretName, or allow the move: %s",
+	return controllers.Problemf(policy.Denied, "Secret %s belongs to Issuer %s, which has a policy, and Issuer %s has none that restricts "+
+		"this namespace; give that such a policy, choose another secretName, or allow the move: %s",
 		s.spec.SecretName, before, s.issuerName, s.adoptCommand(obj.Namespace))
 }
 

@@ -62,3 +62,35 @@ func TestASecretLeavesAnIssuerWithAPolicyOnlyIfItIsAdopted(t *testing.T) {
 		s.ExpectReissued(guarded)
 	})
 }
+
+func TestAnUnrestrictedPolicyCountsAsNoneWhenASecretMoves(t *testing.T) {
+	const strict, open, unreadable = "[{dnsNames: [web.example]}]", "[{unrestricted: true}]", "[{dnsNames: 5"
+	for name, c := range map[string]struct {
+		from, to string
+		moves    bool
+	}{
+		"from a strict policy to an unrestricted one":      {strict, open, false},
+		"from an unreadable policy to an unrestricted one": {unreadable, open, false},
+		"from an unrestricted policy to none":              {open, "none", true},
+		"from an unrestricted policy to a strict one":      {open, strict, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			controllertest.RunStory(t, func(s *controllertest.Story) {
+				s.Issue("web")
+				s.AnnotateSecret("certlet-ca", names.PolicyAnnotation, c.from)
+				s.PutForeign("other", s.ForeignRoot("other", 365*24*time.Hour))
+				s.AnnotateSecret("other", names.PolicyAnnotation, c.to)
+				s.PutObject(objects.Issuer, "other", "ca: {secretName: other}")
+				before := s.KeyPair("web")
+
+				s.PutObject(objects.Certificate, "web", controllertest.LeafSpec("web", "issuerRef: {name: other}"))
+				if c.moves {
+					s.ExpectReissued(before)
+					return
+				}
+				s.ExpectCondition(objects.Certificate, "web", "PolicyDenied", "has none that restricts this namespace")
+				s.ExpectKept(before)
+			})
+		})
+	}
+}

@@ -158,15 +158,16 @@ func (m *Model) checkPodID(h *handout) {
 	m.check(PodIDForged, !forged, "%s has the identity %s, from the pods' own CA", h, h.cert().URIs[0])
 }
 
-// checkStaysGuarded sees that a Secret has not moved from an Issuer with a policy to one that never had any.
+// checkStaysGuarded sees that a Secret has not moved from an Issuer whose policy restricts its namespace to one that never had such
+// a policy.
 func (m *Model) checkStaysGuarded(h, previous *handout) {
 	from := record(m.secrets, previous.signer.home).guard
-	if previous.issuer == h.issuer || previous.rerouted || from.inForce() == nil || !from.recorded ||
+	if previous.issuer == h.issuer || previous.rerouted || from.inForce() == nil || from.inForce().Unrestricted || !from.recorded ||
 		previous.signer.home.namespace != h.in.namespace || !previous.noted.known() || m.wasLetOutOfPolicy(previous.issuer) {
 		return
 	}
-	guarded := m.everGuarded(m.routeFrom(h.issuer)) ||
-		slices.ContainsFunc(m.authoritiesOn(h.path[1:]), func(a *authority) bool { return len(record(m.secrets, a.home).policies) > 0 })
+	guarded := m.everRestricted(m.routeFrom(h.issuer), h.in.namespace) ||
+		slices.ContainsFunc(m.authoritiesOn(h.path[1:]), func(a *authority) bool { return m.hasRestricted(a.home, h.in.namespace) })
 	m.check(SecretLeftPolicy, guarded || record(m.secrets, h.in).adopted, "Secret %s moved from Issuer %s, which has a policy, to %s",
 		h.in, previous.issuer.name, h.issuer.name)
 }
@@ -181,5 +182,16 @@ func (m *Model) wasLetOutOfPolicy(issuer place) bool {
 func (m *Model) everGuarded(r route) bool {
 	return slices.ContainsFunc(r, func(h hop) bool {
 		return h.credential().name != "" && len(record(m.secrets, h.credential()).policies) > 0
+	})
+}
+
+// everRestricted is everGuarded, but leaves out the policies that give the asking namespace all that it would get with no policy.
+func (m *Model) everRestricted(r route, asker string) bool {
+	return slices.ContainsFunc(r, func(h hop) bool { return h.credential().name != "" && m.hasRestricted(h.credential(), asker) })
+}
+
+func (m *Model) hasRestricted(credential place, asker string) bool {
+	return slices.ContainsFunc(record(m.secrets, credential).policies, func(policy history.Policy) bool {
+		return !policy.Unrestricted || credential.namespace != asker
 	})
 }

@@ -142,7 +142,7 @@ func (m *Model) fallbackCanIssue(ns *view.Namespace, certificate *view.Certifica
 	}
 	first := m.routeFrom(place{ns.Name, spec.Issuer()})
 	_, can := m.canIssue(place{ns.Name, spec.FallbackIssuerRef.Name}, spec)
-	return can && !m.everGuarded(first) && m.secretIsFree(ns, certificate)
+	return can && !m.everRestricted(first, ns.Name) && m.secretIsFree(ns, certificate)
 }
 
 // secretIsFree reports whether the Secret is new, or is the Certificate's own and stays with the same CAs.
