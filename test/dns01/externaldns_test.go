@@ -137,7 +137,9 @@ func TestExternalDNSWithTheAnswersOfOtherProviders(t *testing.T) {
 		cleanUp      bool
 		write, fails string
 	}{
-		"a new record is adjusted": {write: created, fails: unchanged},
+		"a new record is adjusted":            {write: created, fails: unchanged},
+		"a value that is not listed may stay": {write: created, fails: "delete that by hand"},
+		"what is not listed is not deleted":   {cleanUp: true},
 		"settings and quotes stay": {answers: listing(txt(`"\"a b\""`, settings)), fails: unchanged,
 			write: update(txt(`"\"a b\""`, settings), txt(`"\"a b\"",`+ours, settings))},
 		"an endpoint for each value": {answers: listing(txt(`"a"`, ""), txt(ours, "")), cleanUp: true, fails: unchanged,

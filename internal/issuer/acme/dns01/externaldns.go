@@ -88,11 +88,16 @@ func (p externalDNS) ensure(ctx context.Context, record Record, present bool) er
 
 	// Providers skip what they cannot write, and report success all the same.
 	listed, err = p.client.endpointsAt(ctx, name)
-	if err == nil && holdsValue(listed, record) != present {
-		return errors.New("it accepted the change, but its list of records does not show it; " +
-			"see its log, and check that it manages this zone, can list it, and is not in a dry run")
+	if err != nil || holdsValue(listed, record) == present {
+		return err
 	}
-	return err
+	const notShown = "it accepted the change, but its list of records does not show it; " +
+		"see its log, and check that it manages this zone, can list it, and is not in a dry run"
+	if !present {
+		return errors.New(notShown)
+	}
+	// CleanUp sends no blind deletion, since a provider may take that for all the values of the name, and others' would go too.
+	return errors.New(notShown + ". If it wrote the TXT value, delete that by hand, since certlet deletes only what is listed")
 }
 
 // plan returns the change that adds the record's value to what is listed at its name, or removes it.
