@@ -94,9 +94,14 @@ func (w waiter) revokeSerial(ctx context.Context, request *storage.RevocationReq
 	if request.Issuer, err = w.revoker(ctx, request.Issuer); err != nil {
 		return err
 	}
-	stored, err := w.StoredWithSerial(ctx, request.Issuer, request.Serial)
+	stored, signedBy, err := w.StoredWithSerial(ctx, request.Issuer, request.Serial)
 	if err != nil {
 		return err
+	}
+	// No Issuer can revoke a self-signed certificate, and revokeCopy says what to do instead.
+	if stored != nil && signedBy != request.Issuer && !pki.SelfSigned(stored) {
+		return fmt.Errorf("nothing was revoked, since serial %s is that of %s, which came from Issuer %s, and not from Issuer %s; "+
+			"to revoke that certificate, give --issuer=%[3]s", pki.Serial(stored), pki.Describe(stored), signedBy, request.Issuer)
 	}
 	if stored != nil {
 		request.Serial = nil
@@ -190,7 +195,23 @@ func (w waiter) revoke(ctx context.Context, request *storage.RevocationRequest, 
 	if request.Issuer, err = w.revoker(ctx, request.Issuer); err != nil {
 		return err
 	}
+	if err := w.checkNotCrossCertificate(ctx, request.Issuer, cert); err != nil {
+		return err
+	}
 	return w.submit(ctx, request, out)
+}
+
+// checkNotCrossCertificate refuses a certificate for one of the Issuer's own roots, since the request would bar that root's key.
+func (w waiter) checkNotCrossCertificate(ctx context.Context, issuer string, cert *x509.Certificate) error {
+	if !cert.IsCA {
+		return nil
+	}
+	book, err := w.Book(ctx)
+	if err != nil || !book.Tenures(ctx, issuer).HasRoot(cert) {
+		return err
+	}
+	return fmt.Errorf("nothing was revoked, since this is a cross-certificate for a root of Issuer %s; "+
+		"to withdraw the root, run: certlet rotate-ca --compromised %[1]s", issuer)
 }
 
 // submit leaves the request for the daemon, and waits until the daemon has carried it out.

@@ -3,6 +3,7 @@ package issuer
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"math/big"
 	"time"
 
@@ -69,6 +70,10 @@ func (r *Registry) RevokeSerial(ctx context.Context, name string, serial *big.In
 			if err != nil {
 				return err
 			}
+			if cert.IsCA {
+				// Vault also finds its own CAs by their serial numbers.
+				return RefuseOwnCA(name, cert)
+			}
 			return r.Revoke(ctx, name, Revocation{Certificate: cert, Reason: reason, Authority: daemon.AsLeader})
 		}
 		if obj.Issuer.CA == nil {
@@ -88,6 +93,13 @@ func (r *Registry) RevokeSerial(ctx context.Context, name string, serial *big.In
 		}
 	}
 	return cmp.Or(unusable, NotReconciled(name))
+}
+
+// RefuseOwnCA is the Problem for a request that an Issuer revoke one of its own CAs, or a certificate in their chains.
+func RefuseOwnCA(name string, ca *x509.Certificate) error {
+	return controllers.Problemf(CannotRevoke, "serial %s is that of %s, a CA of Issuer %s, so nothing was revoked. To withdraw a root, "+
+		"run certlet rotate-ca --compromised on the root's Issuer. To revoke an intermediate, give it with --file, and name its parent "+
+		"with --issuer", pki.Serial(ca), pki.Describe(ca), name)
 }
 
 // keyValidUntil returns how long some certificate for the key of a revoked one could be valid.

@@ -37,6 +37,8 @@ type Book struct {
 	clock   clock.PassiveClock
 	// states parses the state of Issuers, for what their signers have said.
 	states *storage.Parser[issuerState]
+	// offlineStates stands in for states in an offline Book. It has what Read has seen, by the name of the Secret.
+	offlineStates map[string]issuerState
 	// copiesOf returns the copies of the named record that have yet to be merged.
 	copiesOf func(ctx context.Context, name string) []*corev1.Secret
 	// recordingLeaves has the syncs that sign with one CA take turns, so that only the first writes its record.
@@ -57,9 +59,12 @@ func NewBook(secrets *storage.Secrets, clock clock.PassiveClock) *Book {
 	return b
 }
 
-// NewOfflineBook returns an empty Book for a subcommand, which fills it with Read. Such a Book cannot write,
-// and knows no Issuer's state.
-func NewOfflineBook(clock clock.PassiveClock) *Book { return newBook(nil, clock) }
+// NewOfflineBook returns an empty Book for a subcommand, which fills it with Read. Such a Book cannot write.
+func NewOfflineBook(clock clock.PassiveClock) *Book {
+	b := newBook(nil, clock)
+	b.offlineStates = map[string]issuerState{}
+	return b
+}
 
 func newBook(secrets *storage.Secrets, clock clock.PassiveClock) *Book {
 	return &Book{

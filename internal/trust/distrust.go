@@ -35,9 +35,16 @@ func readIssuerState(secret *corev1.Secret) (issuerState, error) {
 	return storage.ReadState[issuerState](secret), nil
 }
 
+func (b *Book) stateOf(ctx context.Context, issuer string) (issuerState, error) {
+	if b.states == nil {
+		return b.offlineStates[storage.StateName(issuer)], nil
+	}
+	return b.states.Get(ctx, storage.StateName(issuer))
+}
+
 // PublishedCA returns the pki.ID of the CA that the named Issuer's state shows, or "".
 func (b *Book) PublishedCA(ctx context.Context, issuer string) (string, error) {
-	state, err := b.states.Get(ctx, storage.StateName(issuer))
+	state, err := b.stateOf(ctx, issuer)
 	return state.Trust.CA, err
 }
 
@@ -51,16 +58,13 @@ type Distrust struct {
 // Distrust returns what the records say, together with what the named Issuers and those above them have heard.
 func (b *Book) Distrust(ctx context.Context, issuers ...string) Distrust {
 	d := Distrust{book: b, compromised: b.CAs.find(ctx, topicCompromised)}
-	if b.states == nil {
-		return d
-	}
 	issuers = slices.Clone(issuers)
 	for i := 0; i < len(issuers); i++ {
 		if issuers[i] == "" || slices.Contains(issuers[:i], issuers[i]) {
 			continue
 		}
 		// A state that cannot be read keeps its Issuer from being ready, and is reported there.
-		state, _ := b.states.Get(ctx, storage.StateName(issuers[i]))
+		state, _ := b.stateOf(ctx, issuers[i])
 		d.heard = append(d.heard, state.Heard)
 		issuers = append(issuers, state.Trust.Parents...)
 	}
@@ -131,6 +135,6 @@ func isIn(sorted []string, value string) bool {
 
 // HasHeard reports whether the named Issuer's signer has withdrawn any root or certificate.
 func (b *Book) HasHeard(ctx context.Context, issuer string) bool {
-	state, _ := b.states.Get(ctx, storage.StateName(issuer))
+	state, _ := b.stateOf(ctx, issuer)
 	return len(state.Heard.Compromised)+len(state.Heard.Revoked) > 0
 }

@@ -46,6 +46,9 @@ func (b *Book) Read(secret *corev1.Secret) (about []string) {
 		return b.readRestoredGuard(name, secret)
 	case shelf != nil && shelf.read(name, secret):
 		return []string{name}
+	case b.states == nil && records.IssuerState.Matches(secret.Name):
+		b.offlineStates[secret.Name] = storage.ReadState[issuerState](secret)
+		return nil
 	case name == records.Ledger:
 		return b.readLedger(secret)
 	case records.CRL.Matches(name):

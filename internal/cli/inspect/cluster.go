@@ -12,6 +12,7 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/api/records"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/cli/status"
 	"github.com/certlet/certlet/internal/pki"
@@ -88,11 +89,14 @@ func passwordsOf(ctx context.Context, n *status.Namespace, owner *objects.Object
 	return []string{string(data[store.PasswordSecretRef.Key])}
 }
 
-// LearnFrom adds the roots that certlet has published in a namespace, and its records of what is revoked.
+// LearnFrom adds the roots that certlet has published in a namespace, and what its records and signers say is revoked.
 func (j *Judge) LearnFrom(ctx context.Context, n *status.Namespace) error {
 	book := trust.NewOfflineBook(clock.RealClock{})
 	err := n.EachSecret(ctx, names.ManagedLabel, func(secret *corev1.Secret) {
 		book.Read(secret)
+		if issuer := records.IssuerState.Trim(secret.Name); records.IssuerState.Matches(secret.Name) && book.HasHeard(ctx, issuer) {
+			j.told = append(j.told, issuer)
+		}
 		// A Secret with no ca.crt has no roots to add.
 		roots, _ := pki.ParseCertificates(secret.Data[names.CAKey])
 		j.published = pki.Canonical(append(j.published, roots...))

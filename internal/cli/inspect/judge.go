@@ -25,6 +25,8 @@ type Judge struct {
 	namespace string
 	published []*x509.Certificate
 	book      *trust.Book
+	// told are the remote Issuers whose signers have withdrawn something.
+	told []string
 }
 
 // finding is the answer to one question.
@@ -126,13 +128,8 @@ func (j *Judge) noRoot(s Subject, top *x509.Certificate) finding {
 
 // revoked asks the namespace's records and the CRLs about each link of a chain.
 func (j *Judge) revoked(ctx context.Context, s Subject, path []*x509.Certificate) finding {
-	cert := path[0]
-	if j.book != nil {
-		// Only revocation is asked about here, so the time is one at which nothing in the chain has expired.
-		verdict := j.book.Distrust(ctx).Judge(ctx, cert, path[1:], trust.Anchors{Public: true}, time.Time{})
-		if verdict.KeyIsLost() || (verdict.Flaw == trust.Untrusted && !allowsNoUsage(path)) {
-			return bad("yes, by the records of namespace %s: %s", j.namespace, verdict.Why)
-		}
+	if found := j.revokedInNamespace(ctx, path); found.bad {
+		return found
 	}
 
 	lists := slices.Clone(j.Lists)
@@ -147,34 +144,84 @@ func (j *Judge) revoked(ctx context.Context, s Subject, path []*x509.Certificate
 	return j.notRevoked(ctx, path, lists)
 }
 
-// notRevoked says no only on the word of something that would know.
-func (j *Judge) notRevoked(ctx context.Context, path []*x509.Certificate, lists []*x509.RevocationList) finding {
-	if len(path) == 1 && !isRoot(path[0]) {
-		return good("not known, since the certificate of its CA is not at hand")
+// revokedInNamespace returns a bad finding if the namespace's records, or its signers, have withdrawn a link of a chain.
+func (j *Judge) revokedInNamespace(ctx context.Context, path []*x509.Certificate) finding {
+	if j.book == nil {
+		return finding{}
 	}
-	signer := path[min(1, len(path)-1)]
-	own := signedBy(lists, signer)
-	isCurrent := func(list *x509.RevocationList) bool { return !j.Now.After(list.NextUpdate) }
+	if why := whyWithdrawn(ctx, j.book.Distrust(ctx), path); why != "" {
+		return bad("yes, by the records of namespace %s: %s", j.namespace, why)
+	}
+	// Whoever writes ConfigMaps can name any server, so a signer has no say about a chain that is all this namespace's.
+	if !slices.ContainsFunc(path[min(1, len(path)-1):], func(ca *x509.Certificate) bool { return !j.signsHere(ctx, ca) }) {
+		return finding{}
+	}
+	for _, issuer := range j.told {
+		if why := whyWithdrawn(ctx, j.book.Distrust(ctx, issuer), path); why != "" {
+			return bad("yes, by what its signer has told Issuer %s: %s", issuer, why)
+		}
+	}
+	return finding{}
+}
 
-	switch {
-	case j.book != nil && j.signsHere(ctx, signer):
-		return good("no, by the records of namespace %s", j.namespace)
-	case len(path) == 1:
-		return good("no CA can revoke a root")
-	case slices.ContainsFunc(own, isCurrent):
-		return good("no, by its CA's CRL")
-	case len(own) > 0:
-		return good("not known, since its CA's CRL lapsed at %s", dates.Format(own[0].NextUpdate))
-	case j.book != nil:
-		return good("not known, since its CA is not one of namespace %s; give the CA's CRL as --crl-file", j.namespace)
+// whyWithdrawn returns "" unless a link of a chain is revoked or compromised.
+func whyWithdrawn(ctx context.Context, distrust trust.Distrust, path []*x509.Certificate) string {
+	// Only revocation is asked about here, so the time is one at which nothing in the chain has expired.
+	verdict := distrust.Judge(ctx, path[0], path[1:], trust.Anchors{Public: true}, time.Time{})
+	if verdict.KeyIsLost() || (verdict.Flaw == trust.Untrusted && !allowsNoUsage(path)) {
+		return verdict.Why
 	}
-	return good("not known; give its CA's CRL as --crl-file, or the CA's --namespace")
+	return ""
+}
+
+// notRevoked says no only if, for every link of the chain, it has the word of something that would know.
+func (j *Judge) notRevoked(ctx context.Context, path []*x509.Certificate, lists []*x509.RevocationList) finding {
+	top := path[len(path)-1]
+	switch {
+	case len(path) == 1 && !isRoot(top):
+		return good("not known, since the certificate of its CA is not at hand")
+	case len(path) == 1 && !j.signsHere(ctx, top):
+		return good("no CA can revoke a root")
+	}
+
+	for i, ca := range path[1:] {
+		doubt := j.doubtAbout(ctx, ca, lists)
+		switch {
+		case doubt != "" && i == 0:
+			return good("not known%s", doubt)
+		case doubt != "":
+			return good("not known for the intermediate %s%s", pki.Describe(path[i]), doubt)
+		}
+	}
+	switch {
+	case !isRoot(top):
+		return good("not known for the intermediate %s, since the certificate of its CA is not at hand", pki.Describe(top))
+	case j.signsHere(ctx, path[min(1, len(path)-1)]):
+		return good("no, by the records of namespace %s", j.namespace)
+	}
+	return good("no, by its CA's CRL")
+}
+
+// doubtAbout returns "" if all that a CA has revoked is known. Otherwise it returns the rest of a sentence that begins "not known".
+// A signer's silence is no proof, since the signer may be out of reach, or of a release that reports no revocations.
+func (j *Judge) doubtAbout(ctx context.Context, ca *x509.Certificate, lists []*x509.RevocationList) string {
+	own := signedBy(lists, ca)
+	isCurrent := func(list *x509.RevocationList) bool { return !j.Now.After(list.NextUpdate) }
+	switch {
+	case j.signsHere(ctx, ca) || slices.ContainsFunc(own, isCurrent):
+		return ""
+	case len(own) > 0:
+		return ", since its CA's CRL lapsed at " + dates.Format(own[0].NextUpdate)
+	case j.book != nil:
+		return fmt.Sprintf(", since its CA is not one of namespace %s; give the CA's CRL as --crl-file", j.namespace)
+	}
+	return "; give its CA's CRL as --crl-file, or the CA's --namespace"
 }
 
 // signsHere reports whether certlet has held the key of a CA in the namespace. Vault's CAs have records too, but Vault can
 // revoke without certlet.
 func (j *Judge) signsHere(ctx context.Context, ca *x509.Certificate) bool {
-	return len(j.book.CA(ctx, pki.ID(ca)).Secrets) > 0
+	return j.book != nil && len(j.book.CA(ctx, pki.ID(ca)).Secrets) > 0
 }
 
 func signedBy(lists []*x509.RevocationList, ca *x509.Certificate) []*x509.RevocationList {

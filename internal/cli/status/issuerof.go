@@ -108,15 +108,17 @@ func hasSignerOf(secret *corev1.Secret, cert *x509.Certificate) bool {
 	return slices.ContainsFunc(signers, func(ca *x509.Certificate) bool { return pki.SignedBy(cert, ca) })
 }
 
-// StoredWithSerial returns the certificate with a serial number that certlet has stored from the named Issuer, or nil.
-func (n *Namespace) StoredWithSerial(ctx context.Context, issuer string, serial *big.Int) (found *x509.Certificate, _ error) {
+// StoredWithSerial returns the certificate with a serial number that certlet has stored, or nil, and the Issuer that signed it.
+// If several certificates have the number, it prefers the one from the named Issuer.
+func (n *Namespace) StoredWithSerial(ctx context.Context, named string, serial *big.Int) (found *x509.Certificate, issuer string, _ error) {
 	err := n.EachSecret(ctx, names.ManagedLabel, func(secret *corev1.Secret) {
-		if secret.Annotations[names.IssuerNameAnnotation] != issuer {
+		from := secret.Annotations[names.IssuerNameAnnotation]
+		if from == "" || issuer == named {
 			return
 		}
 		if chain, err := pki.ParseCertificates(secret.Data[corev1.TLSCertKey]); err == nil && chain[0].SerialNumber.Cmp(serial) == 0 {
-			found = chain[0]
+			found, issuer = chain[0], from
 		}
 	})
-	return found, err
+	return found, issuer, err
 }

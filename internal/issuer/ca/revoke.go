@@ -62,6 +62,9 @@ func (t *Type) RevokeIfSigned(ctx context.Context, name string, revocation issue
 // RevokeSerial implements issuer.KeyHolder. A CA that cannot take the serial number keeps no other from taking it.
 func (t *Type) RevokeSerial(ctx context.Context, name string, serial *big.Int, reason pki.RevocationReason) (hasCAs bool, failed error) {
 	signers, notReady := t.signers(ctx, name, daemon.AsLeader)
+	if err := t.checkNotOwn(ctx, name, signers, serial); err != nil {
+		return true, err
+	}
 	for _, s := range signers {
 		var err error
 		switch {
@@ -76,6 +79,26 @@ func (t *Type) RevokeSerial(ctx context.Context, name string, serial *big.Int, r
 		failed = cmp.Or(failed, err)
 	}
 	return len(signers) > 0, cmp.Or(failed, notReady)
+}
+
+// checkNotOwn refuses the serial number of one of an Issuer's CAs, or of a certificate in their chains. On the Issuer's own CRL,
+// such a number could cut off every leaf, and a revocation cannot be undone.
+func (t *Type) checkNotOwn(ctx context.Context, name string, signers []signer, serial *big.Int) error {
+	var own []*x509.Certificate
+	for _, s := range signers {
+		if s.ca != nil {
+			own = slices.Concat(own, []*x509.Certificate{s.ca.Cert}, s.ca.Chain, s.ca.Roots)
+		}
+	}
+	for _, tenure := range t.book.Tenures(ctx, name) {
+		own = append(own, tenure.CA.Certificate.Certificate, tenure.Root.Certificate)
+	}
+
+	i := slices.IndexFunc(own, func(cert *x509.Certificate) bool { return cert != nil && cert.SerialNumber.Cmp(serial) == 0 })
+	if i < 0 {
+		return nil
+	}
+	return issuer.RefuseOwnCA(name, own[i])
 }
 
 func (t *Type) revokeSerialAt(ctx context.Context, by signer, serial *big.Int, reason pki.RevocationReason) error {
