@@ -16,6 +16,8 @@ import (
 // Followers are the listed tenants that were seen in the last two days, and that depend on one Issuer's roots.
 type Followers struct {
 	issuer string
+	// sharers are the Issuer, and the others that sign with its CA.
+	sharers []string
 	// ca and root are the pki.IDs of the Issuer's current CA and root. previous are the earlier roots that no admin has dropped.
 	ca, root string
 	previous []string
@@ -59,6 +61,7 @@ func (n *Namespace) FollowersOf(ctx context.Context, issuer *objects.Object) (*F
 		}
 	}
 
+	f.sharers = f.sharersOf(ctx, book, issuer.Issuer.CASecret())
 	signsForListener := f.reaches(ctx, book, records.BuiltinCA)
 	for _, p := range n.polls(ctx, book) {
 		if !p.isListed || !p.IsRecent(n.Now()) {
@@ -74,18 +77,30 @@ func (n *Namespace) FollowersOf(ctx context.Context, issuer *objects.Object) (*F
 	return f, nil
 }
 
-// reaches reports whether the named Issuer's roots change with those of f's Issuer.
+// sharersOf returns f's Issuer, and those that have the same CA. An Issuer on the same Secret counts even before it has seen a new CA.
+func (f *Followers) sharersOf(ctx context.Context, book *trust.Book, secret string) []string {
+	sharers := []string{f.issuer}
+	for _, bound := range book.Bindings.All() {
+		name, isIssuer := strings.CutPrefix(bound.Subject, "Issuer/")
+		if !isIssuer {
+			continue
+		}
+		present, found := book.Tenures(ctx, name).Present()
+		if found && (present.CA.ID == f.ca || slices.Contains(bound.Credentials, "Secret/"+secret)) {
+			sharers = append(sharers, name)
+		}
+	}
+	return sharers
+}
+
+// reaches reports whether the named Issuer's CA or roots change with those of f's Issuer.
 func (f *Followers) reaches(ctx context.Context, book *trust.Book, name string) bool {
-	if name == f.issuer {
+	if slices.Contains(f.sharers, name) {
 		return true
 	}
 	other, found := book.Tenures(ctx, name).Present()
-	if !found || f.ca != f.root {
-		return false
-	}
-	hasSameKey := other.CA.ID == f.ca
-	isBelow := other.Parent != "" && book.Tenures(ctx, f.issuer).HasRoot(other.Root.Certificate)
-	return hasSameKey || isBelow
+	isRoot := f.ca == f.root
+	return found && isRoot && other.Parent != "" && book.Tenures(ctx, f.issuer).HasRoot(other.Root.Certificate)
 }
 
 // Count returns how many namespaces there are.
@@ -110,7 +125,7 @@ func (f *Followers) Behind() Laggards {
 		}
 		behind := 0
 		for _, counted := range p.Certificates {
-			isFromEarlierCA := p.issuer == f.issuer && counted.CA != "" && counted.CA != f.ca
+			isFromEarlierCA := slices.Contains(f.sharers, p.issuer) && counted.CA != "" && counted.CA != f.ca
 			if counted.Root != f.root || isFromEarlierCA {
 				behind += counted.Count
 			}

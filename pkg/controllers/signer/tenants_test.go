@@ -188,6 +188,18 @@ func TestTheTenantsOfAnIntermediateFollowItsRoot(t *testing.T) {
 	}, withSigner)
 }
 
+func TestRotateCAWaitsForTheTenantsOfAnotherIssuerOnTheSameIntermediate(t *testing.T) {
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		p := platform{s}
+		p.Apply(rootIssuer("top") + inprocess.Object(objects.Issuer, "corp", "ca: {secretName: corp}") + inprocess.Object(objects.Certificate,
+			"corp", "{secretName: corp, isCA: true, commonName: corp, privateKey: {algorithm: ECDSA}, issuerRef: {name: top}}"))
+		p.PutObject(objects.Issuer, "twin", "ca: {secretName: corp}")
+		p.startShop()
+		p.AnnotateSecret("corp", names.PolicyAnnotation, `[{namespaces: [shop], dnsNames: [other.shop.test]}]`)
+		p.ExpectText(p.Exits(2, "rotate-ca", "twin"), "shop (last seen 2030-01-01) has certificates from an earlier CA: 1")
+	}, withSigner)
+}
+
 // startWithEarlierTenant returns a tenant that polls as the last release does, but only when the test says so.
 func startWithEarlierTenant(s *controllertest.Story) (_ platform, poll func()) {
 	p := platform{s}
