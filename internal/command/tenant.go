@@ -45,11 +45,16 @@ func newTenantCommand(c *connection) *cobra.Command {
 }
 
 // tenantChoice is the tenant and the Issuer that a command line names.
-type tenantChoice struct{ namespace, issuer string }
+type tenantChoice struct {
+	namespace, issuer string
+	alsoIssuers       []string
+}
 
 func (t *tenantChoice) addFlags(cmd *cobra.Command) {
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.Flags().StringVar(&t.issuer, "issuer", "", "The shared `ISSUER`, by its name or that of its CA's Secret. It is required.")
+	cmd.Flags().StringSliceVar(&t.alsoIssuers, "also-issuers", nil,
+		"The other Issuers that use the same credential. They share its policy, so the change applies to them too.")
 }
 
 func (t *tenantChoice) parse(cmd *cobra.Command, args []string) (err error) {
@@ -126,7 +131,8 @@ func (w waiter) addTenant(ctx context.Context, chosen tenantChoice, rule documen
 		return err
 	}
 
-	add := func() ([]string, error) { return tenant.Add(ctx, w.Namespace, issuer, chosen.namespace, rule) }
+	issuers := tenant.Issuers{Shared: issuer, Also: chosen.alsoIssuers}
+	add := func() ([]string, error) { return tenant.Add(ctx, w.Namespace, issuers, chosen.namespace, rule) }
 	if err := editPolicies(ctx, w.progress, add); err != nil {
 		return err
 	}
@@ -229,7 +235,8 @@ func newTenantRemoveCommand(c *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		remove := func() ([]string, error) { return tenant.Remove(ctx, w.Namespace, issuer, chosen.namespace) }
+		issuers := tenant.Issuers{Shared: issuer, Also: chosen.alsoIssuers}
+		remove := func() ([]string, error) { return tenant.Remove(ctx, w.Namespace, issuers, chosen.namespace) }
 		if err := editPolicies(ctx, cmd.OutOrStdout(), remove); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package create
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -52,8 +53,12 @@ func checkPolicy(text string) error {
 		return err
 	}
 	// The patterns are valid in every namespace or in none.
-	_, err := policy.Parse("the new Issuer", text, policy.Scope{Namespace: metav1.NamespaceDefault, ClusterDomain: clusterdomain.Default})
-	return err
+	scope := policy.Scope{Namespace: metav1.NamespaceDefault, ClusterDomain: clusterdomain.Default}
+	parsed, err := policy.Parse("the new Issuer", text, scope)
+	if parsed == nil {
+		return err
+	}
+	return parsed.CheckIntermediates()
 }
 
 func (p *policyFlags) fromFile() (string, error) {
@@ -74,8 +79,16 @@ func (p *policyFlags) guard(plan *Plan, issuer *spec.Issuer, fillsItsSecret bool
 	if err != nil || text == "" {
 		return err
 	}
+	rules, err := spec.ParsePolicy(text)
+	if err != nil {
+		return err
+	}
+	if issuer.CA == nil && slices.ContainsFunc(rules, func(rule spec.PolicyRule) bool { return rule.IsCA }) {
+		return fmt.Errorf("leave out --allow-ca, or isCA in the policy, since %w", policy.ErrNeedsCAIssuer)
+	}
 	if !fillsItsSecret {
-		return fmt.Errorf("this Issuer's policy belongs on a credential of yours; put it there first, and then leave out the policy's flags:\n%s",
+		return fmt.Errorf("this Issuer's policy belongs on a credential of yours; put it there first, and then leave out the policy's flags. "+
+			"This command replaces any policy that is there, with the rules for its tenants:\n%s",
 			annotateCommand(issuer.Credentials().Sources()[0], text))
 	}
 

@@ -29,13 +29,21 @@ func (p *Plan) Write(ctx context.Context, n *status.Namespace, out io.Writer) er
 	if err != nil {
 		return err
 	}
-	guardExists, err := p.check(ctx, n, live)
+	existing, err := p.readGuard(ctx, n)
 	if err != nil {
+		return err
+	}
+	if err := p.check(ctx, n, live, existing); err != nil {
 		return fmt.Errorf("nothing was created: %w", err)
 	}
 
 	options := metav1.CreateOptions{FieldManager: fieldManager}
-	if p.guard != nil && !guardExists {
+	if existing.otherRules != "" {
+		if _, err := fmt.Fprintf(out, "Secret/%s has these rules already, and also keeps:%s\n", p.guard.Name, existing.otherRules); err != nil {
+			return err
+		}
+	}
+	if p.guard != nil && !existing.exists {
 		if _, err := n.Client.CoreV1().Secrets(n.Name).Create(ctx, p.guard, options); err != nil {
 			return fmt.Errorf("nothing was created, since the policy needs a Secret: %w", err)
 		}
@@ -67,31 +75,36 @@ func (p *Plan) ConfigMapNames() (all []string) {
 	return all
 }
 
-// check returns why the Plan does not fit into the namespace. It also reports whether the guard is already there.
-func (p *Plan) check(ctx context.Context, n *status.Namespace, live status.Objects) (guardExists bool, _ error) {
+// check returns why the Plan does not fit into the namespace.
+func (p *Plan) check(ctx context.Context, n *status.Namespace, live status.Objects, guard existingGuard) error {
 	var newCA *objects.Object
 	for _, cm := range p.configMaps {
 		obj := objects.FromConfigMap(cm)
 		if other := live[obj.ID]; other != nil && other.SpecHash != obj.SpecHash {
-			return false, fmt.Errorf("%s exists already, with another spec; choose another name or, to change it, add: "+
-				"--dry-run -o yaml | kubectl apply -f -", obj.ID)
+			return fmt.Errorf("%s exists already, with another spec; choose another name or, to change it, add: "+
+				"--dry-run -o yaml | kubectl apply -f -%s", obj.ID, guard.describeLoss())
 		}
 		if err := p.checkIssuers(obj, live); err != nil {
-			return false, err
+			return err
 		}
 		if obj.Certificate != nil && p.ID.Kind == objects.Issuer {
 			newCA = obj
 		}
 	}
 	if err := p.checkPolicies(ctx, n, live); err != nil {
-		return false, err
+		return err
 	}
 	if newCA != nil {
 		if err := checkSecretIsFree(ctx, n, newCA); err != nil {
-			return false, err
+			return err
 		}
 	}
-	return p.checkGuard(ctx, n)
+	if guard.exists && !guard.hasWantedRules {
+		annotate := annotateCommand("-n "+n.Name+" secret/"+p.guard.Name, p.guard.Annotations[names.PolicyAnnotation])
+		return fmt.Errorf("the Secret %s exists already, without this policy; choose another name or, to set its policy, run:\n%s%s",
+			p.guard.Name, annotate, guard.describeLoss())
+	}
+	return nil
 }
 
 // checkIssuers fails if an object names an Issuer that neither exists nor is planned.
@@ -118,22 +131,6 @@ func checkSecretIsFree(ctx context.Context, n *status.Namespace, ca *objects.Obj
 	}
 	return fmt.Errorf("the Secret %s is in use; choose another with --secret-name or, to sign with the CA in it, give just --ca-secret=%[1]s",
 		secret.Name)
-}
-
-func (p *Plan) checkGuard(ctx context.Context, n *status.Namespace) (exists bool, _ error) {
-	if p.guard == nil {
-		return false, nil
-	}
-	secret, err := n.SecretIfReadable(ctx, p.guard.Name)
-	if err != nil || secret == nil {
-		return false, err
-	}
-	wanted := p.guard.Annotations[names.PolicyAnnotation]
-	if secret.Annotations[names.PolicyAnnotation] != wanted {
-		return true, fmt.Errorf("the Secret %s exists already, without this policy; choose another name or, to set its policy, run:\n%s",
-			secret.Name, annotateCommand("-n "+n.Name+" secret/"+secret.Name, wanted))
-	}
-	return true, nil
 }
 
 // checkPolicies does what certlet validate would, with the namespace's Issuers and their Secrets for its files.

@@ -1,19 +1,18 @@
 // Package tenant shares an Issuer with other namespaces. It adds, lists and removes them (add.go, list.go, remove.go) by editing
-// the text of a policy (rules.go) on the Issuer's credentials (credentials.go). It also makes the file that a tenant applies
-// (file.go), which says how to reach this namespace's signer (signer.go).
+// the text of a policy (rules.go) on the Issuer's credentials (credentials.go), which other Issuers may share (others.go).
+// It also makes the file that a tenant applies (file.go), which says how to reach this namespace's signer (signer.go).
 package tenant
 
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/certlet/certlet/internal/api/documents"
-	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/cli/status"
+	"github.com/certlet/certlet/internal/issuer/policy"
 )
 
 // ParseNamespace reads the name of a tenant from the command line.
@@ -27,7 +26,8 @@ func ParseNamespace(argument string) (string, error) {
 
 // Add lists a tenant in the policies of an Issuer, and returns what it has done in sentences, also if it fails halfway.
 // The rule has no field namespaces yet. If it is the zero Node, Add only checks that the tenant is listed.
-func Add(ctx context.Context, n *status.Namespace, issuer *objects.Object, tenant string, rule documents.Node) (done []string, _ error) {
+func Add(ctx context.Context, n *status.Namespace, issuers Issuers, tenant string, rule documents.Node) (done []string, _ error) {
+	issuer := issuers.Shared
 	if tenant == n.Name {
 		return nil, fmt.Errorf("%s is the Issuer's own namespace; name the tenant, and give the signer's namespace with --namespace", tenant)
 	}
@@ -42,6 +42,10 @@ func Add(ctx context.Context, n *status.Namespace, issuer *objects.Object, tenan
 		return []string{fmt.Sprintf("%s lists namespace %s already, and its policy is unchanged", issuer.ID, tenant)}, nil
 	}
 
+	if rule.Get("isCA").Text() == "true" && issuer.Issuer.CA == nil {
+		return nil, fmt.Errorf("--allow-ca: %w", policy.ErrNeedsCAIssuer)
+	}
+
 	targets := found.guarded
 	if len(targets) == 0 {
 		targets = []credential{found.home}
@@ -54,6 +58,9 @@ func Add(ctx context.Context, n *status.Namespace, issuer *objects.Object, tenan
 		}
 		changes = append(changes, next)
 	}
+	if err := issuers.checkReach(ctx, n, changes); err != nil {
+		return nil, err
+	}
 	if done, err = write(ctx, n, changes); err != nil {
 		return done, err
 	}
@@ -62,8 +69,7 @@ func Add(ctx context.Context, n *status.Namespace, issuer *objects.Object, tenan
 		done = append(done, fmt.Sprintf("note: %s also inherits the policy on %s, whose rules for namespace %s must allow the tenant's names",
 			issuer.ID, source, n.Name))
 	}
-	warnings, err := warnOfOtherIssuers(ctx, n, issuer, targets)
-	return append(done, warnings...), err
+	return done, nil
 }
 
 func planAdding(target credential, tenant string, rule documents.Node) (change, error) {
@@ -95,24 +101,4 @@ func planAdding(target credential, tenant string, rule documents.Node) (change, 
 		return change{}, cannotEdit(target, err)
 	}
 	return next, nil
-}
-
-// warnOfOtherIssuers names the other Issuers that the tenant may now reach, since a policy belongs to a credential.
-func warnOfOtherIssuers(ctx context.Context, n *status.Namespace, issuer *objects.Object, targets []credential) ([]string, error) {
-	all, err := n.Objects(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var warnings []string
-	for _, other := range all.Sorted() {
-		if other.Issuer == nil || other.ID == issuer.ID {
-			continue
-		}
-		for _, target := range targets {
-			if slices.Contains(other.Issuer.Credentials().Sources(), target.source) {
-				warnings = append(warnings, fmt.Sprintf("warning: %s also uses %s, so the rule applies to that Issuer too", other.ID, target.source))
-			}
-		}
-	}
-	return warnings, nil
 }

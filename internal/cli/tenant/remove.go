@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/cli/status"
 )
 
 // Remove takes a tenant out of the policies of an Issuer, and returns what it has done in sentences, also if it fails halfway.
-func Remove(ctx context.Context, n *status.Namespace, issuer *objects.Object, tenant string) (done []string, _ error) {
+func Remove(ctx context.Context, n *status.Namespace, issuers Issuers, tenant string) (done []string, _ error) {
+	issuer := issuers.Shared
 	if tenant == n.Name {
 		return nil, fmt.Errorf("%s is the Issuer's own namespace, and no tenant; to change what it gets, edit the policy", tenant)
 	}
@@ -32,6 +32,9 @@ func Remove(ctx context.Context, n *status.Namespace, issuer *objects.Object, te
 	}
 	if len(changes) == 0 {
 		return nil, fmt.Errorf("%s does not list namespace %s; see its tenants with: certlet tenant list", issuer.ID, tenant)
+	}
+	if err := issuers.checkReach(ctx, n, changes); err != nil {
+		return nil, err
 	}
 	return write(ctx, n, changes)
 }

@@ -19,10 +19,23 @@ var allAddresses = []*net.IPNet{
 	{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 8*net.IPv4len)}, {IP: net.IPv6zero, Mask: net.CIDRMask(0, 8*net.IPv6len)},
 }
 
+// ErrNeedsCAIssuer is why a rule with isCA gives no intermediate from any other type of Issuer.
+var ErrNeedsCAIssuer = errors.New("only a ca Issuer can give an intermediate the rule's constraints")
+
+// CheckIntermediates fails if a rule has isCA, and a pattern that would make it refuse every intermediate.
+func (p *Policy) CheckIntermediates() error {
+	for i, r := range p.rules {
+		if _, err := r.constraints(); r.isCA && err != nil {
+			return &spec.FieldError{Path: fmt.Sprintf("[%d].isCA", i), Problem: "the rule can sign no intermediate, since " + err.Error()}
+		}
+	}
+	return nil
+}
+
 // constrain returns the name constraints for an intermediate CA. They allow only what both the rule and the request allow.
 func (r *rule) constrain(asked pki.Constraints, issuer *spec.Issuer) (pki.Constraints, error) {
 	if issuer.CA == nil {
-		return pki.Constraints{}, errors.New("only a ca Issuer can give an intermediate the rule's constraints")
+		return pki.Constraints{}, ErrNeedsCAIssuer
 	}
 	c, err := r.constraints()
 	if err != nil {
