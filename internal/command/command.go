@@ -116,6 +116,7 @@ func New(process Process) (*cobra.Command, error) {
 		asKRMFunction(newConvertCommand(c)),
 		newSchemaCommand(),
 		newCreateCommand(c),
+		newDeleteCommand(c),
 		newStatusCommand(c),
 		newInspectCommand(c, process.Host.Network.Dial),
 		newRenewCommand(c),

@@ -62,7 +62,9 @@ func newCreateCommand(c *connection) *cobra.Command {
 			Aliases: []string{"ca"},
 			Short:   "Make a private CA, with or without a policy, or connect to Let's Encrypt or Vault",
 			Long: "Make an Issuer, which signs Certificates. A new CA also gets the Certificate NAME-ca, which makes and renews its key.\n" +
-				"With no policy, whoever can write a ConfigMap here gets any name. A policy is in place before the CA has a key.\n" + aboutCreate,
+				"With no policy, whoever can write a ConfigMap here gets any name. A policy is in place before the CA has a key.\n" +
+				"The --allow flags and --max-duration limit this namespace. Each tenant gets a rule of its own, from certlet tenant add.\n" +
+				"--root also makes a second Issuer, NAME-selfsigned, which signs the root certificate.\n" + aboutCreate,
 			Example: `  # A private CA whose policy allows the names below example.com, and this namespace's Services.
   certlet create issuer corp --root --allow-dns-names='*.example.com,*.{namespace}.svc' --max-duration=90d
 
@@ -171,21 +173,14 @@ var refusals = []string{
 	"CredentialNotFound", "CredentialNotAllowed", "CredentialChanged", "NotGrantable", "UsernameInUse",
 }
 
-// refusalLasts is how long a refusal must stand. The daemon may not have seen what the user did just before this command.
-const refusalLasts = 2 * time.Second
-
 // awaitCreated waits until a new object is Ready or is refused, and shows its page.
 func (w waiter) awaitCreated(ctx context.Context, plan *create.Plan, out io.Writer) error {
 	query := &statusQuery{namespace: w.Namespace, name: plan.ID.String()}
-	lastHope := time.Now()
+	var refused refusalTimer
 	result := w.await(ctx, func(ctx context.Context) (string, error) {
 		notReady, err := query.look(ctx)
-		if notReady == "" || !slices.ContainsFunc(query.entries, isRefused) {
-			lastHope = time.Now()
+		if !refused.stands(w, notReady, notReady != "" && slices.ContainsFunc(query.entries, isRefused)) {
 			return notReady, err
-		}
-		if time.Since(lastHope) < refusalLasts {
-			return notReady, nil
 		}
 		return "", diag.CheckFailed(fmt.Sprintf("%s is created, but not Ready; it goes on by itself once you have removed the cause. "+
 			"To take it back: kubectl delete -n %s configmap %s", plan.ID, w.Name, strings.Join(plan.ConfigMapNames(), " ")))

@@ -48,7 +48,7 @@ func newInspectCommand(c *connection, dial network.DialFunc) *cobra.Command {
   # Does a server, behind kubectl port-forward, have a good certificate from one of this namespace's CAs?
   certlet inspect localhost:8443 --server-name=web.team.svc -n team`,
 		SuggestFor: []string{"show", "view", "verify", "decode"},
-		Args:       cobra.ExactArgs(1),
+		Args:       cobra.RangeArgs(1, 2),
 	}
 	in := &inspection{cmd: cmd, connection: c, dial: dial}
 	cmd.Flags().StringVar(&in.caFile, "ca-file", "",
@@ -60,7 +60,11 @@ func newInspectCommand(c *connection, dial network.DialFunc) *cobra.Command {
 	timeout.addTo(cmd, "How long to wait for the cluster or the server.")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return timeout.run(cmd.Context(), func(ctx context.Context) error { return in.run(ctx, args[0]) })
+		argument := strings.Join(args, "/")
+		if len(args) > 1 && !status.NamesAResource(argument) {
+			return errors.New("inspect takes one file, server or object at a time, such as secret/NAME or secret NAME")
+		}
+		return timeout.run(cmd.Context(), func(ctx context.Context) error { return in.run(ctx, argument) })
 	}
 	return cmd
 }

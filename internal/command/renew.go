@@ -16,7 +16,7 @@ func newRenewCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "renew NAME",
 		Short:             "Reissue a Certificate now, and wait for the new certificate",
-		Example:           "  certlet renew web -n team",
+		Example:           "  certlet renew web -n team\n  certlet renew service/orders",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeObjects(c, objects.Certificate),
 	}
@@ -25,6 +25,7 @@ func newRenewCommand(c *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		w.stopsIfRefused = true
 		if secret, err = w.request(ctx, secret, names.RequestRenew, obj.ID); err != nil {
 			return err
 		}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/objects"
+	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/internal/issuer/policy"
 	"github.com/certlet/certlet/internal/storage"
 )
 
@@ -73,6 +75,7 @@ func (w waiter) awaitSecret(
 	ctx context.Context, name string, writer objects.ID, pending string, isDone func(*corev1.Secret) bool,
 ) (*corev1.Secret, error) {
 	var secret *corev1.Secret
+	var refused refusalTimer
 	err := w.await(ctx, func(ctx context.Context) (string, error) {
 		var err error
 		secret, err = w.secret(ctx, name)
@@ -84,10 +87,16 @@ func (w waiter) awaitSecret(
 		if err != nil {
 			return "", err
 		}
+		awaited, isRefusal := pending, false
 		if trouble := obj.Status().Problem(); trouble != nil {
-			return fmt.Sprintf("%s: %s", writer, trouble.Message), nil
+			awaited = fmt.Sprintf("%s: %s", writer, trouble.Message)
+			isRefusal = w.stopsIfRefused && policy.IsRefusal(trouble.Reason)
 		}
-		return pending, nil
+		if refused.stands(w, awaited, isRefusal) {
+			return "", diag.CheckFailed(fmt.Sprintf("stopped waiting, since a policy refuses: %s\n"+
+				"The request stays on Secret %s, and certlet carries it out once the policy allows", awaited, name))
+		}
+		return awaited, nil
 	})
 	return secret, err
 }

@@ -28,12 +28,18 @@ import (
 // maxChain is more certificates than any chain has.
 const maxChain = 32
 
+// auditLinesCommand is what to type to see the serial numbers of the certificates that a namespace's certlet has issued.
+func auditLinesCommand(namespace string) string {
+	return "kubectl logs -n " + namespace + " -l app.kubernetes.io/name=certlet --tail=-1 | grep 'Audit: issued'"
+}
+
 func newRevokeCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke [NAME]",
 		Short: "Revoke a Certificate's certificate and reissue it with a new key, or revoke one by its file or serial number",
 		Long: "Revoke a Certificate's certificate and reissue it with a new key. NAME is the name of a Certificate or of its Secret.\n" +
-			"For a certificate that is not stored any more, give --file or, if only its audit line is left, --serial and --issuer.",
+			"For a certificate that is not stored any more, give --file or, if only its audit line is left, --serial and --issuer.\n" +
+			"certlet logs an audit line for each certificate that it issues. To see those lines, run:\n  " + auditLinesCommand("NAMESPACE"),
 		Example: `  certlet revoke web --reason=keyCompromise
   certlet revoke --file=leaked.pem
   certlet revoke --serial=5F3A09C1D27E44B6 --issuer=corp`,

@@ -30,7 +30,8 @@ func newStatusCommand(c *connection) *cobra.Command {
 		Use:   "status [[KIND/]NAME]",
 		Short: "List every object, or explain why one is or is not Ready",
 		Long: "List every Certificate, Issuer, Bundle and Kubeconfig. With a name, explain one down to its cause, and say who uses it.\n" +
-			"NAME may be that of any object, Secret, Service or Ingress.\n" +
+			"NAME may be that of any object, Secret, Service or Ingress. A plural such as certificates lists that kind.\n" +
+			"An Issuer's page shows its policy, and so which names it signs.\n" +
 			"The exit status is 0 if all that is shown is Ready, 2 if not, and 1 if that could not be found out.\n" +
 			"With --all it is also 2 if a certificate that is not being renewed expires soon, or has expired.",
 		Example: `  # What is there, and what is not Ready?
@@ -92,6 +93,8 @@ type statusQuery struct {
 	onAbsent func(status.NotFound)
 
 	survey *status.Survey
+	// listsKind is set if name turned out to be a kind, such as certificates.
+	listsKind bool
 	// entries is nil until a look has succeeded.
 	entries []status.Entry
 }
@@ -103,7 +106,7 @@ func (q *statusQuery) look(ctx context.Context) (string, error) {
 		return "", err
 	}
 
-	entries, err := survey.Entries(ctx, q.name)
+	entries, err := q.find(ctx, survey)
 	absent, isAbsent := errors.AsType[status.NotFound](err)
 	switch {
 	case isAbsent && q.onAbsent != nil:
@@ -120,13 +123,29 @@ func (q *statusQuery) look(ctx context.Context) (string, error) {
 	return status.FirstNotReady(entries), nil
 }
 
+// find takes the name for a kind only if nothing has that name.
+func (q *statusQuery) find(ctx context.Context, survey *status.Survey) ([]status.Entry, error) {
+	entries, err := survey.Entries(ctx, q.name)
+	_, isAbsent := errors.AsType[status.NotFound](err)
+	kind, isKind := status.PluralKind(q.name)
+	q.listsKind = isAbsent && isKind
+	if !q.listsKind {
+		return entries, err
+	}
+	entries, err = survey.Entries(ctx, "")
+	return slices.DeleteFunc(entries, func(e status.Entry) bool { return e.Kind != string(kind) }), err
+}
+
+// isPage reports whether the query is about one object, and not a list.
+func (q *statusQuery) isPage() bool { return q.name != "" && !q.listsKind }
+
 // check looks once, and fails unless all is ready.
 func (q *statusQuery) check(ctx context.Context) error {
 	notReady, err := q.look(ctx)
 	switch {
 	case notReady == "":
 		return err
-	case q.name != "" && q.entries != nil:
+	case q.isPage() && q.entries != nil:
 		// The explanation that is printed for a named object says the rest.
 		return diag.CheckFailed("not ready")
 	default:
@@ -151,7 +170,7 @@ func (o statusOptions) run(ctx context.Context, cmd *cobra.Command, w waiter, na
 		return result
 	}
 
-	if name != "" && ctx.Err() == nil {
+	if query.isPage() && ctx.Err() == nil {
 		// The exit status is about readiness, which is known even if the users are not.
 		if err := query.survey.AddUsers(ctx, &query.entries[0]); err != nil {
 			cmd.PrintErrln("note: not all that use it could be listed:", diag.Plain(err.Error()))
@@ -161,7 +180,7 @@ func (o statusOptions) run(ctx context.Context, cmd *cobra.Command, w waiter, na
 	if o.all && ctx.Err() == nil {
 		return o.showAll(ctx, cmd, query.survey, query.entries)
 	}
-	err := o.format.write(cmd.OutOrStdout(), query.entries, name != "")
+	err := o.format.write(cmd.OutOrStdout(), query.entries, query.isPage())
 	if name == "" && !o.format.isData() && !o.wait {
 		o.hintAtExpiries(ctx, cmd, query.survey, query.entries)
 	}

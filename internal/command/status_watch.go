@@ -22,7 +22,7 @@ func (o statusOptions) follow(ctx context.Context, cmd *cobra.Command, w waiter,
 		}
 	}
 	query := &statusQuery{namespace: w.Namespace, name: name, onAbsent: func(absent status.NotFound) { note(absent.Error()) }}
-	stream := statusStream{out: cmd.OutOrStdout(), format: o.format, named: name != ""}
+	stream := statusStream{out: cmd.OutOrStdout(), format: o.format}
 
 	for {
 		began := time.Now()
@@ -39,6 +39,7 @@ func (o statusOptions) follow(ctx context.Context, cmd *cobra.Command, w waiter,
 		for _, unchecked := range query.survey.Unchecked() {
 			note(unchecked)
 		}
+		stream.named = query.isPage()
 		if err := stream.show(query.entries); err != nil {
 			return err
 		}

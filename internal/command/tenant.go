@@ -104,7 +104,8 @@ func newTenantAddCommand(c *connection) *cobra.Command {
 	flags.AddFlags(cmd.Flags(), "")
 	cmd.Flags().Lookup("dns-names").Usage =
 		"Host names, in quotes: * is one label, and a leading ** is one or more. '*.{namespace}.svc' allows the tenant's Services."
-	cmd.Flags().Lookup("max-duration").Usage = "Cut each certificate's lifetime to this. The default is 90d."
+	cmd.Flags().Lookup("max-duration").Usage =
+		"Cut each certificate's lifetime to this. The default is 90d, or the longest that the rules for this namespace allow, if that is less."
 	help.Group(cmd.Flags(), "Flags for the rule. The tenant gets only what they allow")
 
 	cmd.Flags().StringVar(&options.Server, "server", "",
@@ -184,12 +185,19 @@ func editPolicies(ctx context.Context, out io.Writer, edit func() (done []string
 	})
 }
 
+const tenantColumnsHelp = `Columns:
+  REMOTE ISSUER                 The Issuer's name in the tenant's namespace.
+  LAST SEEN                     The last day on which the tenant asked the signer. "(removed)" means that no rule lists it any more.
+  ROOTS HELD                    Whether the tenant trusts the Issuer's current root, and how many old roots it trusts.
+  CERTIFICATES ON AN OLD ROOT   How many of the tenant's certificates have yet to follow a rotation.
+  MAX DURATION, ALLOWED NAMES   The longest lifetime, and the names, that the policy gives the tenant.`
+
 func newTenantListCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the tenants, what they may get, and whether they have followed a rotation",
 		Long: "List the namespaces that the Issuers' policies name, and those that have asked the signer in the last 30 days.\n" +
-			"For JSON, use certlet status issuer/NAME -o json.",
+			"For JSON, use certlet status issuer/NAME -o json.\n\n" + tenantColumnsHelp,
 		Example: `  certlet tenant list -n pki
   certlet tenant list -n pki --issuer=corp`,
 		Args: cobra.NoArgs,
@@ -240,8 +248,10 @@ func newTenantRemoveCommand(c *connection) *cobra.Command {
 		if err := editPolicies(ctx, cmd.OutOrStdout(), remove); err != nil {
 			return err
 		}
-		printNotes(cmd, []string{"its certificates stay valid until they expire; to end one sooner, take its serial number from " +
-			"the audit line, and run: certlet revoke --serial=HEX --issuer=" + issuer.ID.Name})
+		printNotes(cmd, []string{"its certificates stay valid until they expire; to end one sooner, find its serial number in " +
+			"certlet's log, and revoke it:\n" +
+			fmt.Sprintf("  %s | grep %s\n", auditLinesCommand(w.Name), chosen.namespace) +
+			fmt.Sprintf("  certlet revoke -n %s --serial=HEX --issuer=%s", w.Name, issuer.ID.Name)})
 		return nil
 	})
 }

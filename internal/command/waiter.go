@@ -33,6 +33,8 @@ type waiter struct {
 	progress io.Writer
 	// said holds what has been shown on progress, so that nothing is shown twice.
 	said sets.Set[string]
+	// stopsIfRefused ends the wait for a request once a policy refuses the certificate.
+	stopsIfRefused bool
 }
 
 // await polls until pending returns "". Otherwise pending says what is still awaited, and each new answer is shown once.
@@ -76,6 +78,26 @@ func (w waiter) sayOnce(ctx context.Context, awaited string) error {
 	w.said.Insert(awaited)
 	_, err := fmt.Fprintln(w.progress, text)
 	return err
+}
+
+// refusalLasts is how long a refusal must stand. The daemon may not have seen what the user did just before this command.
+const refusalLasts = 2 * time.Second
+
+// refusalTimer tells when a refusal ends a wait.
+type refusalTimer struct{ since time.Time }
+
+// stands is told the result of each poll, and reports whether the refusal has lasted. It keeps the waiter from announcing a
+// long wait for a refusal, which the command is about to report as its result.
+func (t *refusalTimer) stands(w waiter, awaited string, isRefusal bool) bool {
+	if !isRefusal {
+		t.since = time.Time{}
+		return false
+	}
+	w.said.Insert(awaited)
+	if t.since.IsZero() {
+		t.since = time.Now()
+	}
+	return time.Since(t.since) >= refusalLasts
 }
 
 // explainStop returns the error of a wait that failed. After a time-out or an interrupt, the user is told what was awaited.

@@ -18,7 +18,20 @@ func Nearest(word string, known []string) string {
 
 // Similar reports whether word may be a typo for other. A longer word may differ by more edits.
 func Similar(word, other string) bool {
-	return distance(Truncate(word, maxWord), Truncate(other, maxWord)) <= 1+len(word)/5
+	return distance(Truncate(word, maxWord), Truncate(other, maxWord)) <= 1+len(word)/5 || isSwap(word, other)
+}
+
+// isSwap reports whether a is b with two neighbouring bytes swapped. That is one slip of the fingers, but two edits.
+func isSwap(a, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := 0; i+1 < len(a); i++ {
+		if a[i] != b[i] {
+			return a[i] == b[i+1] && a[i+1] == b[i] && a[i+2:] == b[i+2:]
+		}
+	}
+	return false
 }
 
 // IsTypo is like Similar, but allows three edits however long the word is. Use it for long names such as annotations, where other

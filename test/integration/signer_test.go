@@ -103,7 +103,7 @@ func TestTenantsShareACAWithinItsPolicy(t *testing.T) {
 	// What the policy cuts is said, and is no reason to ask again.
 	shop.Kubectl("create", "service", "clusterip", "api", "--tcp=443")
 	shop.Kubectl("annotate", "service", "api", "certlet.io/serving-cert-secret=api", "certlet.io/issuer=shared")
-	shop.Await("api.certificate", "Ready=True", "cut the duration to 720h", "left out api, ")
+	shop.Await("api.certificate", "Ready=True", "cut the duration to 30d", "left out api, ")
 	api := shop.Pair("api")
 	if !slices.Equal(api.Leaf.DNSNames, []string{"api." + shop.Namespace + ".svc"}) {
 		t.Errorf("the Service's names are %v", api.Leaf.DNSNames)

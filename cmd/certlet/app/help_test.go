@@ -8,9 +8,12 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// allCommands returns every command below cmd, at any depth.
+// allCommands returns every command below cmd that the help shows, at any depth.
 func allCommands(cmd *cobra.Command) (all []*cobra.Command) {
 	for _, sub := range cmd.Commands() {
+		if sub.Hidden {
+			continue
+		}
 		all = append(all, sub)
 		all = append(all, allCommands(sub)...)
 	}
@@ -19,7 +22,7 @@ func allCommands(cmd *cobra.Command) (all []*cobra.Command) {
 
 func TestEveryCommandIsInAGroup(t *testing.T) {
 	for _, cmd := range rootCommand(t).Commands() {
-		if cmd.GroupID == "" {
+		if cmd.GroupID == "" && !cmd.Hidden {
 			t.Errorf("add %s to commandGroups in internal/command/help.go", cmd.Name())
 		}
 	}

@@ -116,7 +116,7 @@ func (p *Plan) checkIssuers(obj *objects.Object, live status.Objects) error {
 		}
 		meant, err := live.Resolve(name, objects.Issuer)
 		if err != nil {
-			return fmt.Errorf("%w. To make an Issuer, see certlet create issuer --help", err)
+			return fmt.Errorf("%w\nTo make an Issuer, see certlet create issuer --help", err)
 		}
 		return fmt.Errorf("there is no %s; a spec names the Issuer itself, which is %s", id, meant.ID.Name)
 	}

@@ -66,6 +66,7 @@ func Usage(cmd *cobra.Command) error {
 	for _, group := range flagGroups(cmd) {
 		section(group.Name(), group.FlagUsagesWrapped(width))
 	}
+	section("The commands again, which are described with examples above the flags", commandsInBrief(cmd))
 	if cmd.HasAvailableSubCommands() {
 		fmt.Fprintf(&text, "Use \"%s COMMAND --help\" for a command's flags and examples.\n", cmd.CommandPath())
 	}
@@ -87,6 +88,21 @@ func commandLines(cmd *cobra.Command, group string) string {
 		if sub.GroupID == group && sub.IsAvailableCommand() {
 			fmt.Fprintf(&lines, "  %-*s  %s\n", sub.NamePadding(), sub.Name(), sub.Short)
 		}
+	}
+	return lines.String()
+}
+
+// commandsInBrief returns a line for each group of commands. The daemon's flags push the full list off the screen.
+func commandsInBrief(cmd *cobra.Command) string {
+	var lines strings.Builder
+	for _, group := range cmd.Groups() {
+		var names []string
+		for _, sub := range cmd.Commands() {
+			if sub.GroupID == group.ID && sub.IsAvailableCommand() {
+				names = append(names, sub.Name())
+			}
+		}
+		fmt.Fprintf(&lines, "  %s: %s\n", group.Title, strings.Join(names, ", "))
 	}
 	return lines.String()
 }
@@ -137,10 +153,12 @@ func similarFlags(flags *pflag.FlagSet, typed string) []string {
 
 	var typos, parts []string
 	flags.VisitAll(func(flag *pflag.Flag) {
-		switch name := plain(flag.Name); {
+		name := plain(flag.Name)
+		isInTyped := len(name) > shortest && (strings.HasPrefix(typed, name) || strings.HasSuffix(typed, name))
+		switch {
 		case diag.Similar(typed, name):
 			typos = append(typos, "--"+flag.Name)
-		case strings.Contains(name, typed) || (len(name) > shortest && strings.HasPrefix(typed, name)):
+		case strings.Contains(name, typed) || isInTyped:
 			parts = append(parts, "--"+flag.Name)
 		}
 	})

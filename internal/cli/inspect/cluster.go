@@ -43,7 +43,7 @@ func FromCluster(ctx context.Context, n *status.Namespace, argument string, pass
 		return Subject{}, fmt.Errorf("%s names no file, and no object or Secret in namespace %s; a server needs a port, as in %[1]s:443",
 			argument, n.Name)
 	case apierrors.IsNotFound(err):
-		return Subject{}, fmt.Errorf("there is no %s %s in namespace %s; check --namespace", kind, name, n.Name)
+		return Subject{}, fmt.Errorf("there is no %s %s in namespace %s; %s", kind, name, n.Name, adviceOnAbsent(all, name))
 	case err != nil:
 		return Subject{}, err
 	}
@@ -53,6 +53,14 @@ func FromCluster(ctx context.Context, n *status.Namespace, argument string, pass
 		return s, fmt.Errorf("%s holds no certificate, private key or CRL", s.Title)
 	}
 	return s, nil
+}
+
+// adviceOnAbsent is for a user who may have given an object's name in place of the name of its Secret or ConfigMap.
+func adviceOnAbsent(all status.Objects, name string) string {
+	if target, owner := all.Target(name); owner != nil && target != "" {
+		return fmt.Sprintf("did you mean %s, of %s?", strings.ToLower(target), owner.ID)
+	}
+	return "check --namespace"
 }
 
 func dataIn(ctx context.Context, n *status.Namespace, kind, name string) (map[string][]byte, error) {

@@ -121,7 +121,7 @@ func (j *Judge) noRoot(s Subject, top *x509.Certificate) finding {
 	case len(s.roots()) > 0:
 		return bad("no: its chain leads to %s, and not to a root that comes with it; to try other roots, give --ca-file", issuer)
 	case j.book == nil:
-		return bad("no: this machine does not trust %s; for a private CA, give --ca-file or the CA's --namespace", issuer)
+		return bad("no: this machine does not trust %s; for a private CA, give --ca-file, or -n NAMESPACE if the CA is certlet's", issuer)
 	}
 	return bad("no: neither namespace %s nor this machine trusts %s; give its root as --ca-file", j.namespace, issuer)
 }
@@ -215,7 +215,7 @@ func (j *Judge) doubtAbout(ctx context.Context, ca *x509.Certificate, lists []*x
 	case j.book != nil:
 		return fmt.Sprintf(", since its CA is not one of namespace %s; give the CA's CRL as --crl-file", j.namespace)
 	}
-	return "; give its CA's CRL as --crl-file, or the CA's --namespace"
+	return "; give its CA's CRL as --crl-file, or -n NAMESPACE if the CA is certlet's"
 }
 
 // signsHere reports whether certlet has held the key of a CA in the namespace. Vault's CAs have records too, but Vault can

@@ -39,6 +39,7 @@ func (s *Survey) explain(ctx context.Context, obj *objects.Object, above ...obje
 	}
 
 	if obj.Issuer != nil && len(above) == 0 {
+		e.Policies = s.policiesOf(ctx, obj)
 		e.Tenants, err = s.TenantsOf(ctx, s.book, obj)
 		return e, err
 	}

@@ -6,11 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/objects"
 	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/diag"
+	"github.com/certlet/certlet/internal/issuer/policy"
 )
 
 // Entry is the state of one object, as certlet status reports it. Its JSON is a public interface.
@@ -31,6 +33,8 @@ type Entry struct {
 	UsedBy []string `json:"usedBy,omitempty"`
 	// Stored is set if the entry describes a certificate that --all found in a Secret or ConfigMap, and not an object.
 	Stored *Stored `json:"stored,omitempty"`
+	// Policies is filled in only for an Issuer that was asked about by name, and for a user who may list Secrets.
+	Policies []Policy `json:"policies,omitempty"`
 	// Tenants is filled in only for an Issuer that was asked about by name.
 	Tenants []Tenant `json:"tenants,omitempty"`
 	// DependsOn is filled in only for an object that was asked about by name.
@@ -100,7 +104,20 @@ func (e Entry) Summary() string {
 	if e.Reason != objects.Ready {
 		state += " (" + e.Reason + ")"
 	}
-	return diag.Plain(fmt.Sprintf("%s/%s is %s: %s", e.Kind, e.Name, state, e.Message))
+	return diag.Plain(fmt.Sprintf("%s/%s is %s: %s", e.Kind, e.Name, state, e.explanation()))
+}
+
+// explanation is the Message. If a policy refuses to renew a certificate that works, it first says how long that will last.
+func (e Entry) explanation() string {
+	if !e.Ready || e.Kind != string(objects.Certificate) || e.NotAfter.IsZero() || !policy.IsRefusal(e.Reason) {
+		return e.Message
+	}
+	valid := "it is valid until " + dates.Format(e.NotAfter)
+	if meta.IsStatusConditionTrue(e.Conditions, objects.Issuing) {
+		return valid + ", but cannot be renewed: " + e.Message
+	}
+	// The message of the condition Degraded says itself that there will be no renewal.
+	return valid + "; " + e.Message
 }
 
 // Tree is the entry as text, with the entries that it depends on indented below it.
@@ -115,6 +132,7 @@ func (e Entry) Tree(now time.Time) string {
 	if len(e.UsedBy) > 0 {
 		text += "  used by: " + strings.Join(e.UsedBy, ", ") + "\n"
 	}
+	text += describePolicies(e.Policies)
 	text += describeTenants(e.Tenants)
 	for _, below := range e.DependsOn {
 		for line := range strings.Lines(below.Tree(now)) {

@@ -15,6 +15,7 @@ import (
 
 // Named returns the object of one kind that a user has named on the command line. Its spec must be valid.
 // The argument is NAME, KIND/NAME, the name of the object's ConfigMap, or its Secret's as NAME or secret/NAME.
+// A Certificate can also be named by its parent, as in service/NAME.
 func (n *Namespace) Named(ctx context.Context, argument string, kind objects.Kind) (*objects.Object, error) {
 	all, err := n.Objects(ctx)
 	if err != nil {
@@ -53,6 +54,10 @@ func (all Objects) Resolve(argument string, kind objects.Kind) (*objects.Object,
 		return obj, nil
 	}
 
+	if parent, name := parentKindOf(argument); parent != nil && kind == objects.Certificate {
+		return all.onlyChild(parent.kind + "/" + name)
+	}
+
 	secret, saysSecret := SecretName(argument)
 	users := slices.DeleteFunc(all.usersOfSecret(secret), func(user *objects.Object) bool { return user.ID.Kind != kind })
 	if len(users) > 1 && kind == objects.Issuer {
@@ -70,6 +75,26 @@ func (all Objects) Resolve(argument string, kind objects.Kind) (*objects.Object,
 		return nil, fmt.Errorf("no %s names the Secret %s; check --namespace", kind, secret)
 	}
 	return nil, absent
+}
+
+// onlyChild returns the Certificate of a parent such as Service/web.
+func (all Objects) onlyChild(parent string) (*objects.Object, error) {
+	children := slices.DeleteFunc(all.Sorted(), func(obj *objects.Object) bool { return obj.DerivedFrom != parent })
+	switch len(children) {
+	case 0:
+		return nil, fmt.Errorf("there is no Certificate for %s; see why with: certlet status %[1]s", parent)
+	case 1:
+		return children[0], nil
+	}
+	return nil, fmt.Errorf("%s has %d Certificates, such as %s and %s; name one of them",
+		parent, len(children), children[0].ID.Name, children[1].ID.Name)
+}
+
+// PluralKind returns the kind that an argument such as "certificates" names.
+func PluralKind(argument string) (_ objects.Kind, found bool) {
+	singular, isPlural := strings.CutSuffix(normalize(argument), "s")
+	kind := objects.ParseKind(singular)
+	return kind, isPlural && kind != objects.Unknown
 }
 
 // resolveAny is Resolve for any kind. A name without a kind is tried as the name of a Certificate, then of any other object,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -98,10 +99,28 @@ func (s *Survey) Entries(ctx context.Context, name string) ([]Entry, error) {
 			return nil, absent
 		}
 	}
+	if secret := s.leftBehind(name); secret != "" {
+		absent = fmt.Errorf("the Secret %s exists, but is no longer renewed, since there is no Certificate for it any more; "+
+			"see when it expires with: certlet inspect -n %s secret/%[1]s", secret, s.Name)
+	}
 	if s.nobodyLeads() {
 		absent = fmt.Errorf("%w. Also, no certlet leads in namespace %s", absent, s.Name)
 	}
 	return nil, NotFound{absent}
+}
+
+// leftBehind returns the Secret that an argument names, or that the named Certificate wrote, if no object names it any more.
+func (s *Survey) leftBehind(argument string) string {
+	named, _ := SecretName(argument)
+	for _, name := range slices.Sorted(maps.Keys(s.secrets)) {
+		secret := s.secrets[name]
+		writer := objects.ID{Kind: objects.Certificate, Name: secret.Annotations[names.CertificateNameAnnotation]}
+		isMeant := name == named || writer == objects.ParseID(argument, objects.Certificate)
+		if isMeant && writer.Name != "" && len(secret.Data[corev1.TLSCertKey]) > 0 && len(s.all.usersOfSecret(name)) == 0 {
+			return name
+		}
+	}
+	return ""
 }
 
 // nobodyLeads reports whether the Leases could be read, and show no leader.

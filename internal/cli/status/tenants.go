@@ -164,7 +164,7 @@ func (t Tenant) Cells() string {
 	}
 	seen := t.LastSeen
 	if !t.Listed {
-		seen += " (no longer listed)"
+		seen += " (removed)"
 	}
 	return strings.Join([]string{cmp.Or(t.RemoteIssuer, "unknown"), seen, held, onOldRoot}, "\t")
 }

@@ -1,5 +1,5 @@
 // Package tenant shares an Issuer with other namespaces. It adds, lists and removes them (add.go, list.go, remove.go) by editing
-// the text of a policy (rules.go) on the Issuer's credentials (credentials.go), which other Issuers may share (others.go).
+// the text of a policy (rules.go, limits.go) on the Issuer's credentials (credentials.go), which other Issuers may share (others.go).
 // It also makes the file that a tenant applies (file.go), which says how to reach this namespace's signer (signer.go).
 package tenant
 
@@ -51,12 +51,14 @@ func Add(ctx context.Context, n *status.Namespace, issuers Issuers, tenant strin
 		targets = []credential{found.home}
 	}
 	var changes []change
+	var edited credentials
 	for _, target := range targets {
-		next, err := planAdding(target, tenant, rule)
+		next, err := planAdding(target, n.PolicyScope(), tenant, rule)
 		if err != nil {
 			return nil, err
 		}
 		changes = append(changes, next)
+		edited.guarded = append(edited.guarded, next.credential)
 	}
 	if err := issuers.checkReach(ctx, n, changes); err != nil {
 		return nil, err
@@ -65,6 +67,8 @@ func Add(ctx context.Context, n *status.Namespace, issuers Issuers, tenant strin
 		return done, err
 	}
 
+	longest := edited.maxDuration(tenant)
+	done = append(done, fmt.Sprintf("namespace %s gets certificates that last at most %s (--max-duration)", tenant, longest))
 	for _, source := range found.inherited {
 		done = append(done, fmt.Sprintf("note: %s also inherits the policy on %s, whose rules for namespace %s must allow the tenant's names",
 			issuer.ID, source, n.Name))
@@ -72,19 +76,25 @@ func Add(ctx context.Context, n *status.Namespace, issuers Issuers, tenant strin
 	return done, nil
 }
 
-func planAdding(target credential, tenant string, rule documents.Node) (change, error) {
+// planAdding returns a change whose credential has the rules as they will be.
+func planAdding(target credential, scope policy.Scope, tenant string, rule documents.Node) (change, error) {
 	rules, err := parseRules(target.text)
 	if err != nil {
 		return change{}, cannotEdit(target, err)
 	}
 	next := change{credential: target}
-	if !target.hasPolicy() {
+	var own *policy.Policy
+	if target.hasPolicy() {
+		if own, err = policy.Parse(target.source, target.text, scope); err != nil {
+			return change{}, err
+		}
+	} else {
 		rules.addUnrestricted()
 		next.done = append(next.done, target.source+" had no policy; the new policy's first rule leaves this namespace unrestricted")
 	}
 
 	earlier := len(target.rulesFor(tenant))
-	isNew, err := rules.add(tenant, rule)
+	isNew, err := rules.add(tenant, withDefaultDuration(rule, own))
 	switch {
 	case err != nil:
 		return change{}, cannotEdit(target, err)
@@ -93,6 +103,12 @@ func planAdding(target credential, tenant string, rule documents.Node) (change, 
 		return next, nil
 	}
 	next.done = append(next.done, fmt.Sprintf("added a rule for namespace %s to the policy on %s", tenant, target.source))
+	next.rules = rules.meaning
+	notes, err := noteWiderNames(own, tenant, next.rules[len(next.rules)-1])
+	if err != nil {
+		return change{}, cannotEdit(target, err)
+	}
+	next.done = append(next.done, notes...)
 	if earlier > 0 {
 		next.done = append(next.done, fmt.Sprintf("note: the earlier rules for namespace %s still apply; to narrow what it gets, "+
 			"run certlet tenant remove, and add it again", tenant))

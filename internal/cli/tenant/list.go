@@ -38,7 +38,8 @@ func List(ctx context.Context, n *status.Namespace, issuers []*objects.Object, o
 
 	slices.Sort(rows)
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	if _, err := fmt.Fprintf(table, "TENANT\tISSUER\t%s\tALLOWED NAMES\n%s\n", status.TenantColumns, strings.Join(rows, "\n")); err != nil {
+	const header = "TENANT\tISSUER\t" + status.TenantColumns + "\tMAX DURATION\tALLOWED NAMES"
+	if _, err := fmt.Fprintf(table, "%s\n%s\n", header, strings.Join(rows, "\n")); err != nil {
 		return 0, err
 	}
 	return len(rows), errors.Join(failed, table.Flush())
@@ -55,7 +56,8 @@ func rowsOf(ctx context.Context, n *status.Namespace, book *trust.Book, issuer *
 	}
 
 	row := func(namespace, cells string) string {
-		return strings.Join([]string{diag.Plain(namespace), issuer.ID.Name, cells, diag.Plain(found.allowedNames(namespace))}, "\t")
+		allowed := diag.Plain(found.allowedNames(namespace))
+		return strings.Join([]string{diag.Plain(namespace), issuer.ID.Name, cells, found.maxDuration(namespace), allowed}, "\t")
 	}
 	var rows []string
 	for _, tenant := range seen {

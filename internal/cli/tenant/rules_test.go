@@ -7,13 +7,15 @@ import (
 
 	"github.com/certlet/certlet/internal/api/documents"
 	"github.com/certlet/certlet/internal/api/spec"
+	"github.com/certlet/certlet/internal/issuer/policy"
 )
 
 func withRule(t *testing.T, text, tenant, commonName string) string {
 	t.Helper()
 	fields := documents.Mapping()
 	fields.Set("commonNames", documents.TextList(commonName))
-	next, err := planAdding(credential{source: "Secret/corp", text: text}, tenant, fields)
+	scope := policy.Scope{Namespace: "pki", ClusterDomain: "cluster.local"}
+	next, err := planAdding(credential{source: "Secret/corp", text: text}, scope, tenant, fields)
 	if err != nil {
 		t.Fatal(err)
 	}

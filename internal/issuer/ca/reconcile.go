@@ -90,7 +90,7 @@ func (t *Type) reportReady(ctx context.Context, obj *objects.Object, ca *storage
 
 	summary := fmt.Sprintf("signs as %q until %s; roots published: %d", ca.Cert.Subject, dates.Format(ca.End), len(published.Roots()))
 	if record := t.book.CA(ctx, pki.ID(ca.Cert)); record.Key != "" {
-		summary += "; a copy of its key is in Secret " + t.book.CAs.Name(record)
+		summary += "; a copy of its key, for recovery and for CRLs after a rotation, is in Secret " + t.book.CAs.Name(record)
 	}
 	if unused := ca.Unused(); unused != "" {
 		summary += ". Left out: " + unused

@@ -2,10 +2,10 @@ package policy
 
 import (
 	"crypto/x509"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/certlet/certlet/internal/dates"
 	"github.com/certlet/certlet/internal/pki"
 )
 
@@ -44,7 +44,7 @@ func AsIssued(r Request, cert *x509.Certificate) *pki.Request {
 func Changes(asked, allowed *pki.Request) string {
 	var changes []string
 	if allowed.Lifetime < asked.Lifetime {
-		changes = append(changes, fmt.Sprintf("a policy cut the duration to %s", allowed.Lifetime))
+		changes = append(changes, "a policy cut the duration to "+dates.FormatDuration(allowed.Lifetime))
 	}
 	leftOut := slices.DeleteFunc(slices.Clone(asked.DNSNames), func(name string) bool {
 		return slices.Contains(allowed.DNSNames, name)

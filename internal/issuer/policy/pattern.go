@@ -48,6 +48,11 @@ func (p parts) matches(name parts) bool {
 	return len(p) == len(name)
 }
 
+// covers reports whether the pattern p matches every name that the pattern other matches.
+func (p parts) covers(other parts) bool {
+	return p.matches(other) && (slices.Contains(p, oneOrMore) || !slices.Contains(other, oneOrMore))
+}
+
 func (p parts) literal() bool { return !slices.Contains(p, one) && !slices.Contains(p, oneOrMore) }
 
 // isWildcard reports whether the part at index i is a wildcard that is allowed in that position.

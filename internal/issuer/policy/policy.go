@@ -31,10 +31,15 @@ const (
 	NotListed = "NamespaceNotListed"
 )
 
-// Refused reports whether err is a Problem whose reason is Denied, Invalid or NotListed.
+// Refused reports whether err is a Problem with which a policy refuses.
 func Refused(err error) bool {
 	problem := controllers.AsProblem(err)
-	return problem != nil && slices.Contains([]string{Denied, Invalid, NotListed}, problem.Reason)
+	return problem != nil && IsRefusal(problem.Reason)
+}
+
+// IsRefusal reports whether a reason is Denied, Invalid or NotListed.
+func IsRefusal(reason string) bool {
+	return slices.Contains([]string{Denied, Invalid, NotListed}, reason)
 }
 
 // Scope has the values of a policy's placeholders, {namespace} and {clusterDomain}.
@@ -135,7 +140,7 @@ func compileAll(written []spec.PolicyRule, scope Scope, tenant bool) ([]rule, er
 		}
 		if tenant {
 			rules[i].forTenant = true
-			rules[i].maxDuration = cmp.Or(rules[i].maxDuration, tenantDuration)
+			rules[i].maxDuration = cmp.Or(rules[i].maxDuration, TenantDuration)
 		}
 
 		// A rule without namespaces applies to the credential's namespace, and never to a tenant.

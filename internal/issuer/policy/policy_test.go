@@ -95,7 +95,7 @@ func TestWhatARuleAllows(t *testing.T) {
 		{"[{dnsNames: ['**'], usages: [server auth]}]", web, "a policy set the usages"},
 		{"[{dnsNames: ['**'], usages: [code signing]}]", web, "usages left out"},
 		{"[{dnsNames: ['**'], usages: [code signing]}]", web + "usages: [code signing]", "allowed: ."},
-		{"[{dnsNames: ['**'], maxDuration: 1d}, {dnsNames: ['**'], maxDuration: 30d}]", web, "cut the duration to 720h"},
+		{"[{dnsNames: ['**'], maxDuration: 1d}, {dnsNames: ['**'], maxDuration: 30d}]", web, "cut the duration to 30d"},
 		{"[{namespaces: [bank], dnsNames: ['**']}]", web, "rule [0]: this namespace"},
 		{"[{namespaces: ['sh*'], dnsNames: ['**']}]", web, allowed},
 

@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"crypto/x509"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -72,7 +71,7 @@ func (*Type) Review(_ context.Context, stored storage.TLS, wanted *spec.Certific
 func notGranted(asked *pki.Request, cert *x509.Certificate) string {
 	var changes []string
 	if granted := cert.NotAfter.Sub(cert.NotBefore); granted < asked.Lifetime-time.Minute {
-		changes = append(changes, fmt.Sprintf("the signer cut the duration to %s", granted.Round(time.Minute)))
+		changes = append(changes, "the signer cut the duration to "+dates.FormatDuration(granted.Round(time.Minute)))
 	}
 	leftOut := slices.DeleteFunc(slices.Clone(asked.DNSNames), func(name string) bool {
 		return slices.Contains(cert.DNSNames, name) || cert.VerifyHostname(name) == nil

@@ -303,7 +303,7 @@ func TestSyncUnderAPolicy(t *testing.T) {
 		Given:   web(),
 		Prepare: steps(synced, annotate("corp", policyKey, "[{dnsNames: [web.example], maxDuration: 30d}]")),
 		Want:    wantIssued(updateSecret),
-		Check: steps(says(ready, "cut the duration to 720h"), func(s *controllertest.Scene) {
+		Check: steps(says(ready, "cut the duration to 30d"), func(s *controllertest.Scene) {
 			if leaf := s.KeyPair("web").Leaf; leaf.NotAfter.Sub(leaf.NotBefore) != 30*day {
 				s.T.Errorf("the certificate lasts from %s to %s", leaf.NotBefore, leaf.NotAfter)
 			}

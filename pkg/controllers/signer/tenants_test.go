@@ -257,7 +257,7 @@ func TestATenantThatHasGoneHoldsNoRotationUp(t *testing.T) {
 		p, poll := startWithEarlierTenant(s)
 		p.AnnotateSecret("corp", names.PolicyAnnotation, "[]")
 		p.Pass(time.Second)
-		p.expectRow("shop", "unknown 2030-01-01 (no longer listed) unknown (was sent: current) unknown")
+		p.expectRow("shop", "unknown 2030-01-01 (removed) unknown (was sent: current) unknown")
 		p.rotate("corp")
 		p.rotate("corp", "--drop-previous")
 
