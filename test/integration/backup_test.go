@@ -111,6 +111,24 @@ func TestABackupRestoresInAnotherNamespace(t *testing.T) {
 	t.Run("while it runs", func(t *testing.T) { restore(t, true) })
 }
 
+// The Secret is Opaque, because it held the policy before it held a key.
+func TestABackupRestoresACAThatCertletHasMadeAgainWithAnotherType(t *testing.T) {
+	team := rig.Parallel(t)
+	team.Start()
+	team.Certlet("create", "issuer", "corp", "--root", "--allow-dns-names=*.example.test")
+	team.Certlet("create", "certificate", "web", "--issuer=corp", "--dns-names=web.example.test")
+	team.Shell("certlet backup --file=backup.yaml")
+	original := team.Pair("corp-ca").Leaf
+
+	team.Kubectl("delete", "secret", "corp-ca")
+	team.Kubectl("wait", "--for=create", "secret/corp-ca")
+	team.Shell("kubectl apply --server-side --force-conflicts -f backup.yaml")
+	team.Certlet("status", "--wait")
+	if !team.Pair("corp-ca").Leaf.Equal(original) {
+		t.Error("the Secret does not hold the CA of the backup")
+	}
+}
+
 func TestABackupHasWhatAnIssuerRefersTo(t *testing.T) {
 	team := rig.Parallel(t)
 	team.Put("vault.issuer", "vault: {server: 'https://vault.example.test', path: pki/sign/web, caBundleSecretRef: {name: roots}, "+

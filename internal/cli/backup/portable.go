@@ -91,6 +91,12 @@ func (b *Backup) addSecret(secret *corev1.Secret, all status.Objects) {
 		delete(secret.Annotations, names.CredentialAnnotation)
 	}
 
+	if secret.Type == corev1.SecretTypeOpaque {
+		// A Secret's type cannot change, and certlet may have made a lost Secret again as kubernetes.io/tls. A manifest with no type
+		// applies to either, and makes an Opaque Secret if there is none.
+		secret.Type = ""
+	}
+
 	makePortable(secret)
 	for _, bundle := range bundlesToLeaveOut(secret, all) {
 		secret = storage.SecretWith(secret, secret.Name, bundle, nil)
