@@ -22,7 +22,7 @@ func TestWatchShowsEachChangeOnce(t *testing.T) {
 	} {
 		controllertest.RunStory(t, func(s *controllertest.Story) {
 			s.PutObject(objects.Issuer, "self", "selfSigned: {}")
-			watch := s.Cluster.Background(s.T.Context(), inprocess.Command{Namespace: controllertest.Namespace, Args: c.args})
+			watch := s.Background(s.T.Context(), inprocess.Command{Namespace: controllertest.Namespace, Args: c.args})
 			// Each step falls between two looks, and the whole outlasts the default --timeout.
 			s.Pass(5*time.Minute + time.Second/2)
 			s.PutObject(objects.Certificate, "web", controllertest.LeafSpec("web", "issuerRef: {name: absent}"))

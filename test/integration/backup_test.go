@@ -114,7 +114,7 @@ func TestABackupRestoresInAnotherNamespace(t *testing.T) {
 // The Secret is Opaque, because it held the policy before it held a key.
 func TestABackupRestoresACAThatCertletHasMadeAgainWithAnotherType(t *testing.T) {
 	team := rig.Parallel(t)
-	team.Start()
+	team.Run()
 	team.Certlet("create", "issuer", "corp", "--root", "--allow-dns-names=*.example.test")
 	team.Certlet("create", "certificate", "web", "--issuer=corp", "--dns-names=web.example.test")
 	team.Shell("certlet backup --file=backup.yaml")

@@ -11,7 +11,8 @@ import (
 	"syscall"
 )
 
-// Reload is how a program is told of a renewal. At most one of None, Signal and URL is set. The zero value means that the user has not said.
+// Reload is how a program is told of a renewal. At most one of None, Signal and URL is set.
+// The zero value means that the user has not said.
 type Reload struct {
 	// None means that the program reloads by itself.
 	None   bool

@@ -74,7 +74,9 @@ func (e *evictor) replicasOf(ctx context.Context, workload pods.Workload) ([]rep
 	var found []replica
 	err := eachPod(ctx, e.env, func(pod *corev1.Pod) {
 		if pods.WorkloadOf(pod) == workload && !ended(pod, longAgo) {
-			found = append(found, replica{name: pod.Name, created: pod.CreationTimestamp.Time, deleted: pod.DeletionTimestamp, ready: pods.Ready(pod)})
+			found = append(found, replica{
+				name: pod.Name, created: pod.CreationTimestamp.Time, deleted: pod.DeletionTimestamp, ready: pods.Ready(pod),
+			})
 		}
 	})
 	return found, err

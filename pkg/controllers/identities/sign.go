@@ -93,5 +93,6 @@ func (c *controller) warnings(pod *corev1.Pod, got *x509.Certificate) []string {
 		limit = "certlet's --identity-max-duration"
 	}
 	life := (validity - pki.Backdate).Round(time.Second)
-	return []string{fmt.Sprintf("%s asks for %s, but the identity is limited to %s by %s", names.IdentityDurationAnnotation, asked, life, limit)}
+	warning := fmt.Sprintf("%s asks for %s, but the identity is limited to %s by %s", names.IdentityDurationAnnotation, asked, life, limit)
+	return []string{warning}
 }

@@ -260,7 +260,8 @@ func TestMorePodsThanOneBatch(t *testing.T) {
 }
 
 func (s story) deployment(name string) {
-	s.Apply("{apiVersion: apps/v1, kind: Deployment, metadata: {name: " + name + ", annotations: {certlet.io/restart-on-renewal: If-Stale}}, " +
+	s.Apply("{apiVersion: apps/v1, kind: Deployment, metadata: {name: " + name + ", " +
+		"annotations: {certlet.io/restart-on-renewal: If-Stale}}, " +
 		"spec: {template: {spec: {volumes: [{name: tls, secret: {secretName: web}}]}}}}")
 }
 

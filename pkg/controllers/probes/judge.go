@@ -46,7 +46,8 @@ func (s *survey) judge(t target) verdict {
 	case len(t.endpoints) == 0:
 		return verdict{state: noService, text: fmt.Sprintf("no Service leads to a TCP port of pod %s", t.Name)}
 	case !t.address.IsValid():
-		return verdict{state: unreachable, text: fmt.Sprintf("certlet does not dial pod %s, which has the node's address and not one of its own", t.Name)}
+		text := fmt.Sprintf("certlet does not dial pod %s, which has the node's address and not one of its own", t.Name)
+		return verdict{state: unreachable, text: text}
 	}
 
 	var worst verdict
@@ -69,7 +70,8 @@ func (s *survey) judgeEndpoint(t target, e endpoint) verdict {
 	case !probed:
 		return verdict{state: waiting}
 	case errors.Is(seen.err, handshake.ErrUnreachable):
-		return verdict{state: unreachable, text: port + " cannot be reached; see that it listens, and that no NetworkPolicy keeps certlet's pods out"}
+		text := port + " cannot be reached; see that it listens, and that no NetworkPolicy keeps certlet's pods out"
+		return verdict{state: unreachable, text: text}
 	case seen.err != nil && seen.spokeTLS:
 		return verdict{state: unreachable, text: port + " has stopped completing TLS handshakes; see the pod's log"}
 	case errors.Is(seen.err, handshake.ErrNoAnswer):
