@@ -27,7 +27,7 @@ func (c *campaign) converge() {
 	// First with the clock as it is, so that no timer makes up for a lost wake-up.
 	c.team.Eventually(c.localSecretsFit)
 	var moved time.Time
-	pod := c.podTokens()[0]
+	pod := c.callingPods()[0]
 	c.team.Eventually(func() error {
 		if time.Since(moved) > time.Second {
 			// Back-offs that the faults have earned would take minutes.
@@ -48,7 +48,7 @@ func (c *campaign) converge() {
 	c.leader().Quiet(func() { time.Sleep(lease) })
 }
 
-func (c *campaign) converged(pod string) error {
+func (c *campaign) converged(pod callingPod) error {
 	c.pasteRoots(c.team.Context())
 	if err := cmp.Or(c.allReady(c.team), c.allReady(c.tenant), leftovers(c.team), leftovers(c.tenant)); err != nil {
 		time.Sleep(spell / 4)
@@ -60,7 +60,7 @@ func (c *campaign) converged(pod string) error {
 // convergeInRealTime ends the campaign. Vault and the ACME CA go by the real clock, so only now can their certificates be Ready.
 func (c *campaign) convergeInRealTime() {
 	c.clock.catchUp()
-	pod := c.podTokens()[0]
+	pod := c.callingPods()[0]
 	c.team.Eventually(func() error { return c.converged(pod) })
 }
 

@@ -124,36 +124,45 @@ func (c *campaign) pasteRoots(ctx context.Context) {
 	}
 }
 
-// podTokens returns those that a kubelet would project. The policy forbids the second pod's address.
-func (c *campaign) podTokens() (tokens []string) {
-	for _, pod := range []struct{ name, address string }{{"inside", podAddress}, {"outside", "192.0.2.7"}} {
+// callingPod is a pod that asks for identities.
+type callingPod struct {
+	name, address string
+	// certified is its address, or "" if the policy forbids that.
+	certified string
+	// token is what a kubelet would project.
+	token string
+}
+
+func (c *campaign) callingPods() []callingPod {
+	pods := []callingPod{{name: "inside", address: podAddress, certified: podAddress}, {name: "outside", address: "192.0.2.7"}}
+	for i, pod := range pods {
 		stored := rig.Must(rig.Cluster.Client.CoreV1().Pods(c.team.Namespace).Patch(c.team.Context(), pod.name, types.MergePatchType,
 			fmt.Appendf(nil, `{"status": {"podIP": %q, "podIPs": [{"ip": %[1]q}]}}`, pod.address), metav1.PatchOptions{}, "status"))
-		tokens = append(tokens, c.team.Token("shop", signing.Audience(c.signer.URL),
-			&authenticationv1.BoundObjectReference{Kind: "Pod", Name: pod.name, UID: stored.UID}))
+		pods[i].token = c.team.Token("shop", signing.Audience(c.signer.URL),
+			&authenticationv1.BoundObjectReference{Kind: "Pod", Name: pod.name, UID: stored.UID})
 	}
-	return tokens
+	return pods
 }
 
 // loadIdentities has the pods ask in turn. Their calls may fail, since the replicas do.
-func (c *campaign) loadIdentities(ctx context.Context, tokens []string) {
+func (c *campaign) loadIdentities(ctx context.Context, pods []callingPod) {
 	turn := 0
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		_ = c.askIdentity(ctx, tokens[turn%len(tokens)])
+		_ = c.askIdentity(ctx, pods[turn%len(pods)])
 		turn++
 	}, spell/2)
 }
 
-func (c *campaign) askIdentity(ctx context.Context, token string) error {
+func (c *campaign) askIdentity(ctx context.Context, pod callingPod) error {
 	bundle := c.watcher.configMap(c.team, "certlet-ca-bundle")
 	if bundle == nil {
 		return fmt.Errorf("no roots verify %s yet", c.signer.URL)
 	}
-	caller := signing.Caller{Server: c.signer.URL, Roots: rig.Pool([]byte(bundle.Data["ca.crt"])), Token: token}
+	caller := signing.Caller{Server: c.signer.URL, Roots: rig.Pool([]byte(bundle.Data["ca.crt"])), Token: pod.token}
 	answer, err := signing.Call[signing.Certificate](ctx, caller, signing.IdentityPath,
 		signing.IdentityRequest{CSR: rig.CSR(x509.CertificateRequest{})})
 	if err == nil {
-		c.watcher.sawIdentity(rig.Certificates([]byte(answer.Chain))[0])
+		c.watcher.sawIdentity(pod, rig.Certificates([]byte(answer.Chain))[0])
 	}
 	return err
 }

@@ -134,7 +134,7 @@ func (c *campaign) teams() []*rig.Team { return []*rig.Team{c.team, c.tenant} }
 // run injects count faults under load, and waits for all to be well again.
 func (c *campaign) run(lanes []lane, count int, everyKind bool, random *rand.Rand) {
 	func() {
-		load, pods := fork(random), c.podTokens()
+		load, pods := fork(random), c.callingPods()
 		defer background(c.team.Context(), func(ctx context.Context) { c.load(ctx, load) })()
 		defer background(c.team.Context(), func(ctx context.Context) { c.loadIdentities(ctx, pods) })()
 		c.inject(lanes, count, everyKind, random)
