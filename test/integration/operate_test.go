@@ -63,7 +63,7 @@ func TestItBehavesLikeKubectl(t *testing.T) {
 	issue(team, "web")
 	team.Check(os.Symlink(rig.Must(team.Binary()), filepath.Join(team.Dir, "kubectl-certlet")))
 	team.Contains(team.Shell("PATH=$PWD:$PATH\nkubectl certlet status -n "+team.Namespace+" --context=local\nkubectl certlet"),
-		"web", "kubectl certlet [command]")
+		"web", "kubectl certlet COMMAND")
 	team.Contains(team.Certlet("__complete", "status", ""), "web\n", "issuer/certlet-ca\n")
 	team.Contains(team.Fails("status", "-n", "default"), "forbidden")
 }

@@ -46,8 +46,9 @@ func duties() []duty {
 		{controller: "rollouts", beside: "issuers,certificates", prepare: useRollouts},
 		{controller: "signer", beside: "issuers,certificates,orders,challenges", prepare: useSigner, alone: true},
 		{controller: "identities", beside: "issuers,certificates", prepare: useIdentities, alone: true},
-		// Its permissions are all for watches, which it opens at its start.
-		{controller: "probes", prepare: plain(func(*rig.Team) {})},
+		// Its own permissions are all for watches, which it opens at its start. Every Role may create Events, and those about what probes
+		// finds come from certificates, which must run in the same daemon.
+		{controller: "probes", prepare: plain(func(*rig.Team) {}), unaudited: []string{"create events"}},
 		{controller: "expiries", prepare: plain(useExpiries)},
 		{controller: "gateways", prepare: useGateways, clusterAdmin: true},
 		{controller: "listenersets", prepare: useListenerSets, clusterAdmin: true},

@@ -220,10 +220,15 @@ func (w *watcher) nextRequest() string {
 	return ""
 }
 
-// trustedAt returns a version of the bundle. One that follows a compromise comes with the
-// version before, since a write that was under way cannot be called back.
+// trustedAt returns the roots in a version of the bundle. Those that follow a compromise come with the
+// roots from before, since a write that was under way cannot be called back.
 func (w *watcher) trustedAt(i int) []byte {
-	roots, earlier := w.bundles[i].Data["ca.crt"], w.bundles[max(i-1, 0)].Data["ca.crt"]
+	roots := w.bundles[i].Data["ca.crt"]
+	// Several versions in a row can have the same roots.
+	for i > 0 && w.bundles[i].Data["ca.crt"] == roots {
+		i--
+	}
+	earlier := w.bundles[i].Data["ca.crt"]
 	if len(rig.Certificates([]byte(roots))) == 1 && !strings.Contains(earlier, roots) {
 		roots += earlier
 	}
