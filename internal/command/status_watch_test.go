@@ -39,3 +39,21 @@ func TestWatchShowsEachChangeOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitEndsWithItsTimeOut(t *testing.T) {
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		s.PutObject(objects.Certificate, "web", controllertest.LeafSpec("web", "issuerRef: {name: absent}"))
+		s.Pass(time.Second)
+		s.ExpectText(s.Succeeds("status", "--watch", "--timeout=10s"), "IssuerNotFound")
+
+		args := []string{"status", "web", "--wait", "--timeout=10s"}
+		wait := s.Background(s.T.Context(), inprocess.Command{Namespace: controllertest.Namespace, Args: args})
+		s.Pass(time.Minute)
+		result := wait.Stop()
+		eachReasonOnce := regexp.MustCompile(
+			`^waiting up to \w+ more .*\nCertificate/web is not ready \(IssuerNotFound\).*\n.*stopped waiting.*\n$`)
+		if result.Status != 2 || !eachReasonOnce.MatchString(result.Stderr) {
+			s.T.Errorf("exit status %d:\n%s", result.Status, result.Stderr)
+		}
+	})
+}
