@@ -24,9 +24,10 @@ test-unit: ## Run the tests that need no control plane
 	go test -run '$(RUN)' ./...
 
 # Go 1.26's race detector crashes if two threads fire timers of one synctest bubble at once, hence -cpu 1. It still finds races, since
-# it goes by the order that the code ensures and not by what happens to overlap.
+# it goes by the order that the code ensures and not by what happens to overlap. The scripts are left out, since they start
+# hundreds of short processes on real time, which takes minutes under the detector.
 race: ## Run those, and a short fault campaign, under the race detector
-	go test -race -cpu 1 -run '$(RUN)' ./...
+	go test -race -cpu 1 -skip '^TestScripts$$' -run '$(RUN)' ./...
 	$(MAKE) soak FAULTS=30
 
 e2e: ## Run the image as pods on a real local node; takes Linux and root; RUN=regexp picks some
