@@ -140,7 +140,8 @@ func (w *watcher) sawIdentity(pod callingPod, leaf *x509.Certificate) {
 	defer w.mu.Unlock()
 	w.issued["pods"]++
 	got := fmt.Sprintln(leaf.Issuer, leaf.Subject, leaf.URIs, leaf.IPAddresses, leaf.DNSNames, leaf.IsCA)
-	want := fmt.Sprintf("CN=corp CN=shop [spiffe://%s/ns/%s/sa/shop] [%s] [web.%[2]s.svc] false\n", trustDomain, w.team.Namespace, pod.certified)
+	want := fmt.Sprintf("CN=corp CN=shop [spiffe://%s/ns/%s/sa/shop] [%s] [web.%[2]s.svc] false\n",
+		trustDomain, w.team.Namespace, pod.certified)
 	if got != want {
 		w.team.Errorf("a pod's certificate is outside its policy:\ngot  %swant %s", got, want)
 	}
