@@ -98,18 +98,13 @@ func verified(s Subject, path []*x509.Certificate, source string) finding {
 			return bad("no: it is not valid for %s; if clients use another name, give that as --server-name", s.ServerName)
 		}
 	}
-	if allowsNoUsage(path) {
+	if pki.AllowsNoUsage(path) {
 		return bad("no: a CA in its chain allows none of its usages")
 	}
 	if len(path) == 1 {
 		return good("yes, but only as its own root, so a client must trust this very certificate")
 	}
 	return good("yes, up to the root %s %s", pki.Describe(path[len(path)-1]), source)
-}
-
-func allowsNoUsage(path []*x509.Certificate) bool {
-	excluded := pki.ExcludedUsages(path)
-	return len(excluded) > 0 && len(excluded) == len(path[0].ExtKeyUsage)
 }
 
 // noRoot explains a chain that ends at top.
@@ -168,7 +163,7 @@ func (j *Judge) revokedInNamespace(ctx context.Context, path []*x509.Certificate
 func whyWithdrawn(ctx context.Context, distrust trust.Distrust, path []*x509.Certificate) string {
 	// Only revocation is asked about here, so the time is one at which nothing in the chain has expired.
 	verdict := distrust.Judge(ctx, path[0], path[1:], trust.Anchors{Public: true}, time.Time{})
-	if verdict.KeyIsLost() || (verdict.Flaw == trust.Untrusted && !allowsNoUsage(path)) {
+	if verdict.KeyIsLost() || (verdict.Flaw == trust.Untrusted && !pki.AllowsNoUsage(path)) {
 		return verdict.Why
 	}
 	return ""
