@@ -117,7 +117,8 @@ func TestTwoDaemonsAndASubcommandShareOneBubble(t *testing.T) {
 			t.Errorf("renew printed %q, and the certificate has the serial %s, as before", renewal.Stdout, pki.Serial(second))
 		}
 
-		// Each daemon has metrics of its own.
+		// Each daemon has metrics of its own. renew may end before the daemon has counted the certificate.
+		synctest.Wait()
 		const tenantsSeries = `certlet_issued_total{issuer="corp",kind="Certificate"} 2`
 		if tenant, platform := scrape(t, cluster, "shop"), scrape(t, cluster, "platform"); !strings.Contains(tenant, tenantsSeries) ||
 			strings.Contains(platform, `issuer="corp"`) {
