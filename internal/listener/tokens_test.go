@@ -66,10 +66,14 @@ func (c *cluster) token(algorithm jose.SignatureAlgorithm, key jose.JSONWebKey, 
 }
 
 func reasonFor(v *verifier, token string) string {
-	if _, err := v.verify(context.Background(), token); err != nil {
-		return err.(*signing.Refusal).Reason //nolint:errorlint // Anything else is a fault.
+	_, err := v.verify(context.Background(), token)
+	if err == nil {
+		return "OK"
 	}
-	return "OK"
+	if refusal, ok := errors.AsType[*signing.Refusal](err); ok {
+		return refusal.Reason
+	}
+	return "not a refusal: " + err.Error()
 }
 
 func TestTokens(t *testing.T) {
