@@ -51,6 +51,16 @@ type Case struct {
 	Check func(*Scene)
 }
 
+// Steps joins parts of a case's Prepare or Check, which then run in the order given.
+func Steps(all ...func(*Scene)) func(*Scene) {
+	return func(s *Scene) {
+		s.T.Helper()
+		for _, step := range all {
+			step(s)
+		}
+	}
+}
+
 // Want is all that a sync must do. An empty Want means that it succeeds and does nothing.
 type Want struct {
 	// Writes and Events are as in Outcome. One * in an entry stands for any text without a space, such as the hash in a name.

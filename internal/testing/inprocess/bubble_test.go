@@ -3,9 +3,7 @@ package inprocess_test
 import (
 	"crypto/x509"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +14,6 @@ import (
 	"k8s.io/klog/v2/ktesting"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/network"
 	"github.com/certlet/certlet/internal/pki"
 	"github.com/certlet/certlet/internal/testing/inprocess"
 	"github.com/certlet/certlet/internal/testing/memoryapi"
@@ -67,15 +64,11 @@ func leafIn(t *testing.T, cluster *inprocess.Cluster, namespace, name string) *x
 
 func scrape(t *testing.T, cluster *inprocess.Cluster, namespace string) string {
 	t.Helper()
-	client := network.DialFunc(cluster.Network.Dial).HTTPClient(network.HTTPOptions{Direct: true, SingleUse: true})
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+namespace+":9402/metrics", nil)
+	// A subcommand may end before the daemon has counted its work.
+	synctest.Wait()
+	page, err := cluster.Network.Get(t.Context(), "http://"+namespace+":9402/metrics")
 	must(t, err)
-	response, err := client.Do(request)
-	must(t, err)
-	defer func() { _ = response.Body.Close() }()
-	text, err := io.ReadAll(response.Body)
-	must(t, err)
-	return string(text)
+	return page
 }
 
 const sharedCA = `
@@ -117,8 +110,7 @@ func TestTwoDaemonsAndASubcommandShareOneBubble(t *testing.T) {
 			t.Errorf("renew printed %q, and the certificate has the serial %s, as before", renewal.Stdout, pki.Serial(second))
 		}
 
-		// Each daemon has metrics of its own. renew may end before the daemon has counted the certificate.
-		synctest.Wait()
+		// Each daemon has metrics of its own.
 		const tenantsSeries = `certlet_issued_total{issuer="corp",kind="Certificate"} 2`
 		if tenant, platform := scrape(t, cluster, "shop"), scrape(t, cluster, "platform"); !strings.Contains(tenant, tenantsSeries) ||
 			strings.Contains(platform, `issuer="corp"`) {

@@ -2,7 +2,9 @@ package inprocess
 
 import (
 	"context"
+	"io"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -65,6 +67,23 @@ func (n *Network) Dial(ctx context.Context, protocol, address string) (net.Conn,
 		return nil, &net.OpError{Op: "dial", Net: protocol, Err: syscall.ECONNREFUSED}
 	}
 	return listeners[0].DialContext(ctx)
+}
+
+// Get returns the page at an HTTP URL, such as a daemon's metrics.
+func (n *Network) Get(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	client := network.DialFunc(n.Dial).HTTPClient(network.HTTPOptions{Direct: true, SingleUse: true})
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	page, err := io.ReadAll(response.Body)
+	return string(page), err
 }
 
 // endpointOf does the work of the Service <name>-signer, which leads from port 443 to the default --signer-address.

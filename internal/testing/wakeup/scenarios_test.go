@@ -344,15 +344,9 @@ func exportedExpiry() scenario {
 		flags:       []string{"--controllers=*,expiries", "--http-address=:8080"},
 		inputs:      []input{roots("configmap", "first"), roots("secret", "second")},
 		done: func(s story) bool {
-			transport := &http.Transport{DialContext: s.Network.Dial, DisableKeepAlives: true}
-			request, err := http.NewRequestWithContext(s.Context(), http.MethodGet, "http://team:8080/metrics", nil)
+			page, err := s.Network.Get(s.Context(), "http://team:8080/metrics")
 			s.Must(err)
-			response, err := transport.RoundTrip(request)
-			s.Must(err)
-			page, err := io.ReadAll(response.Body)
-			s.Must(err)
-			s.Must(response.Body.Close())
-			return strings.Contains(string(page), "CN=first") && strings.Contains(string(page), "CN=second")
+			return strings.Contains(page, "CN=first") && strings.Contains(page, "CN=second")
 		},
 		undo: func(story) {},
 	}

@@ -40,14 +40,7 @@ const (
 // step is a part of a case's preparation, or of its check.
 type step = func(*controllertest.Scene)
 
-func steps(all ...step) step {
-	return func(s *controllertest.Scene) {
-		s.T.Helper()
-		for _, next := range all {
-			next(s)
-		}
-	}
-}
+var steps = controllertest.Steps
 
 // table syncs the Bundle trust. Each case starts with two CAs, in the Secrets a and b, and the Issuer a on the first.
 func table(cases []controllertest.Case) controllertest.Table {

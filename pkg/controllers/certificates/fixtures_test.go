@@ -43,14 +43,7 @@ const (
 // step is a part of a case's preparation, or of its check.
 type step = func(*controllertest.Scene)
 
-func steps(all ...step) step {
-	return func(s *controllertest.Scene) {
-		s.T.Helper()
-		for _, next := range all {
-			next(s)
-		}
-	}
-}
+var steps = controllertest.Steps
 
 // table syncs the Certificate web. Each case starts with the ca Issuer corp and the selfSigned Issuer self.
 func table(cases []controllertest.Case) controllertest.Table {

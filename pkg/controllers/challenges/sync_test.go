@@ -49,13 +49,7 @@ const (
 // step is a part of a case's Prepare or Check.
 type step = func(*scene)
 
-func steps(all ...step) step {
-	return func(s *scene) {
-		for _, step := range all {
-			step(s)
-		}
-	}
-}
+var steps = controllertest.Steps
 
 func putRecord(s *scene, secret *corev1.Secret) {
 	secret.Namespace = controllertest.Namespace

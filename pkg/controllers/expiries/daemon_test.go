@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certlet/certlet/internal/api/objects"
-	"github.com/certlet/certlet/internal/network"
 	"github.com/certlet/certlet/internal/testing/controllertest"
 	"github.com/certlet/certlet/internal/testing/inprocess"
 )
@@ -50,15 +48,11 @@ func storedRows(s *controllertest.Story) []string {
 // daemonExports checks the daemon's series of stored certificates for parts that must be there, and parts that must not.
 func daemonExports(s *controllertest.Story, present []string, absent ...string) {
 	s.T.Helper()
-	client := network.DialFunc(s.Network.Dial).HTTPClient(network.HTTPOptions{Direct: true, SingleUse: true})
-	response, err := client.Get("http://" + controllertest.Namespace + ":9402/metrics")
-	s.Must(err)
-	defer func() { _ = response.Body.Close() }()
-	page, err := io.ReadAll(response.Body)
+	page, err := s.Network.Get(s.Context(), "http://"+controllertest.Namespace+":9402/metrics")
 	s.Must(err)
 
 	var series string
-	for line := range strings.Lines(string(page)) {
+	for line := range strings.Lines(page) {
 		if strings.HasPrefix(line, "certlet_stored_certificate_expiry_timestamp_seconds") {
 			series += line
 		}

@@ -30,14 +30,7 @@ const (
 // step is a part of a case's preparation, or of its check.
 type step = func(*controllertest.Scene)
 
-func steps(all ...step) step {
-	return func(s *controllertest.Scene) {
-		s.T.Helper()
-		for _, next := range all {
-			next(s)
-		}
-	}
-}
+var steps = controllertest.Steps
 
 func synced(issuer string) step {
 	return func(s *controllertest.Scene) { s.Must(s.Sync("issuers", issuer).Err) }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -111,15 +110,9 @@ func (s story) expect(parts ...string) {
 }
 
 func (s story) metrics() string {
-	transport := &http.Transport{DialContext: s.Network.Dial, DisableKeepAlives: true}
-	request, err := http.NewRequestWithContext(s.Context(), http.MethodGet, "http://team:8080/metrics", nil)
+	page, err := s.Network.Get(s.Context(), "http://team:8080/metrics")
 	s.Must(err)
-	response, err := transport.RoundTrip(request)
-	s.Must(err)
-	page, err := io.ReadAll(response.Body)
-	s.Must(err)
-	s.Must(response.Body.Close())
-	return string(page)
+	return page
 }
 
 func TestServedNamesThePodThatMissedARenewal(t *testing.T) {

@@ -21,13 +21,7 @@ import (
 
 const accessName = "certlet-router.shop"
 
-func steps(all ...func(*controllertest.Scene)) func(*controllertest.Scene) {
-	return func(s *controllertest.Scene) {
-		for _, step := range all {
-			step(s)
-		}
-	}
-}
+var steps = controllertest.Steps
 
 func storedRoute(s *controllertest.Scene) *unstructured.Unstructured {
 	return s.API.ListCustom(memoryapi.Routes, controllertest.Namespace)[0].DeepCopy()
