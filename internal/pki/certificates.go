@@ -120,7 +120,7 @@ func ParseError(cert *x509.Certificate) error {
 		return nil
 	}
 	_, err := x509.ParseCertificate(cert.Raw)
-	return parserReason(err)
+	return ParserReason(err)
 }
 
 func checkParsed(cert *x509.Certificate) error {
@@ -130,8 +130,8 @@ func checkParsed(cert *x509.Certificate) error {
 	return nil
 }
 
-// parserReason shortens a parser's error. It drops the part in which encoding/asn1 prints bytes of its input, which may be a key.
-func parserReason(err error) error {
+// ParserReason shortens a parser's error. It drops the part in which encoding/asn1 prints bytes of its input, which may be a key.
+func ParserReason(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -187,7 +187,7 @@ func parseDER(der cryptobyte.String) ([]*x509.Certificate, error) {
 				// What follows the certificates is trust settings or padding, which OpenSSL ignores too.
 				break
 			}
-			return nil, parserReason(err)
+			return nil, ParserReason(err)
 		}
 		certs = append(certs, cert)
 	}

@@ -26,7 +26,7 @@ func checkDirectoryNames(ca *x509.Certificate, subject pkix.RDNSequence) error {
 		Excluded  []generalSubtree `asn1:"optional,tag:1"`
 	}
 	if _, err := asn1.Unmarshal(ca.Extensions[i].Value, &constraints); err != nil {
-		return fmt.Errorf("the name constraints of the CA %s cannot be read (%w)", Describe(ca), parserReason(err))
+		return fmt.Errorf("the name constraints of the CA %s cannot be read (%w)", Describe(ca), ParserReason(err))
 	}
 	permitted := directoryNames(constraints.Permitted)
 	excluded := directoryNames(constraints.Excluded)

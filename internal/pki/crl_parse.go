@@ -20,7 +20,7 @@ func ParseCRLs(data []byte) (lists []*x509.RevocationList, _ error) {
 		case err == nil:
 			lists = append(lists, list)
 		case block.Type == crlBlock:
-			return nil, fmt.Errorf("holds a revocation list that is not valid (%w)", parserReason(err))
+			return nil, fmt.Errorf("holds a revocation list that is not valid (%w)", ParserReason(err))
 		}
 	}
 	return lists, nil

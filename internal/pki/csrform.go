@@ -46,7 +46,7 @@ func (r *Request) CSRIn(form CSRForm, key crypto.Signer) ([]byte, error) {
 func ParseCSR(der []byte) (*x509.CertificateRequest, error) {
 	csr, err := x509.ParseCertificateRequest(der)
 	if err != nil {
-		return nil, fmt.Errorf("the CSR cannot be read: %w", parserReason(err))
+		return nil, fmt.Errorf("the CSR cannot be read: %w", ParserReason(err))
 	}
 	if key := TypeOf(csr.PublicKey); !key.allowedInCSR() {
 		return nil, fmt.Errorf("the CSR's key is %s; use RSA with %d to %d bits, ECDSA with at least %d, or Ed25519",

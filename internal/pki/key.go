@@ -100,7 +100,7 @@ func ParseKey(data []byte) (crypto.Signer, error) {
 	key, err := parseKeyDER(found)
 	if err != nil {
 		return nil, fmt.Errorf("is not a valid RSA, ECDSA (named curve P-256, P-384 or P-521) or Ed25519 key in PKCS#1, PKCS#8 or SEC 1 (%w)",
-			parserReason(err))
+			ParserReason(err))
 	}
 	return key, nil
 }

@@ -9,11 +9,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"software.sslmate.com/src/go-pkcs12"
 
-	"github.com/certlet/certlet/internal/diag"
 	"github.com/certlet/certlet/internal/pki"
 )
 
@@ -95,16 +93,10 @@ func decodePKCS12(data []byte, passwords []string) part {
 		}
 		// A file that has no password refuses any, so only the error for the empty one says that it is damaged.
 		if password == "" {
-			p.damage = "cannot be read as PKCS#12: " + diag.Truncate(firstClause(err), 120)
+			p.damage = "cannot be read as PKCS#12: " + pki.ParserReason(err).Error()
 			return p
 		}
 	}
 	p.locked = "is a PKCS#12 file whose password is not known; give the right one with --password-file"
 	return p
-}
-
-// firstClause drops the part of an error in which encoding/asn1 prints bytes of its input, which may be a key.
-func firstClause(err error) string {
-	clause, _, _ := strings.Cut(err.Error(), " (")
-	return clause
 }

@@ -31,15 +31,20 @@ type Judge struct {
 
 // finding is the answer to one question.
 type finding struct {
-	text string
+	// answer is the short form, such as "yes" or "not known". rest goes on from there, and begins with its punctuation.
+	answer, rest string
 	// bad means that a client would refuse the certificate.
 	bad bool
 }
 
-func good(format string, args ...any) finding { return finding{text: fmt.Sprintf(format, args...)} }
+func (f finding) String() string { return f.answer + f.rest }
 
-func bad(format string, args ...any) finding {
-	return finding{text: fmt.Sprintf(format, args...), bad: true}
+func good(answer, format string, args ...any) finding {
+	return finding{answer: answer, rest: fmt.Sprintf(format, args...)}
+}
+
+func bad(answer, format string, args ...any) finding {
+	return finding{answer: answer, rest: fmt.Sprintf(format, args...), bad: true}
 }
 
 // anchors are roots, and where they are from.
@@ -66,11 +71,11 @@ func (j *Judge) verify(s Subject, cert *x509.Certificate) (finding, []*x509.Cert
 	path, _ := pki.Path(cert, others, slices.Concat(j.Roots, j.published))
 	switch {
 	case pki.ParseError(cert) != nil:
-		return bad("no: Go programs cannot parse it (%v)", pki.ParseError(cert)), path
+		return bad("no", ": Go programs cannot parse it (%v)", pki.ParseError(cert)), path
 	case j.Now.After(cert.NotAfter):
-		return bad("no: it expired at %s", dates.Format(cert.NotAfter)), path
+		return bad("no", ": it expired at %s", dates.Format(cert.NotAfter)), path
 	case j.Now.Before(cert.NotBefore):
-		return bad("no: it is not valid until %s", dates.Format(cert.NotBefore)), path
+		return bad("no", ": it is not valid until %s", dates.Format(cert.NotBefore)), path
 	}
 
 	options := x509.VerifyOptions{Intermediates: pki.Pool(others), CurrentTime: j.Now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
@@ -85,7 +90,7 @@ func (j *Judge) verify(s Subject, cert *x509.Certificate) (finding, []*x509.Cert
 		case unknown:
 			continue
 		case err != nil:
-			return bad("no: %v", err), path
+			return bad("no", ": %v", err), path
 		}
 		return verified(s, chains[0], roots.source), chains[0]
 	}
@@ -95,16 +100,16 @@ func (j *Judge) verify(s Subject, cert *x509.Certificate) (finding, []*x509.Cert
 func verified(s Subject, path []*x509.Certificate, source string) finding {
 	if s.ServerName != "" {
 		if err := path[0].VerifyHostname(s.ServerName); err != nil {
-			return bad("no: it is not valid for %s; if clients use another name, give that as --server-name", s.ServerName)
+			return bad("no", ": it is not valid for %s; if clients use another name, give that as --server-name", s.ServerName)
 		}
 	}
 	if pki.AllowsNoUsage(path) {
-		return bad("no: a CA in its chain allows none of its usages")
+		return bad("no", ": a CA in its chain allows none of its usages")
 	}
 	if len(path) == 1 {
-		return good("yes, but only as its own root, so a client must trust this very certificate")
+		return good("yes", ", but only as its own root, so a client must trust this very certificate")
 	}
-	return good("yes, up to the root %s %s", pki.Describe(path[len(path)-1]), source)
+	return good("yes", ", up to the root %s %s", pki.Describe(path[len(path)-1]), source)
 }
 
 // noRoot explains a chain that ends at top.
@@ -112,13 +117,13 @@ func (j *Judge) noRoot(s Subject, top *x509.Certificate) finding {
 	issuer := fmt.Sprintf("%q", top.Issuer.String())
 	switch {
 	case len(j.Roots) > 0:
-		return bad("no: its chain leads to %s, and not to a root in --ca-file", issuer)
+		return bad("no", ": its chain leads to %s, and not to a root in --ca-file", issuer)
 	case len(s.roots()) > 0:
-		return bad("no: its chain leads to %s, and not to a root that comes with it; to try other roots, give --ca-file", issuer)
+		return bad("no", ": its chain leads to %s, and not to a root that comes with it; to try other roots, give --ca-file", issuer)
 	case j.book == nil:
-		return bad("no: this machine does not trust %s; for a private CA, give --ca-file, or -n NAMESPACE if the CA is certlet's", issuer)
+		return bad("no", ": this machine does not trust %s; for a private CA, give --ca-file, or -n NAMESPACE if the CA is certlet's", issuer)
 	}
-	return bad("no: neither namespace %s nor this machine trusts %s; give its root as --ca-file", j.namespace, issuer)
+	return bad("no", ": neither namespace %s nor this machine trusts %s; give its root as --ca-file", j.namespace, issuer)
 }
 
 // revoked asks the namespace's records and the CRLs about each link of a chain.
@@ -133,7 +138,7 @@ func (j *Judge) revoked(ctx context.Context, s Subject, path []*x509.Certificate
 	}
 	for i := range len(path) - 1 {
 		if slices.ContainsFunc(signedBy(lists, path[i+1]), func(list *x509.RevocationList) bool { return pki.Revokes(list, path[i]) }) {
-			return bad("yes: the CRL of %s lists serial %s", pki.Describe(path[i+1]), pki.Serial(path[i]))
+			return bad("yes", ": the CRL of %s lists serial %s", pki.Describe(path[i+1]), pki.Serial(path[i]))
 		}
 	}
 	return j.notRevoked(ctx, path, lists)
@@ -145,7 +150,7 @@ func (j *Judge) revokedInNamespace(ctx context.Context, path []*x509.Certificate
 		return finding{}
 	}
 	if why := whyWithdrawn(ctx, j.book.Distrust(ctx), path); why != "" {
-		return bad("yes, by the records of namespace %s: %s", j.namespace, why)
+		return bad("yes", ", by the records of namespace %s: %s", j.namespace, why)
 	}
 	// Whoever writes ConfigMaps can name any server, so a signer has no say about a chain that is all this namespace's.
 	if !slices.ContainsFunc(path[min(1, len(path)-1):], func(ca *x509.Certificate) bool { return !j.signsHere(ctx, ca) }) {
@@ -153,7 +158,7 @@ func (j *Judge) revokedInNamespace(ctx context.Context, path []*x509.Certificate
 	}
 	for _, issuer := range j.told {
 		if why := whyWithdrawn(ctx, j.book.Distrust(ctx, issuer), path); why != "" {
-			return bad("yes, by what its signer has told Issuer %s: %s", issuer, why)
+			return bad("yes", ", by what its signer has told Issuer %s: %s", issuer, why)
 		}
 	}
 	return finding{}
@@ -174,27 +179,27 @@ func (j *Judge) notRevoked(ctx context.Context, path []*x509.Certificate, lists 
 	top := path[len(path)-1]
 	switch {
 	case len(path) == 1 && !isRoot(top):
-		return good("not known, since the certificate of its CA is not at hand")
+		return good("not known", ", since the certificate of its CA is not at hand")
 	case len(path) == 1 && !j.signsHere(ctx, top):
-		return good("no CA can revoke a root")
+		return finding{answer: "no CA can revoke a root"}
 	}
 
 	for i, ca := range path[1:] {
 		doubt := j.doubtAbout(ctx, ca, lists)
 		switch {
 		case doubt != "" && i == 0:
-			return good("not known%s", doubt)
+			return good("not known", "%s", doubt)
 		case doubt != "":
-			return good("not known for the intermediate %s%s", pki.Describe(path[i]), doubt)
+			return good("not known", " for the intermediate %s%s", pki.Describe(path[i]), doubt)
 		}
 	}
 	switch {
 	case !isRoot(top):
-		return good("not known for the intermediate %s, since the certificate of its CA is not at hand", pki.Describe(top))
+		return good("not known", " for the intermediate %s, since the certificate of its CA is not at hand", pki.Describe(top))
 	case j.signsHere(ctx, path[min(1, len(path)-1)]):
-		return good("no, by the records of namespace %s", j.namespace)
+		return good("no", ", by the records of namespace %s", j.namespace)
 	}
-	return good("no, by its CA's CRL")
+	return good("no", ", by its CA's CRL")
 }
 
 // doubtAbout returns "" if all that a CA has revoked is known. Otherwise it returns the rest of a sentence that begins "not known".

@@ -118,14 +118,14 @@ func (r *report) certificate(ctx context.Context, cert *x509.Certificate) {
 	}
 
 	verifies, path := r.verify(r.subject, cert)
-	r.field("Verifies", verifies.text)
+	r.field("Verifies", verifies.String())
 	if verifies.bad {
-		r.problem("certificate %d does not verify%s", number, strings.TrimPrefix(verifies.text, "no"))
+		r.problem("certificate %d does not verify%s", number, verifies.rest)
 	}
 	revoked := r.revoked(ctx, r.subject, path)
-	r.field("Revoked", revoked.text)
+	r.field("Revoked", revoked.String())
 	if revoked.bad {
-		r.problem("certificate %d is revoked%s", number, strings.TrimPrefix(revoked.text, "yes"))
+		r.problem("certificate %d is revoked%s", number, revoked.rest)
 	}
 }
 
@@ -173,7 +173,7 @@ func (r *report) listSignature(list *x509.RevocationList) {
 	switch {
 	case len(named) == 0:
 		r.field("Verifies", "not known; give the certificate of its CA as --ca-file")
-	case len(signedBy([]*x509.RevocationList{list}, named[0])) > 0:
+	case pki.ListSignedBy(list, named[0]):
 		r.field("Verifies", "yes, with "+pki.Describe(named[0]))
 	default:
 		r.field("Verifies", "no: "+pki.Describe(named[0])+" did not sign it")
