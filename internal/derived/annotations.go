@@ -53,6 +53,33 @@ func checkSpelling(kind string, annotations map[string]string) error {
 	return nil
 }
 
+// decisive are the annotations that decide which Issuer signs a parent's Certificates, and what they say.
+var decisive = []string{names.IssuerAnnotation, names.CertificateSpecAnnotation, names.ExtraNamesAnnotation}
+
+// checkDecisive returns an error if a parent lacks one of the decisive annotations, but has a key that seems meant for it.
+// To go on without that annotation would replace a working certificate with one from another Issuer, or with fewer names.
+func checkDecisive(annotations map[string]string) error {
+	for _, meant := range decisive {
+		if _, found := annotations[meant]; found {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(annotations)) {
+			if seemsMeantAs(key, meant) {
+				return fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s? "+
+					"Until you correct or remove it, certlet creates and changes no Certificate for this object", key, meant)
+			}
+		}
+	}
+	return nil
+}
+
+// seemsMeantAs reports whether key is a typo for the annotation meant, or a guess at its name such as certlet.io/issuer-name.
+func seemsMeantAs(key, meant string) bool {
+	lower := strings.ToLower(key)
+	name, hasPrefix := strings.CutPrefix(lower, names.Prefix)
+	return diag.IsTypo(lower, meant) || (hasPrefix && strings.Contains(name, strings.TrimPrefix(meant, names.Prefix)))
+}
+
 // MadeForIngress reports whether OpenShift made this Route for an Ingress. It has a copy of the
 // Ingress's annotations, and gets its certificate from the Ingress's Secret.
 func MadeForIngress(route metav1.Object) bool {
@@ -71,6 +98,9 @@ func Check(kind string, annotations map[string]string) (asks bool, err error) {
 		_, asks = annotations[names.IssuerAnnotation]
 	}
 
+	if err := checkDecisive(annotations); asks && err != nil {
+		return asks, err
+	}
 	if err := checkSpelling(kind, annotations); err != nil {
 		return asks, err
 	}

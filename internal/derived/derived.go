@@ -165,6 +165,9 @@ func (k *keeper[T]) syncChildren(ctx context.Context, ref corev1.ObjectReference
 		return read.misplaced
 	}
 
+	if err := checkDecisive(parent.GetAnnotations()); err != nil {
+		return invalidAnnotation(err)
+	}
 	wanted, skipped := k.Wanted(parent)
 	if err := k.applyAll(ctx, ref, read, wanted); err != nil {
 		// Nothing is deleted after an error, because a typo must not cost a certificate.

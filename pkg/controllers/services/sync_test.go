@@ -130,6 +130,33 @@ func TestSync(t *testing.T) {
 			Prepare: syncedThen(service("certlet.io/serving-cert-secrt: web-tls")),
 			Want:    controllertest.Want{Problem: "InvalidAnnotation", Events: []string{"Warning InvalidAnnotation"}},
 		}, {
+			Name:  "a misspelt Issuer annotation does not select the built-in CA",
+			Given: service(asks + ", certlet.io/isuer: corp"),
+			Want:  invalid("did you mean certlet.io/issuer?"),
+		}, {
+			Name:    "a guess at the Issuer annotation does not move the Certificate to the built-in CA",
+			Given:   service(asks + ", certlet.io/issuer: corp"),
+			Prepare: syncedThen(service(asks + ", certlet.io/issuer-name: corp")),
+			Want:    invalid("did you mean certlet.io/issuer?"),
+		}, {
+			Name:    "a misspelt extra-names annotation does not cost the names",
+			Given:   withExtraNames("db.example.com"),
+			Prepare: syncedThen(service(asks + ", certlet.io/extra-name: db.example.com")),
+			Want:    invalid("did you mean certlet.io/extra-names?"),
+			Check:   isFor("web", "web.team", "web.team.svc", longName, "db.example.com"),
+		}, {
+			Name:    "a misspelt certificate-spec annotation does not undo its fields",
+			Given:   service(asks + ", certlet.io/certificate-spec: 'duration: 2d'"),
+			Prepare: syncedThen(service(asks + ", Certlet.io/Certificate-Spec: 'duration: 2d'")),
+			Want:    invalid("did you mean certlet.io/certificate-spec?"),
+		}, {
+			Name:  "an annotation that is meant for pods is reported, and does not stop the Certificate",
+			Given: service(asks + ", certlet.io/identity: 'true'"),
+			Want: controllertest.Want{
+				Problem: "InvalidAnnotation", Error: "certlet.io/identity",
+				Writes: created.Writes, Events: []string{"Normal CertificateWritten", "Warning InvalidAnnotation"},
+			},
+		}, {
 			Name:  "a Certificate that is orphaned is deleted",
 			Given: service(asks),
 			Prepare: func(s *controllertest.Scene) {
