@@ -111,7 +111,9 @@ type pod struct {
 	answer atomic.Pointer[func(csr []byte) signing.Certificate]
 	// endpoints are sent with each identity. Set them before start.
 	endpoints []netip.AddrPort
-	reports   chan signing.StaleReport
+	// oneUser is sent with each identity too, and may change at any time.
+	oneUser atomic.Bool
+	reports chan signing.StaleReport
 }
 
 func newPod(t *testing.T, ca *testCA, life time.Duration) *pod {
@@ -132,7 +134,8 @@ func newPod(t *testing.T, ca *testCA, life time.Duration) *pod {
 			_ = json.NewEncoder(w).Encode(signing.Refusal{Reason: "BadToken", Message: "it has expired"})
 			return
 		}
-		_ = json.NewEncoder(w).Encode(signing.Identity{Certificate: (*p.answer.Load())(request.CSR), Endpoints: p.endpoints})
+		certificate := (*p.answer.Load())(request.CSR)
+		_ = json.NewEncoder(w).Encode(signing.Identity{Certificate: certificate, Endpoints: p.endpoints, OneUser: p.oneUser.Load()})
 	}))
 	t.Cleanup(server.Close)
 	// t.TempDir can be too long for a socket's path.

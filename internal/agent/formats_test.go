@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -24,6 +25,27 @@ func TestTheKeyIsPrivateOnlyInAPodOfOneUser(t *testing.T) {
 				t.Errorf("with one user %t, %s has the mode %s", oneUser, name, got)
 			}
 		}
+	}
+}
+
+func TestTheKeyStaysPrivateWhenAnOlderReplicaAnswers(t *testing.T) {
+	ca := newCA()
+	p := newPod(t, ca, 3*time.Second)
+	p.oneUser.Store(true)
+	p.start()
+	eventually(t, func() error { return Check(p.Dir) })
+
+	p.oneUser.Store(false)
+	p.signWith(ca, time.Hour)
+	source := p.source()
+	eventually(t, func() error {
+		if time.Until(must(source.GetX509SVID()).Certificates[0].NotAfter) < time.Minute {
+			return errors.New("it has not renewed")
+		}
+		return nil
+	})
+	if mode := must(os.Stat(directory(p.Dir).path(keyFile))).Mode().Perm(); mode != 0o600 {
+		t.Errorf("the key has the mode %s", mode)
 	}
 }
 

@@ -109,21 +109,44 @@ func TestWhatTheSidecarIsTold(t *testing.T) {
 	})
 }
 
+const renewalMetric = "certlet_identity_renewal_timestamp_seconds"
+
 func TestARenewalIsDueUntilThePodHasGone(t *testing.T) {
-	const metric = "certlet_identity_renewal_timestamp_seconds"
 	run(t, []controllertest.Case{{
 		Name:    "the series outlasts a missed renewal, and not the pod",
 		Prepare: running,
 		Act:     asks,
 		Check: func(s *controllertest.Scene) {
-			want := fmt.Sprintf(`%s{identity="shop"} %g`, metric, float64(time.Now().Add(30*time.Minute).Unix()))
+			want := fmt.Sprintf(`%s{identity="shop"} %g`, renewalMetric, float64(time.Now().Add(30*time.Minute).Unix()))
 			time.Sleep(40 * time.Minute)
-			s.ExpectText(strings.Join(s.Series(metric), "\n"), want)
+			s.ExpectText(strings.Join(s.Series(renewalMetric), "\n"), want)
 			deletePod(s)
 			time.Sleep(6 * time.Minute)
-			if left := s.Series(metric); len(left) > 0 {
+			if left := s.Series(renewalMetric); len(left) > 0 {
 				s.T.Errorf("the pod has left %q", left)
 			}
 		},
 	}})
+}
+
+func TestANewReplicaExpectsRunningPodsToRenew(t *testing.T) {
+	controllertest.RunStory(t, func(s *controllertest.Story) {
+		isRunning := func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodRunning }
+		plain := newPod("plain")
+		isRunning(plain)
+		s.Pass(time.Second)
+		s.StopDaemon()
+		s.Put(replica("shop", "ReplicaSet", isRunning), plain)
+
+		due := time.Now().Add(30 * time.Minute)
+		s.StartDaemon()
+		s.Pass(time.Second)
+
+		page, err := s.Network.Get(s.Context(), "http://"+controllertest.Namespace+":9402/metrics")
+		s.Must(err)
+		s.ExpectText(page, fmt.Sprintf(`%s{identity="shop"} %g`, renewalMetric, float64(due.Unix())))
+		if strings.Contains(page, `identity="plain"`) {
+			s.T.Error("a pod with no sidecar is expected to renew")
+		}
+	}, withIdentities)
 }
