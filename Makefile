@@ -16,6 +16,9 @@ demo: ## Show certlet on a real local control plane; KEEP=1 leaves it running fo
 	@cd hack && go build -o ../bin/demo ./demo
 	@bin/demo $(if $(KEEP),-keep)
 
+# The tests are short of CPU time, and the compiler, the control plane and kubectl spend much of theirs on collecting garbage.
+test test-unit race: export GOGC ?= 300
+
 test: test-unit ## Run the unit and integration tests; RUN=regexp picks some
 	cd test && go test -count=1 -p 2 -parallel 6 -timeout 30m -run '$(RUN)' ./...
 	cd hack && go test -run '$(RUN)' ./...

@@ -73,8 +73,8 @@ func (p *peer) startWithOne() {
 func (p *peer) settle() (writes int) {
 	for before := -1; writes != before; {
 		time.Sleep(3 * time.Second)
-		before, writes = writes, len(slices.DeleteFunc(rig.Must(rig.Cluster.Audit()), func(r controlplane.Request) bool {
-			return r.User != p.team.Namespace+"-peer" || !r.IsWrite() || r.Resource == "leases"
+		before, writes = writes, len(slices.DeleteFunc(rig.Must(rig.Cluster.AuditOf(p.team.Namespace+"-peer")), func(r controlplane.Request) bool {
+			return !r.IsWrite() || r.Resource == "leases"
 		}))
 	}
 	return writes

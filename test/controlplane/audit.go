@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"sync"
 	"time"
 )
@@ -20,11 +19,12 @@ var auditPolicy []byte
 // once, except those of the control plane itself. A request is logged as its
 // handler returns, which can be just after the client has the answer.
 func (cp *ControlPlane) Audit() ([]Request, error) {
-	requests, err := cp.audit.read()
-	if err != nil {
-		return nil, fmt.Errorf("reading the audit log: %w", err)
-	}
-	return requests, nil
+	return cp.audit.matching(func(*Request) bool { return true })
+}
+
+// AuditOf returns the part of Audit that one user has sent. Tests poll it, and the whole log is too long to copy each time.
+func (cp *ControlPlane) AuditOf(user string) ([]Request, error) {
+	return cp.audit.matching(func(r *Request) bool { return r.User == user })
 }
 
 // auditLog follows the file that the API server appends to.
@@ -39,30 +39,44 @@ type auditLog struct {
 	started map[string]int
 }
 
-func (l *auditLog) read() ([]Request, error) {
+func (l *auditLog) matching(matches func(*Request) bool) ([]Request, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if err := l.catchUp(); err != nil {
+		return nil, fmt.Errorf("reading the audit log: %w", err)
+	}
 
+	var found []Request
+	for i := range l.requests {
+		if matches(&l.requests[i]) {
+			found = append(found, l.requests[i])
+		}
+	}
+	return found, nil
+}
+
+// catchUp adds the lines that were appended since the last call.
+func (l *auditLog) catchUp() error {
 	file, err := os.Open(l.path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = file.Close() }()
 	if _, err := file.Seek(l.offset, io.SeekStart); err != nil {
-		return nil, err
+		return err
 	}
 	for lines := bufio.NewReader(file); ; {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			// A half-written line is left for the next call.
-			return slices.Clone(l.requests), nil
+			return nil
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		var event auditEvent
 		if err := json.Unmarshal(line, &event); err != nil {
-			return nil, fmt.Errorf("at byte %d: %w", l.offset, err)
+			return fmt.Errorf("at byte %d: %w", l.offset, err)
 		}
 		l.offset += int64(len(line))
 		l.add(event)

@@ -23,8 +23,8 @@ const quietSpell = objects.WaitingDelay + 700*time.Millisecond
 // Requests returns all that the instance has asked of the API server.
 func (i *Instance) Requests() []controlplane.Request {
 	user := "system:serviceaccount:" + i.team.Namespace + ":" + i.Name
-	return slices.DeleteFunc(Must(Cluster.Audit()), func(r controlplane.Request) bool {
-		return r.User != user || !strings.HasPrefix(r.UserAgent, "certlet/")
+	return slices.DeleteFunc(Must(Cluster.AuditOf(user)), func(r controlplane.Request) bool {
+		return !strings.HasPrefix(r.UserAgent, "certlet/")
 	})
 }
 

@@ -97,7 +97,9 @@ func (i *Instance) Launch(more ...string) *Replica {
 		"--namespace=" + t.Namespace, "--kubeconfig=" + t.Kubeconfig(name, i.Config),
 		"--http-address=127.0.0.1:0", "--http01-address=127.0.0.1:0", "--signer-address=127.0.0.1:0",
 	}, i.Args, more)...)
-	cmd.Env = append(slices.Concat(os.Environ(), t.Env, t.CertletEnv), "CERTLET_TEST_CLOCK="+filepath.Join(t.Dir, "clock"))
+	// certlet chooses its own GOGC, as it does in a pod, whatever the tests run with.
+	own := []string{"GOGC=", "CERTLET_TEST_CLOCK=" + filepath.Join(t.Dir, "clock")}
+	cmd.Env = slices.Concat(os.Environ(), own, t.Env, t.CertletEnv)
 	r := &Replica{Process: Must(programs.Start(cmd, filepath.Join(t.Dir, name+".log"))), Instance: i}
 	t.replicas = append(t.replicas, r)
 	return r

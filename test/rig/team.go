@@ -22,7 +22,7 @@ import (
 const (
 	// patience is far more than anything takes, so that a busy machine fails no test.
 	patience     = 90 * time.Second
-	pollInterval = 25 * time.Millisecond
+	pollInterval = 50 * time.Millisecond
 )
 
 var teams atomic.Int64

@@ -35,7 +35,7 @@ func aheadBy(file string) clock.WithTicker {
 	}
 	moving := clocktesting.NewFakeClock(now())
 	go func() {
-		for range time.Tick(10 * time.Millisecond) {
+		for range time.Tick(25 * time.Millisecond) {
 			moving.SetTime(now())
 		}
 	}()
