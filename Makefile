@@ -1,6 +1,8 @@
 # The tests and the release tools are modules of their own, so that their dependencies are not the product's.
 MODULES := . test hack
-which = $(shell cd test && go run ./programs/which $(1))
+# Everything is compiled as a release is. So the tests check what users get, and Kubernetes' libraries are compiled only once.
+export CGO_ENABLED := 0
+export GOFLAGS := $(strip $(shell go env GOFLAGS) -trimpath)
 release = cd hack && go run ./release -version='$(VERSION)' -platforms='$(PLATFORMS)' -image='$(IMAGE)' \
 	$(if $(filter-out 0 false no,$(PUSH)),-push)
 
@@ -30,17 +32,18 @@ test-unit: ## Run the tests that need no control plane
 # it goes by the order that the code ensures and not by what happens to overlap. The scripts are left out, since they start
 # hundreds of short processes on real time, which takes minutes under the detector.
 race: ## Run those, and a short fault campaign, under the race detector
-	go test -race -cpu 1 -skip '^TestScripts$$' -run '$(RUN)' ./...
+	CGO_ENABLED=1 go test -race -cpu 1 -skip '^TestScripts$$' -run '$(RUN)' ./...
 	$(MAKE) soak FAULTS=30
 
 e2e: ## Run the image as pods on a real local node; takes Linux and root; RUN=regexp picks some
 	cd test && CERTLET_E2E=1 go test -count=1 -v -parallel 6 -timeout 30m -run '$(RUN)' ./e2e
 
 lint: ## Run go vet and golangci-lint
-	for module in $(MODULES); do (cd $$module && go vet ./... && $(call which,golangci-lint) run) || exit; done
+	linter=$$(cd test && go run ./programs/which golangci-lint) && \
+	for module in $(MODULES); do (cd $$module && go vet ./... && "$$linter" run) || exit; done
 
 bench: ## Measure speed and memory; RUN=regexp picks some, CERT_MANAGER=path adds its controller
-	cd test && CGO_ENABLED=0 go test -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 2h ./bench
+	cd test && go test -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 2h ./bench
 
 soak: ## Run the fault campaign under the race detector; FAULTS=n and SEED=n change it
 	cd test && CERTLET_SOAK_FAULTS=$(or $(FAULTS),1000) CERTLET_SOAK_SEED=$(SEED) CERTLET_SOAK_RACE=1 go test -count=1 -v -timeout 2h ./soak

@@ -66,12 +66,8 @@ func (j *job) ldflags() string {
 
 // buildEnv is the environment of go build. It replaces the user's GOFLAGS, which could make a program that needs a dynamic loader,
 // or one that another machine would not reproduce. The tag leaves out gRPC's debugging pages, which are a fifth of the sidecar.
-func (j *job) buildEnv() []string {
-	const flags = "GOFLAGS=-buildvcs=false -tags=grpcnotrace"
-	if j.quick {
-		return append(os.Environ(), flags)
-	}
-	return append(os.Environ(), flags+" -trimpath", "CGO_ENABLED=0")
+func buildEnv() []string {
+	return append(os.Environ(), "GOFLAGS=-buildvcs=false -tags=grpcnotrace -trimpath", "CGO_ENABLED=0")
 }
 
 // compile writes a program of cmd to the platform's folder in work, and returns it as an entry of the image.
@@ -80,7 +76,7 @@ func (j *job) compile(ctx context.Context, name string, p platform, work string)
 	fmt.Fprintf(os.Stderr, "compiling %s %s for %s\n", name, j.version, p)
 	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "-ldflags="+j.ldflags(), "./cmd/"+name)
 	cmd.Dir = j.root
-	cmd.Env = append(j.buildEnv(), "GOOS="+p.os, "GOARCH="+p.arch)
+	cmd.Env = append(buildEnv(), "GOOS="+p.os, "GOARCH="+p.arch)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return entry{}, fmt.Errorf("compiling %s for %s: %w\n%s", name, p, err, output)
 	}

@@ -49,7 +49,7 @@ func (j *job) goReleaser(ctx context.Context, platforms []platform) error {
 		return err
 	}
 	cmd.Stdin = bytes.NewReader(config)
-	cmd.Env = append(j.buildEnv(), "PATH="+path, "GORELEASER_CURRENT_TAG="+j.version, "LDFLAGS="+j.ldflags(), "KEY="+j.key)
+	cmd.Env = append(buildEnv(), "PATH="+path, "GORELEASER_CURRENT_TAG="+j.version, "LDFLAGS="+j.ldflags(), "KEY="+j.key)
 	fmt.Fprintln(os.Stderr, "running GoReleaser for", platforms)
 	return programs.Run(cmd)
 }

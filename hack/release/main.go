@@ -36,9 +36,8 @@ type job struct {
 	image *name.Tag
 	push  bool
 	// key is cosign's name for the key that signs a release, or "".
-	key   string
-	quick bool
-	out   io.Writer
+	key string
+	out io.Writer
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
@@ -51,7 +50,6 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&j.dist, "dist", filepath.Join(root, "dist"), "The folder for the results.")
 	flags.StringVar(&j.version, "version", "", "The version to stamp in. The default comes from git.")
 	flags.StringVar(&j.platforms, "platforms", "", "What to build for, as os/arch,os/arch.")
-	flags.BoolVar(&j.quick, "quick", false, "Compile as go build does, to share its cache. For tests: the result may not be static.")
 	image := flags.String("image", "", "The image's name. Its tag defaults to the version.")
 	flags.BoolVar(&j.push, "push", false, "Push the image, with Docker's credentials.")
 	flags.StringVar(&j.key, "key", "", "The key that signs a release, as for cosign --key. A file's path is relative to the checkout.")

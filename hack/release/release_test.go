@@ -36,10 +36,10 @@ var (
 	login = authn.Basic{Username: "team", Password: "open sesame"}
 )
 
-// release runs the command for this machine alone, from the ordinary build cache.
+// release runs the command for this machine alone.
 func release(t *testing.T, args ...string) (string, error) {
 	var out strings.Builder
-	err := run(t.Context(), append([]string{"-quick", "-version=" + testVersion, "-platforms=" + host.String(), "-dist=" + t.TempDir()},
+	err := run(t.Context(), append([]string{"-version=" + testVersion, "-platforms=" + host.String(), "-dist=" + t.TempDir()},
 		args...), &out)
 	return strings.TrimSpace(out.String()), err
 }

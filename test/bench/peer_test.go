@@ -71,11 +71,11 @@ func (p *peer) startWithOne() {
 
 // settle waits until it has stopped writing, and returns how many writes it has made.
 func (p *peer) settle() (writes int) {
+	isOther := func(r controlplane.Request) bool { return !r.IsWrite() || r.Resource == "leases" }
 	for before := -1; writes != before; {
 		time.Sleep(3 * time.Second)
-		before, writes = writes, len(slices.DeleteFunc(rig.Must(rig.Cluster.AuditOf(p.team.Namespace+"-peer")), func(r controlplane.Request) bool {
-			return !r.IsWrite() || r.Resource == "leases"
-		}))
+		requests := rig.Must(rig.Cluster.AuditOf(p.team.Namespace + "-peer"))
+		before, writes = writes, len(slices.DeleteFunc(requests, isOther))
 	}
 	return writes
 }

@@ -56,9 +56,8 @@ func buildImages(ctx context.Context, dir string) error {
 		return err
 	}
 	release, err := programs.Cached(ctx, "image-"+programs.ReleaseCommit, func(checkout string) error {
-		const export = `set -o pipefail; git -C "$0" archive "$1" | tar -xC "$2"`
-		if err := programs.Run(exec.CommandContext(ctx, "bash", "-c", export, root, programs.ReleaseCommit, checkout)); err != nil {
-			return fmt.Errorf("the checkout needs its history back to the release %s (git fetch --unshallow): %w", programs.ReleaseCommit, err)
+		if err := programs.ExportRelease(ctx, checkout); err != nil {
+			return err
 		}
 		return makeImage(ctx, checkout, releasedBuild(dir).Name, "VERSION=v0.0.0-g"+programs.ReleaseCommit)
 	})

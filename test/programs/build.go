@@ -64,10 +64,7 @@ func goTool(folder, pkg string, flags ...string) source {
 		path := dir.path(string(p))
 		err = dir.ensure(ctx, func() error {
 			progress("building " + pkg)
-			cmd := goBuild(ctx, module, pkg, path, flags...)
-			// With cgo, step-ca wants the headers of a smart card library.
-			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-			return Run(cmd)
+			return Run(goBuild(ctx, module, pkg, path, flags...))
 		})
 		if err != nil {
 			return "", err
@@ -76,9 +73,16 @@ func goTool(folder, pkg string, flags ...string) source {
 	}
 }
 
+// goBuild compiles as a release does, so that all programs share Go's build cache. With cgo, step-ca would also want the
+// headers of a smart card library.
 func goBuild(ctx context.Context, dir, pkg, output string, flags ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", output}, flags, []string{pkg})...)
+	cgo := "CGO_ENABLED=0"
+	if slices.Contains(flags, "-race") {
+		cgo = "CGO_ENABLED=1"
+	}
+	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-trimpath", "-o", output}, flags, []string{pkg})...)
 	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), cgo)
 	return cmd
 }
 

@@ -51,6 +51,8 @@ var (
 	Released = Build("cmd/certlet")
 	// Testbed is certlet with a clock that Team.Advance moves.
 	Testbed = Build("test/testbed")
+	// LastRelease is the certlet of programs.ReleaseCommit.
+	LastRelease Binary = sync.OnceValues(func() (string, error) { return programs.BuildRelease(context.Background()) })
 )
 
 // Program returns the path of p. Without it the test is skipped or, in CI, fails.
