@@ -4,8 +4,9 @@ project_name: certlet
 dist: dist/work/goreleaser
 
 # GoReleaser only writes files, so a trial and a real release take the same path. The workflow publishes them.
+# The version comes from make release. GoReleaser's own .Tag is v0.0.0 in a checkout with no remote, and in a source archive.
 snapshot:
-  version_template: "{{ .Version }}"
+  version_template: '{{ trimprefix .Env.VERSION "v" }}'
 release:
   disable: true
 changelog:
@@ -23,7 +24,7 @@ builds:
 # No file keeps its owner, mode or date, so that a second build gives the same archive.
 archives:
 - id: whole
-  name_template: "certlet_{{ .Tag }}_{{ .Os }}_{{ .Arch }}"
+  name_template: "certlet_{{ .Env.VERSION }}_{{ .Os }}_{{ .Arch }}"
   builds_info: &program {owner: root, group: root, mode: 0755, mtime: "2000-01-01T00:00:00Z"}
   files:
   - src: LICENSE
@@ -35,7 +36,7 @@ archives:
   - {src: manifests/helm-plugin/post-render, dst: helm-plugin/post-render, info: *program}
 # krew refuses an archive that holds a symbolic link.
 - id: krew
-  name_template: "kubectl-certlet_{{ .Tag }}_{{ .Os }}_{{ .Arch }}"
+  name_template: "kubectl-certlet_{{ .Env.VERSION }}_{{ .Os }}_{{ .Arch }}"
   builds_info: *program
   files:
   - {src: LICENSE, info: *text}
@@ -43,7 +44,7 @@ archives:
 krews:
 - ids: [krew]
   homepage: https://github.com/certlet/certlet
-  url_template: "https://github.com/certlet/certlet/releases/download/{{ .Tag }}/{{ .ArtifactName }}"
+  url_template: "https://github.com/certlet/certlet/releases/download/{{ .Env.VERSION }}/{{ .ArtifactName }}"
   short_description: Manage a namespace's certificates with certlet
   description: |
     certlet gives one namespace its certificates, trust bundles and kubeconfigs.
@@ -53,7 +54,7 @@ krews:
 sboms:
 - ids: [whole]
   documents: ["{{ .ArtifactName }}.sbom.json"]
-  args: [$artifact, "--source-version={{ .Tag }}", --output, spdx-json=$document]
+  args: [$artifact, "--source-version={{ .Env.VERSION }}", --output, spdx-json=$document]
   env: [SYFT_CHECK_FOR_APP_UPDATE=false]
 
 checksum:

@@ -49,7 +49,9 @@ func (j *job) goReleaser(ctx context.Context, platforms []platform) error {
 		return err
 	}
 	cmd.Stdin = bytes.NewReader(config)
-	cmd.Env = append(buildEnv(), "PATH="+path, "GORELEASER_CURRENT_TAG="+j.version, "LDFLAGS="+j.ldflags(), "KEY="+j.key)
+	cmd.Env = append(buildEnv(), "PATH="+path, "VERSION="+j.version, "LDFLAGS="+j.ldflags(), "KEY="+j.key)
+	// GoReleaser would otherwise parse the checkout's latest tag, which may be no version.
+	cmd.Env = append(cmd.Env, "GORELEASER_CURRENT_TAG="+j.version)
 	fmt.Fprintln(os.Stderr, "running GoReleaser for", platforms)
 	return programs.Run(cmd)
 }

@@ -89,6 +89,8 @@ func TestRelease(t *testing.T) {
 	keys := t.TempDir()
 	t.Setenv("COSIGN_PASSWORD", "throw-away")
 	t.Setenv("KUBECONFIG", os.DevNull)
+	// As in a source archive, git knows nothing of the checkout.
+	t.Setenv("GIT_DIR", t.TempDir())
 	install(t, keys, programs.Cosign)
 	shell(t, keys, nil, "cosign generate-key-pair")
 
