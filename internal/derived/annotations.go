@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/certlet/certlet/internal/api/certmanager"
 	"github.com/certlet/certlet/internal/api/names"
 	"github.com/certlet/certlet/internal/api/spec"
 	"github.com/certlet/certlet/internal/diag"
@@ -30,16 +31,21 @@ var knownOnPods = []string{
 	names.ReloadAnnotation, names.RestartedAtAnnotation,
 }
 
-// checkSpelling returns an error for an annotation that seems meant for certlet, but that certlet does not read.
+// checkSpelling returns an error for an annotation that seems meant for certlet, but that certlet does not read on this kind.
 func checkSpelling(kind string, annotations map[string]string) error {
-	expected := known
-	if kind == "Pod" {
-		expected = slices.Concat(known, knownOnPods)
+	switch kind {
+	case "Pod":
+		return checkKeys(annotations, slices.Concat(known, knownOnPods), nil)
+	case "Route":
+		return checkKeys(annotations, known, knownOnRoutes)
 	}
+	return checkKeys(annotations, known, nil)
+}
 
+// checkKeys returns an error for the first key that seems meant for certlet, and is in neither list. It suggests one of expected.
+func checkKeys(annotations map[string]string, expected, tolerated []string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		isKnown := slices.Contains(expected, key) || (kind == "Route" && slices.Contains(knownOnRoutes, key))
-		if isKnown {
+		if slices.Contains(expected, key) || slices.Contains(tolerated, key) {
 			continue
 		}
 
@@ -47,37 +53,43 @@ func checkSpelling(kind string, annotations map[string]string) error {
 		lower := strings.ToLower(key)
 		nearest := diag.Nearest(key, expected)
 		if strings.HasPrefix(lower, names.Prefix) || diag.IsTypo(lower, nearest) {
-			return fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s?", key, nearest)
+			return notRead(key, nearest)
 		}
 	}
 	return nil
 }
 
-// decisive are the annotations that decide which Issuer signs a parent's Certificates, and what they say.
-var decisive = []string{names.IssuerAnnotation, names.CertificateSpecAnnotation, names.ExtraNamesAnnotation}
+func notRead(key, meant string) error {
+	return fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s?", key, meant)
+}
 
-// checkDecisive returns an error if a parent lacks one of the decisive annotations, but has a key that seems meant for it.
-// To go on without that annotation would replace a working certificate with one from another Issuer, or with fewer names.
-func checkDecisive(annotations map[string]string) error {
-	for _, meant := range decisive {
-		if _, found := annotations[meant]; found {
-			continue
-		}
-		for _, key := range slices.Sorted(maps.Keys(annotations)) {
-			if seemsMeantAs(key, meant) {
-				return fmt.Errorf("certlet does not read the annotation %.100s; did you mean %s? "+
-					"Until you correct or remove it, certlet creates and changes no Certificate for this object", key, meant)
-			}
-		}
+// checkTypos returns an error for a parent's annotation that may be a misspelling of one that decides its Certificates.
+// To go on without that annotation could replace a working certificate with one from another Issuer, or with fewer names.
+//
+// The annotations of other kinds are no typos: kustomize and Helm can put one annotation on every object.
+func checkTypos(annotations map[string]string, servesCertManager bool) error {
+	err := checkKeys(annotations, known, slices.Concat(knownOnPods, knownOnRoutes))
+	if err == nil && servesCertManager {
+		err = checkCertManagerIssuer(annotations)
+	}
+	if err != nil {
+		return fmt.Errorf("%w Until you correct or remove it, certlet creates, changes and deletes no Certificate for this object", err)
 	}
 	return nil
 }
 
-// seemsMeantAs reports whether key is a typo for the annotation meant, or a guess at its name such as certlet.io/issuer-name.
-func seemsMeantAs(key, meant string) bool {
-	lower := strings.ToLower(key)
-	name, hasPrefix := strings.CutPrefix(lower, names.Prefix)
-	return diag.IsTypo(lower, meant) || (hasPrefix && strings.Contains(name, strings.TrimPrefix(meant, names.Prefix)))
+// checkCertManagerIssuer returns an error if a parent names no Issuer, but has a misspelling of cert-manager's annotation for one.
+func checkCertManagerIssuer(annotations map[string]string) error {
+	if namesIssuer(annotations) {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		nearest := diag.Nearest(key, []string{certmanager.Issuer, certmanager.ClusterIssuer})
+		if diag.IsTypo(strings.ToLower(key), nearest) {
+			return notRead(key, nearest)
+		}
+	}
+	return nil
 }
 
 // MadeForIngress reports whether OpenShift made this Route for an Ingress. It has a copy of the
@@ -91,14 +103,17 @@ func MadeForIngress(route metav1.Object) bool {
 func Check(kind string, annotations map[string]string) (asks bool, err error) {
 	// Only a Service names its Secret in an annotation. For the other kinds, any valid name will do for the check.
 	secretName := "any"
+	isParent := true
 	switch kind {
 	case "Service":
 		secretName, asks = annotations[names.ServingCertAnnotation]
 	case "Ingress", "Gateway", "ListenerSet", "Route":
 		_, asks = annotations[names.IssuerAnnotation]
+	default:
+		isParent = false
 	}
 
-	if err := checkDecisive(annotations); asks && err != nil {
+	if err := checkTypos(annotations, false); isParent && err != nil {
 		return asks, err
 	}
 	if err := checkSpelling(kind, annotations); err != nil {

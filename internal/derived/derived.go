@@ -150,24 +150,17 @@ func (k *keeper[T]) syncChildren(ctx context.Context, ref corev1.ObjectReference
 	}
 
 	_, asks := read.annotations[k.Asks]
-	if !asks && read.misspelt != nil {
-		// The misspelt annotation may be the one that asks, so the Certificates stay.
-		return read.misspelt
-	}
-	if !asks && read.orphaned != nil && len(children) > 0 {
-		// A Gateway that is deleted and applied again must not cost a certificate.
-		return read.orphaned
+	if read.unsureOfIssuer != nil && (asks || len(children) > 0) {
+		// A Gateway that is deleted and applied again, or that has a typo, must not cost a certificate.
+		return read.unsureOfIssuer
 	}
 	if !asks {
 		if err := k.prune(ctx, children, nil); err != nil {
 			return err
 		}
-		return read.misplaced
+		return cmp.Or(read.foreign, read.misplaced)
 	}
 
-	if err := checkDecisive(parent.GetAnnotations()); err != nil {
-		return invalidAnnotation(err)
-	}
 	wanted, skipped := k.Wanted(parent)
 	if err := k.applyAll(ctx, ref, read, wanted); err != nil {
 		// Nothing is deleted after an error, because a typo must not cost a certificate.
@@ -176,5 +169,5 @@ func (k *keeper[T]) syncChildren(ctx context.Context, ref corev1.ObjectReference
 	if err := k.prune(ctx, children, wanted); err != nil {
 		return err
 	}
-	return cmp.Or(skipped, read.misspelt, read.misplaced, read.idle)
+	return cmp.Or(skipped, read.foreign, read.misplaced, read.idle)
 }

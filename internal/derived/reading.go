@@ -21,14 +21,14 @@ type reading struct {
 	altNames []string
 	solver   spec.SolverOverride
 
-	// misspelt reports an annotation that certlet does not know.
-	misspelt error
+	// foreign reports an annotation that certlet reads only on other kinds of object.
+	foreign error
 	// misplaced reports an extra-names annotation that has no effect.
 	misplaced error
 	// idle reports cert-manager's annotations that have no effect.
 	idle error
-	// orphaned reports that the object from which the parent would inherit an Issuer is missing.
-	orphaned error
+	// unsureOfIssuer reports that the object from which the parent would inherit an Issuer is missing, or has a typo.
+	unsureOfIssuer error
 }
 
 // servesCertManager reports whether an instance serves cert-manager's annotations on this kind of parent.
@@ -45,18 +45,16 @@ func servesCertManager(instance controllers.Instance, kind string) bool {
 func invalidAnnotation(err error) error { return controllers.Problemf(InvalidAnnotation, "%v", err) }
 
 func (k *keeper[T]) readAnnotations(ctx context.Context, parent T) (reading, error) {
+	if err := checkTypos(parent.GetAnnotations(), k.servesCertManager); err != nil {
+		return reading{}, invalidAnnotation(err)
+	}
+
 	// The parent's map belongs to the cache.
 	read := reading{labels: parent.GetLabels(), annotations: map[string]string{}}
 	maps.Copy(read.annotations, parent.GetAnnotations())
 
 	if k.Inherit != nil && !namesIssuer(read.annotations) {
-		var inherited map[string]string
-		inherited, read.orphaned = k.Inherit(ctx, parent)
-		for _, key := range k.issuerKeys() {
-			if value, found := inherited[key]; found {
-				read.annotations[key] = value
-			}
-		}
+		read.unsureOfIssuer = k.inheritIssuer(ctx, parent, read.annotations)
 	}
 	if k.RouteThrough != nil {
 		read.solver = spec.SolverOverride{Parent: k.RouteThrough(parent), Namespace: parent.GetNamespace()}
@@ -68,13 +66,35 @@ func (k *keeper[T]) readAnnotations(ctx context.Context, parent T) (reading, err
 	}
 
 	if err := checkSpelling(k.Kind, read.annotations); err != nil {
-		read.misspelt = invalidAnnotation(err)
+		read.foreign = invalidAnnotation(err)
 	}
 	if err := checkExtraNames(k.Kind, read.annotations); err != nil {
 		read.misplaced = invalidAnnotation(err)
 		delete(read.annotations, names.ExtraNamesAnnotation)
 	}
 	return read, nil
+}
+
+// inheritIssuer adds to annotations those that name an Issuer on the object from which the parent inherits.
+func (k *keeper[T]) inheritIssuer(ctx context.Context, parent T, annotations map[string]string) error {
+	inherited, err := k.Inherit(ctx, parent)
+	if err != nil {
+		return err
+	}
+	for _, key := range k.issuerKeys() {
+		if value, found := inherited[key]; found {
+			annotations[key] = value
+		}
+	}
+
+	// Nothing overrides certlet's own annotation, so beside it a typo cannot change the Issuer.
+	if _, found := inherited[names.IssuerAnnotation]; found {
+		return nil
+	}
+	if err := checkTypos(inherited, k.servesCertManager); err != nil {
+		return controllers.Problemf(InvalidAnnotation, "on the Gateway from which it takes its Issuer, %v", err)
+	}
+	return nil
 }
 
 // issuerKeys returns the annotations that say which Issuer a parent has.

@@ -63,6 +63,15 @@ func TestSync(t *testing.T) {
 			Given:   ingress(asks, oneHost),
 			Prepare: syncedThen(ingress(asks, oneHost)),
 		}, {
+			Name:    "a typo in cert-manager's annotation does not cost the Certificate",
+			Flags:   []string{"--cert-manager-annotations"},
+			Given:   ingress("cert-manager.io/cluster-issuer: corp", oneHost),
+			Prepare: syncedThen(ingress("cert-manager.io/clusterissuer: corp", oneHost)),
+			Want: controllertest.Want{
+				Problem: "InvalidAnnotation", Error: "did you mean cert-manager.io/cluster-issuer?", Events: []string{"Warning InvalidAnnotation"},
+			},
+			Check: isFor("corp", "a.test"),
+		}, {
 			Name:    "the Certificate follows the hosts",
 			Given:   ingress(asks, oneHost),
 			Prepare: syncedThen(ingress(asks, "{secretName: site, hosts: [d.test]}")),

@@ -53,6 +53,10 @@ func has(issuer string, parent spec.ParentRef) step {
 	}
 }
 
+func invalid(text string) controllertest.Want {
+	return controllertest.Want{Problem: "InvalidAnnotation", Error: text, Events: []string{"Warning InvalidAnnotation"}}
+}
+
 func TestSync(t *testing.T) {
 	created := controllertest.Want{Writes: []string{"create configmaps shop.certificate"}, Events: []string{"Normal CertificateWritten"}}
 	itself := spec.ParentRef{Kind: "ListenerSet", Name: "shop"}
@@ -111,6 +115,28 @@ func TestSync(t *testing.T) {
 			Prepare: apply(inherits, listenerSet("", "{name: next}")),
 			Want:    controllertest.Want{Problem: "NoCertificate", Error: "no Gateway next", Events: []string{"Warning NoCertificate"}},
 			Check:   has("corp", itself),
+		}, {
+			Name:    "the Certificate stays while the Gateway's annotation is misspelt",
+			Prepare: apply(inherits, gateway("certlet.io/isuer: corp")),
+			Want:    invalid("on the Gateway from which it takes its Issuer"),
+			Check:   has("corp", itself),
+		}, {
+			Name:  "a typo on the Gateway does not bring back the Issuer in cert-manager's annotation",
+			Flags: theirs,
+			Prepare: apply(gateway(fromCorp+", cert-manager.io/issuer: old")+listenerSet("", local),
+				gateway("certlet.io/isuer: corp, cert-manager.io/issuer: old")),
+			Want:  invalid("did you mean certlet.io/issuer?"),
+			Check: has("corp", itself),
+		}, {
+			Name:    "a typo in its own annotation does not give it the Gateway's Issuer",
+			Flags:   theirs,
+			Prepare: apply(gateway(fromCorp)+listenerSet("cert-manager.io/issuer: public", local), listenerSet("cert-manager.io/isuer: x", local)),
+			Want:    invalid("did you mean cert-manager.io/issuer?"),
+			Check:   has("public", itself),
+		}, {
+			Name:    "a typo beside the Gateway's Issuer does not concern it",
+			Prepare: apply(gateway(fromCorp+", certlet.io/extra-name: b.test") + listenerSet("", local)),
+			Want:    created,
 		}},
 	}.Run(t)
 }

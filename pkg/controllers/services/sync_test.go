@@ -136,8 +136,8 @@ func TestSync(t *testing.T) {
 		}, {
 			Name:    "a guess at the Issuer annotation does not move the Certificate to the built-in CA",
 			Given:   service(asks + ", certlet.io/issuer: corp"),
-			Prepare: syncedThen(service(asks + ", certlet.io/issuer-name: corp")),
-			Want:    invalid("did you mean certlet.io/issuer?"),
+			Prepare: syncedThen(service(asks + ", certlet.io/isuer-name: corp")),
+			Want:    invalid("does not read the annotation certlet.io/isuer-name"),
 		}, {
 			Name:    "a misspelt extra-names annotation does not cost the names",
 			Given:   withExtraNames("db.example.com"),
