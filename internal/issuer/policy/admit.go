@@ -170,7 +170,7 @@ func (r *rule) object(c *candidate) objection {
 func (r *rule) objectToRequester(c *candidate) objection {
 	switch {
 	case r.otherNamespaces:
-		return objection{"this", "namespace"}
+		return objection{"any request", "from this namespace"}
 	case c.IsCA && !r.isCA:
 		return objection{"isCA", "true"}
 	}

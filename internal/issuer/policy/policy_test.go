@@ -96,7 +96,7 @@ func TestWhatARuleAllows(t *testing.T) {
 		{"[{dnsNames: ['**'], usages: [code signing]}]", web, "usages left out"},
 		{"[{dnsNames: ['**'], usages: [code signing]}]", web + "usages: [code signing]", "allowed: ."},
 		{"[{dnsNames: ['**'], maxDuration: 1d}, {dnsNames: ['**'], maxDuration: 30d}]", web, "cut the duration to 30d"},
-		{"[{namespaces: [bank], dnsNames: ['**']}]", web, "rule [0]: this namespace"},
+		{"[{namespaces: [bank], dnsNames: ['**']}]", web, "rule [0]: any request from this namespace"},
 		{"[{namespaces: ['sh*'], dnsNames: ['**']}]", web, allowed},
 
 		{hosts, "commonName: a.shop.svc, isCA: true", "isCA true"},
