@@ -10,7 +10,7 @@ release = cd hack && go run ./release -version='$(VERSION)' -platforms='$(PLATFO
 
 .PHONY: help build demo test test-unit race e2e lint bench soak simulate generate govulncheck image release
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/certlet
 	go build -o bin/certlet ./cmd/certlet
